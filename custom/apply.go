@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // maxApplyEntries keeps the slice given to Apply small enough to stay in the processor's cache.
@@ -94,7 +95,7 @@ func (n *Node) applyHere() {
 		a.borrowed = false
 	}
 	if n.hasApplyWork() {
-		wake(n.wakeApplier)
+		wake.Signal(n.wakeApplier)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/raftbench/raftbench/custom/internal/core"
 	"github.com/raftbench/raftbench/internal/transport"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // links is the Node's side of the network.
@@ -22,7 +23,7 @@ func (n *Node) settle(now time.Duration) {
 	n.flush(now)
 	n.startWrite()
 	if n.hasApplyWork() {
-		wake(n.wakeApplier)
+		wake.Signal(n.wakeApplier)
 	}
 }
 
@@ -168,12 +169,5 @@ func (n *Node) fetchLoop() {
 		case <-n.ctx.Done():
 			return
 		}
-	}
-}
-
-func wake(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }

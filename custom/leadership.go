@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 type leadership struct{ id, term uint64 }
@@ -20,7 +21,7 @@ func (n *Node) noteLeader(l leadership) {
 		cancel()
 	}
 	n.reports = append(n.reports, l)
-	wake(n.wakeReporter)
+	wake.Signal(n.wakeReporter)
 }
 
 // reportLoop calls LeaderChanged outside the lock, and without waiting behind the state machine.

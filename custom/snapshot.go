@@ -12,6 +12,7 @@ import (
 	"github.com/raftbench/raftbench/custom/internal/core"
 	"github.com/raftbench/raftbench/custom/internal/replica"
 	"github.com/raftbench/raftbench/internal/logstore"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // stallLimit is how long a follower may take no bytes of a snapshot before the leader starts again.
@@ -81,7 +82,7 @@ func (n *Node) freeze(ctx context.Context) (frozen, error) {
 		}
 	}
 	n.mu.Unlock()
-	wake(n.wakeApplier)
+	wake.Signal(n.wakeApplier)
 	select {
 	case state := <-result:
 		return state, nil

@@ -14,6 +14,7 @@ import (
 	sm "github.com/lni/dragonboat/v3/statemachine"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // requestTimeout is long because the caller has its own, and requests also end when leadership does.
@@ -146,7 +147,7 @@ func (b *backend) setLeader(leader backends.NodeID, term uint64) {
 	b.mu.Unlock()
 	b.cfg.LeaderChanged(leader, term)
 	close(moved)
-	signal(b.membersStale)
+	wake.Signal(b.membersStale)
 }
 
 // leading returns a context that ends when this node stops leading. The library would forward a follower's
@@ -185,12 +186,5 @@ func (b *backend) pause(ctx context.Context) bool {
 		return false
 	case <-time.After(b.tick):
 		return true
-	}
-}
-
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
 	}
 }

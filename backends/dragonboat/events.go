@@ -4,6 +4,7 @@ import (
 	"github.com/lni/dragonboat/v3/raftio"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // events hears the library. All calls come from one goroutine that the library waits for, so none may call it back.
@@ -16,7 +17,7 @@ func (e events) LeaderUpdated(info raftio.LeaderInfo) {
 // NodeUnloaded also comes when a node has applied its own removal, and stops.
 func (e events) NodeUnloaded(raftio.NodeInfo) { e.b.setLeader(0, 0) }
 
-func (e events) MembershipChanged(raftio.NodeInfo)          { signal(e.b.membersStale) }
+func (e events) MembershipChanged(raftio.NodeInfo)          { wake.Signal(e.b.membersStale) }
 func (e events) SnapshotCompacted(info raftio.SnapshotInfo) { e.b.noteSnapshot(info.Index) }
 
 func (events) NodeHostShuttingDown()                       {}

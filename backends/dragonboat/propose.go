@@ -11,6 +11,7 @@ import (
 	"github.com/lni/dragonboat/v3/client"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 const (
@@ -80,7 +81,7 @@ func (b *backend) Propose(cmds [][]byte) (int, error) {
 	p.submit()
 	refused := p.trim()
 	if p.backlog > 0 && !wasBehind || len(p.dropped) > 0 {
-		signal(p.wake)
+		wake.Signal(p.wake)
 	}
 	if refused > 0 {
 		return len(cmds) - refused, backends.ErrBusy

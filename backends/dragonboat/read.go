@@ -7,6 +7,7 @@ import (
 	db "github.com/lni/dragonboat/v3"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // read is a barrier that waits. Its request is nil if the library did not take it.
@@ -45,7 +46,7 @@ func (r *reader) push(w read) bool {
 		return false
 	}
 	r.waiting = append(r.waiting, w)
-	signal(r.wake)
+	wake.Signal(r.wake)
 	return true
 }
 

@@ -7,6 +7,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // longApply is the number of entries whose apply takes longer than waking a goroutine.
@@ -152,7 +153,7 @@ func (r *replica) handleAsync(rd *raft.Ready, saved hardState) {
 	}
 	r.out.flushUrgent()
 	if len(committed.GetEntries()) >= longApply && r.writer.waiting() {
-		notify(r.writer.wake)
+		wake.Signal(r.writer.wake)
 	}
 	r.apply(committed.GetEntries())
 	for _, m := range committed.GetResponses() {

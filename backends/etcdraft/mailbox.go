@@ -7,6 +7,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 const (
@@ -30,14 +31,7 @@ type commands struct {
 	ends []int
 }
 
-func (m *mailbox) signal() { notify(m.wake) }
-
-func notify(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
+func (m *mailbox) signal() { wake.Signal(m.wake) }
 
 func (m *mailbox) refuse(why error) {
 	m.mu.Lock()

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftbench/raftbench/bench/internal/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
 )
 
 func newAgentCommand(a *app) *cobra.Command {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftbench/raftbench/bench/internal/capacity"
+	"github.com/raftbench/raftbench/bench/internal/analysis/capacity"
+	"github.com/raftbench/raftbench/bench/internal/analysis/report"
 	"github.com/raftbench/raftbench/bench/internal/exit"
-	"github.com/raftbench/raftbench/bench/internal/report"
-	"github.com/raftbench/raftbench/bench/internal/runner"
 	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/runner"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftbench/raftbench/bench/internal/check"
+	"github.com/raftbench/raftbench/bench/internal/analysis/check"
 	"github.com/raftbench/raftbench/bench/internal/exit"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftbench/raftbench/bench/internal/cluster"
-	"github.com/raftbench/raftbench/bench/internal/driver"
 	"github.com/raftbench/raftbench/bench/internal/exit"
-	"github.com/raftbench/raftbench/bench/internal/node"
+	"github.com/raftbench/raftbench/bench/internal/generator/driver"
+	"github.com/raftbench/raftbench/bench/internal/replica/node"
+	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
 )
 
 // newChildCommand is how an agent makes a copy of this program into a node or a load generator.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftbench/raftbench/bench/internal/compare"
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/analysis/report"
 	"github.com/raftbench/raftbench/bench/internal/exit"
-	"github.com/raftbench/raftbench/bench/internal/report"
 	"github.com/raftbench/raftbench/results"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/raftbench/raftbench/bench/internal/placement"
-	"github.com/raftbench/raftbench/bench/internal/probe"
+	"github.com/raftbench/raftbench/bench/internal/machine/placement"
+	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/results"
 )
 

@@ -13,11 +13,11 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/exit"
-	"github.com/raftbench/raftbench/bench/internal/fault"
-	"github.com/raftbench/raftbench/bench/internal/regions"
 	"github.com/raftbench/raftbench/bench/internal/suite"
-	"github.com/raftbench/raftbench/bench/internal/workloads"
+	"github.com/raftbench/raftbench/bench/internal/suite/regions"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 	"github.com/raftbench/raftbench/internal/suggest"
+	"github.com/raftbench/raftbench/workloads"
 )
 
 // listed is one built-in thing. Text is all of it, and is shown only when it is asked for by name.

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/raftbench/raftbench/bench/internal/exit"
-	"github.com/raftbench/raftbench/bench/internal/placement"
+	"github.com/raftbench/raftbench/bench/internal/machine/placement"
 )
 
 // addPlacementFlags adds the flags that say where a run takes place. Call its result once the flags are parsed.

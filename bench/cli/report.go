@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/raftbench/raftbench/bench/internal/analysis/report"
 	"github.com/raftbench/raftbench/bench/internal/exit"
-	"github.com/raftbench/raftbench/bench/internal/report"
 	"github.com/raftbench/raftbench/internal/suggest"
 	"github.com/raftbench/raftbench/results"
 )

@@ -10,10 +10,10 @@ import (
 	"github.com/shirou/gopsutil/v4/mem"
 	"github.com/spf13/cobra"
 
-	"github.com/raftbench/raftbench/bench/internal/compare"
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/analysis/report"
 	"github.com/raftbench/raftbench/bench/internal/exit"
-	"github.com/raftbench/raftbench/bench/internal/report"
-	"github.com/raftbench/raftbench/bench/internal/runner"
+	"github.com/raftbench/raftbench/bench/internal/trial/runner"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )

@@ -19,9 +19,9 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/exit"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/units"
-	"github.com/raftbench/raftbench/bench/internal/workloads"
 	"github.com/raftbench/raftbench/internal/suggest"
 	"github.com/raftbench/raftbench/internal/textfile"
+	"github.com/raftbench/raftbench/workloads"
 )
 
 func newWorkloadCommand(a *app) *cobra.Command {

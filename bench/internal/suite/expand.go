@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/raftbench/raftbench/bench/internal/fault"
-	"github.com/raftbench/raftbench/bench/internal/workloads"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/workloads"
 )
 
 // plan is the parts of a suite, read and checked each on its own.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftbench/raftbench/bench/internal/workloads"
+	"github.com/raftbench/raftbench/workloads"
 )
 
 // setLength decides when the trial ends. The user's limits replace all of the workload's own.

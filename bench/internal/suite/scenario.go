@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/raftbench/raftbench/bench/internal/fault"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 	"github.com/raftbench/raftbench/internal/suggest"
 )
 

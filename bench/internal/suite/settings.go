@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/fault"
-	"github.com/raftbench/raftbench/bench/internal/regions"
+	"github.com/raftbench/raftbench/bench/internal/suite/regions"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 )
 
 // tuned returns a trial with the settings that depend on nothing but the scenario.

@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/fault"
-	"github.com/raftbench/raftbench/bench/internal/workloads"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/workloads"
 )
 
 var replicated = backends.Capabilities{Replicated: true}

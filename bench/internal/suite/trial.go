@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/fault"
-	"github.com/raftbench/raftbench/bench/internal/workloads"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/workloads"
 )
 
 // Trial is everything that one measurement needs, checked and with every default filled in.

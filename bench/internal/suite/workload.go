@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/raftbench/raftbench/bench/internal/workloads"
+	"github.com/raftbench/raftbench/workloads"
 )
 
 // workload is an entry of workloads, read.

@@ -1,0 +1,220 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/results"
+)
+
+// fewCases is how many cases get a sentence each. More are summed up.
+const fewCases = 3
+
+// answer is what a reader should know before any table.
+func (r *Report) answer() []string {
+	return slices.Concat(r.outcomes(), r.capacityFindings(), r.findings(), []string{r.safety()})
+}
+
+func (r *Report) findings() []string {
+	if len(r.cases) > fewCases {
+		return r.tally()
+	}
+	var sentences []string
+	untestable := false
+	for _, c := range r.cases {
+		m := c.Deciding()
+		ranked := c.Ranked(m)
+		if len(ranked) == 0 {
+			continue
+		}
+		sentences = append(sentences, fmt.Sprintf("%s (%s).", finding(m, ranked), c.Title))
+		untestable = untestable || len(ranked) > 1 && !testable(m, ranked)
+	}
+	if untestable {
+		sentences = append(sentences, tooFew)
+	}
+	return sentences
+}
+
+var tooFew = fmt.Sprintf("There are too few repeats to tell a difference from noise: use --repeat %d.", compare.EnoughRepeats)
+
+func testable(m compare.Metric, ranked []*compare.Group) bool {
+	return compare.CanDiffer(len(ranked[0].Values(m)), len(ranked[1].Values(m)))
+}
+
+// clearLead reports whether the first group is significantly better than every other.
+func clearLead(m compare.Metric, ranked []*compare.Group) bool {
+	return len(ranked) > 1 && !slices.ContainsFunc(ranked[1:], func(g *compare.Group) bool {
+		_, clear := compare.Differ(ranked[0].Values(m), g.Values(m))
+		return !clear
+	})
+}
+
+func superlative(m compare.Metric) string {
+	if m.HigherIsBetter {
+		return "highest " + m.Title
+	}
+	return "lowest " + m.Title
+}
+
+// named keeps a backend that promises less, or does more, from passing for an equal of the others.
+func named(g *compare.Group) string {
+	switch t := g.Trials[0]; {
+	case t.Implementation.Caveat != "":
+		return g.Label + " (weaker guarantees)"
+	case t.WholeProduct:
+		return g.Label + " (a whole product)"
+	}
+	return g.Label
+}
+
+func finding(m compare.Metric, ranked []*compare.Group) string {
+	first, best := named(ranked[0]), ranked[0].Estimate(m).Median
+	if len(ranked) == 1 {
+		return fmt.Sprintf("%s had a %s of %s", first, m.Title, m.Format(best))
+	}
+	second, next := named(ranked[1]), ranked[1].Estimate(m).Median
+	switch {
+	case m.Format(best) == m.Format(next):
+		return fmt.Sprintf("%s and %s had the same %s, %s", first, second, m.Title, m.Format(best))
+	case clearLead(m, ranked):
+		return fmt.Sprintf("%s had the %s, %s, clearly ahead of %s at %s", first, superlative(m), m.Format(best), second, m.Format(next))
+	case testable(m, ranked):
+		return fmt.Sprintf("No clear winner in %s; %s had %s and %s had %s", m.Title, first, m.Format(best), second, m.Format(next))
+	}
+	return fmt.Sprintf("%s had the %s, %s; next was %s at %s", first, superlative(m), m.Format(best), second, m.Format(next))
+}
+
+// tally sums up many cases: for each metric that decides some, who led how often.
+func (r *Report) tally() []string {
+	var sentences []string
+	untestable := false
+	for _, m := range []compare.Metric{compare.Throughput, compare.P99, compare.Downtime} {
+		leads, cases, clear := map[string]int{}, 0, 0
+		var leaders []string
+		for _, c := range r.cases {
+			ranked := c.Ranked(m)
+			if c.Deciding().Name != m.Name || len(ranked) < 2 {
+				continue
+			}
+			cases++
+			untestable = untestable || !testable(m, ranked)
+			if clearLead(m, ranked) {
+				clear++
+			}
+			leader := named(ranked[0])
+			if ranked[0].Estimate(m).Median == ranked[1].Estimate(m).Median {
+				leader = "a tie"
+			}
+			if leads[leader]++; leads[leader] == 1 {
+				leaders = append(leaders, leader)
+			}
+		}
+		if cases == 0 {
+			continue
+		}
+		slices.SortStableFunc(leaders, func(a, b string) int { return leads[b] - leads[a] })
+		for i, leader := range leaders {
+			leaders[i] = fmt.Sprintf("%s in %d", leader, leads[leader])
+		}
+		sentences = append(sentences, fmt.Sprintf("The %s, over %s: %s. The lead was clear of noise in %d.",
+			superlative(m), units.Count(cases, "case"), strings.Join(leaders, ", "), clear))
+	}
+	if untestable {
+		sentences = append(sentences, tooFew)
+	}
+	return sentences
+}
+
+// outcomes counts the trials that did not pass.
+func (r *Report) outcomes() []string {
+	var parts []string
+	for _, status := range []results.Status{results.Failed, results.Undecided} {
+		if n := r.count(func(t results.Trial) bool { return t.Status == status }); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d of %s %s.", n, units.Count(len(r.trials), "trial"),
+				map[results.Status]string{results.Failed: "failed", results.Undecided: "could not be decided"}[status]))
+		}
+	}
+	return parts
+}
+
+func (r *Report) count(is func(results.Trial) bool) (n int) {
+	for _, t := range r.trials {
+		if is(t) {
+			n++
+		}
+	}
+	return n
+}
+
+// safety claims only what was checked.
+func (r *Report) safety() string {
+	lost := func(t results.Trial) bool { return t.LostWrites != nil && *t.LostWrites > 0 }
+	ran := r.count(func(t results.Trial) bool { return t.Status != results.Unsupported && t.Status != results.Interrupted })
+	safe := r.count(func(t results.Trial) bool {
+		return t.Status != results.Interrupted && t.Linearizable == "yes" && !lost(t)
+	})
+	violated := r.count(func(t results.Trial) bool { return t.Linearizable == "no" || lost(t) })
+	switch {
+	case ran == 0:
+		return "No trial ran to its end."
+	case safe == ran:
+		return fmt.Sprintf("Every operation of %s was checked, and is linearizable.", units.Count(ran, "trial"))
+	}
+	sentence := fmt.Sprintf("%d of %s had a history that was checked and found linearizable", safe, units.Count(ran, "trial"))
+	if violated > 0 {
+		sentence += fmt.Sprintf("; %d broke linearizability or lost writes", violated)
+	}
+	return sentence + "."
+}
+
+// spoiled says which backends did not pass, and why.
+func (r *Report) spoiled() []string {
+	var lines []string
+	for _, c := range r.cases {
+		for _, g := range c.Groups {
+			if g.Status() != results.OK {
+				reason, _, _ := strings.Cut(g.Reason(), "\n") // the rest is the end of a node's log
+				lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %s in %s: %s", g.Label, verb(g.Status()), c.Title, reason), ": "))
+			}
+		}
+	}
+	return lines
+}
+
+func verb(status results.Status) string {
+	if status == results.Failed {
+		return "failed"
+	}
+	return "was " + string(status)
+}
+
+// Doubts is all that undermines the answer, the gravest first.
+func (r *Report) Doubts() []string {
+	lines := r.spoiled()
+	var plain []results.Trial
+	for _, run := range r.runs {
+		if s := run.summary; run.study == nil && compare.CutShort(s) {
+			finished := len(slices.DeleteFunc(slices.Clone(s.Trials), func(t results.Trial) bool { return t.Status == results.Interrupted }))
+			lines = append(lines, fmt.Sprintf("The run%s was cut short: %d of %d trials finished.", run.suffix, finished, max(s.Planned, len(s.Trials))))
+		}
+		lines = append(lines, r.capacityDoubts(run)...)
+	}
+	if i := slices.IndexFunc(r.trials, func(t results.Trial) bool { return t.WholeProduct }); i >= 0 && len(r.labels) > 1 {
+		lines = append(lines, r.trials[i].Label+" is a whole product, with its own client, server and store, so its figures say little about its Raft library.")
+	}
+	if len(r.runs) > 1 {
+		lines = append(lines, "These runs were made at different times, so a machine's drift may pass for a difference between them.")
+	}
+	for _, c := range r.cases {
+		for _, g := range c.Groups {
+			for _, t := range g.Trials {
+				plain = append(plain, *t)
+			}
+		}
+	}
+	return append(lines, compare.Warnings(plain)...)
+}

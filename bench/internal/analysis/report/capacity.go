@@ -1,0 +1,271 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
+
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/results"
+)
+
+// Capacity prints what the capacity searches found.
+func (r *Report) Capacity(w io.Writer) error {
+	var out strings.Builder
+	r.capacities().text(&out)
+	if plans := r.plans(); len(plans.Blocks) > 0 {
+		out.WriteString("\n")
+		plans.text(&out)
+	}
+	return writeNotes(w, &out, r.capacityFindings())
+}
+
+func (r *Report) studies() []run {
+	return slices.DeleteFunc(slices.Clone(r.runs), func(run run) bool { return run.study == nil })
+}
+
+// floor reports whether the search stopped at a limit that is not the backend's.
+func floor(c results.Capacity) bool { return c.LimitedBy == "generator" || c.LimitedBy == "clients" }
+
+func capacityRate(c results.Capacity) string {
+	switch {
+	case c.Rate == nil:
+		return absent
+	case floor(c):
+		return "at least " + units.Rate(*c.Rate)
+	}
+	return units.Rate(*c.Rate)
+}
+
+func clusterName(label string, nodes int) string { return label + " on " + units.Nodes(nodes) }
+
+// capacityFindings gives the rate to plan for: each cluster's least over the conditions.
+func (r *Report) capacityFindings() []string {
+	var sentences []string
+	for _, run := range r.studies() {
+		study, slo := run.study, strings.Join(run.study.SLO, " and ")
+		for _, p := range study.Plans {
+			sentences = append(sentences, fmt.Sprintf("Can %s carry %s with %s? %s: %s.",
+				clusterName(p.Label+run.suffix, p.Nodes), units.Rate(study.Need), slo, capital(p.Verdict), p.Reason))
+		}
+		if len(study.Plans) > 0 {
+			continue
+		}
+		var clusters []string
+		byCluster := map[string][]results.Capacity{}
+		for _, c := range study.Capacities {
+			name := clusterName(c.Label+run.suffix, c.Nodes)
+			if c.Status == results.Unsupported {
+				continue
+			}
+			if byCluster[name] = append(byCluster[name], c); len(byCluster[name]) == 1 {
+				clusters = append(clusters, name)
+			}
+		}
+		for _, name := range clusters {
+			sentences = append(sentences, clusterFinding(name, slo, byCluster[name]))
+		}
+	}
+	return sentences
+}
+
+func capital(word string) string { return cases.Title(language.English).String(word) }
+
+func clusterFinding(name, slo string, list []results.Capacity) string {
+	if i := slices.IndexFunc(list, func(c results.Capacity) bool { return c.Rate == nil }); i >= 0 {
+		return fmt.Sprintf("%s has no capacity to plan for: its %s search %s.", name, list[i].Condition, verb(list[i].Status))
+	}
+	least := slices.MinFunc(list, func(a, b results.Capacity) int { return cmp.Compare(*a.Rate, *b.Rate) })
+	if *least.Rate == 0 {
+		return fmt.Sprintf("%s met %s at no rate when %s: %s.", name, slo, least.Condition, least.Reason)
+	}
+	sentence := fmt.Sprintf("%s holds %s up to %s", name, slo, units.Rate(*least.Rate))
+	if floor(least) {
+		sentence += " or more"
+	}
+	if len(list) == 1 {
+		return sentence + " when " + least.Condition + "."
+	}
+	return fmt.Sprintf("%s in all %d conditions; the tightest is %s.", sentence, len(list), least.Condition)
+}
+
+// unsettled lists the searches whose figure is missing, shaky, or not the backend's own limit.
+func (r *Report) unsettled(run run) []string {
+	var lines []string
+	for _, c := range run.study.Capacities {
+		name := clusterName(c.Label+run.suffix, c.Nodes) + ", " + c.Condition
+		if c.Status != results.OK {
+			lines = append(lines, fmt.Sprintf("%s, %s: %s.", name, verb(c.Status), c.Reason))
+		} else if floor(c) {
+			lines = append(lines, fmt.Sprintf("%s, may carry more: %s.", name, c.Reason))
+		}
+		stray := func(p results.Probe) bool { return !p.Met && c.Rate != nil && p.Rate < *c.Rate }
+		if i := slices.IndexFunc(c.Probes, stray); i >= 0 {
+			lines = append(lines, fmt.Sprintf("%s, also missed at %s, below its capacity: stalls, not load, may be setting the figure. "+
+				"Search again on a quieter machine, or with more --repeat and --duration.", name, units.Rate(c.Probes[i].Rate)))
+		}
+	}
+	return lines
+}
+
+// capacityDoubts takes warnings only from the probes that the figures rest on. Overloaded ones are meant to go wrong.
+func (r *Report) capacityDoubts(run run) []string {
+	if run.study == nil {
+		return nil
+	}
+	var relied []results.Trial
+	for _, c := range run.study.Capacities {
+		for _, p := range c.Probes {
+			if t := run.trial(p.Dir); t != nil && c.Rate != nil && p.Rate == *c.Rate {
+				relied = append(relied, *t)
+			}
+		}
+	}
+	return append(r.unsettled(run), compare.Warnings(relied)...)
+}
+
+// atCapacity makes a case of each condition and size, from the probes at each backend's own capacity. They are for
+// drawing only: their rates differ, so they cannot be ranked.
+func (r *Report) atCapacity() []*compare.Case {
+	var list []*compare.Case
+	for _, run := range r.studies() {
+		for _, c := range run.study.Capacities {
+			g := &compare.Group{Label: c.Label + run.suffix}
+			for _, p := range c.Probes {
+				i := slices.IndexFunc(r.trials, func(t results.Trial) bool { return t.Dir == filepath.Join(run.dir, p.Dir) })
+				if i >= 0 && c.Rate != nil && p.Rate == *c.Rate {
+					g.Trials = append(g.Trials, &r.trials[i])
+				}
+			}
+			if len(g.Trials) == 0 {
+				continue
+			}
+			title := fmt.Sprintf("%s, %s, each backend at its capacity", c.Condition, units.Nodes(c.Nodes))
+			i := slices.IndexFunc(list, func(c *compare.Case) bool { return c.Title == title })
+			if i < 0 {
+				i, list = len(list), append(list, &compare.Case{Title: title})
+			}
+			list[i].Groups = append(list[i].Groups, g)
+		}
+	}
+	return list
+}
+
+func (run run) trial(dir string) *results.Trial {
+	if i := slices.IndexFunc(run.summary.Trials, func(t results.Trial) bool { return t.Dir == dir }); i >= 0 {
+		return &run.summary.Trials[i]
+	}
+	return nil
+}
+
+func (r *Report) capacities() *grid {
+	g := newGrid("backend", ">nodes", "condition", ">capacity", ">low", ">high", "limited by", ">probes")
+	for _, run := range r.studies() {
+		heading, top := "SLO: "+strings.Join(run.study.SLO, " and "), 0.0
+		if len(run.summary.Trials) > 0 {
+			t := run.summary.Trials[0]
+			heading = fmt.Sprintf("%s, %s values; %s", t.Workload, units.Bytes(float64(t.ValueSize)), heading)
+		}
+		for _, c := range run.study.Capacities {
+			if c.Rate != nil {
+				top = max(top, *c.Rate)
+			}
+		}
+		for _, c := range run.study.Capacities {
+			rate, limit, condition := cell{Text: capacityRate(c)}, cell{Text: c.LimitedBy, Small: c.Reason}, c.Condition
+			if c.Rate != nil && top > 0 {
+				rate.Class, rate.Style, rate.Bar = "best", r.style(c.Label+run.suffix), units.Round(100**c.Rate/top)
+			}
+			if c.Status != results.OK {
+				limit = statusCell(c.Status)
+			}
+			if c.LostNode != 0 {
+				condition += fmt.Sprintf(" (node %d)", c.LostNode)
+			}
+			nodes := absent
+			if c.Nodes > 0 {
+				nodes = strconv.Itoa(c.Nodes)
+			}
+			g.add(heading, r.backend(c.Label+run.suffix), cell{Text: nodes}, cell{Text: condition}, rate,
+				optionalRate(c.Low), optionalRate(c.High), limit, cell{Text: strconv.Itoa(len(c.Probes))})
+		}
+	}
+	g.Note = "All measured. Capacity was confirmed by repeats; no probe missed at low, and high was rejected."
+	return g
+}
+
+func optionalRate(rate *float64) cell {
+	if rate == nil {
+		return cell{Text: absent}
+	}
+	return cell{Text: units.Rate(*rate)}
+}
+
+func figureValue(f results.Figure) string {
+	format := map[string]func(float64) string{
+		"per_s": units.Rate, "ms": units.Millis, "bytes": units.Bytes, "bytes_per_s": bytesPerSecond, "share": units.Percent,
+		"s_per_year":   func(s float64) string { return units.Number(s) + " s a year" },
+		"availability": availability,
+	}[f.Unit]
+	if format == nil {
+		return units.Number(f.Value)
+	}
+	return format(f.Value)
+}
+
+// availability shows the nines and the digit after them, rounded down so that it never reads as 100%.
+func availability(share float64) string {
+	decimals := min(max(math.Floor(-math.Log10(1-share)), 1), 9)
+	scale := math.Pow(10, decimals)
+	return fmt.Sprintf("%.*f%%", int(decimals), min(math.Floor(share*100*scale), 100*scale-1)/scale)
+}
+
+func (r *Report) plans() *grid {
+	g := newGrid("figure", ">value", "basis", "from")
+	for _, run := range r.studies() {
+		for _, p := range run.study.Plans {
+			heading := fmt.Sprintf("%s, for %s: %s", clusterName(p.Label+run.suffix, p.Nodes), units.Rate(run.study.Need), p.Verdict)
+			for _, f := range p.Figures {
+				row := cells(strings.ReplaceAll(f.Name, "_", " "), figureValue(f), f.Basis, f.Note)
+				if f.Basis != "measured" {
+					row[2].Class = "muted"
+				}
+				g.add(heading, row...)
+			}
+		}
+	}
+	return g
+}
+
+func (r *Report) probes() *grid {
+	g := newGrid("backend", "folder", ">offered", ">throughput", ">p99", ">snapshots", "outcome")
+	for _, run := range r.studies() {
+		for _, c := range run.study.Capacities {
+			for _, p := range c.Probes {
+				t := run.trial(p.Dir)
+				if t == nil {
+					continue
+				}
+				outcome, snapshots := cell{Text: "met"}, cell{Text: absent}
+				if !p.Met {
+					outcome = cell{Text: "missed", Small: p.Reason, Class: "doubt"}
+				}
+				if t.Snapshots != nil {
+					snapshots.Text = strconv.Itoa(t.Snapshots.Taken)
+				}
+				g.add(clusterName(c.Label+run.suffix, c.Nodes)+", "+c.Condition, r.backend(c.Label+run.suffix), cell{Text: p.Dir},
+					cell{Text: units.Rate(p.Rate)}, single(t, compare.Throughput), single(t, compare.P99), snapshots, outcome)
+			}
+		}
+	}
+	return g
+}

@@ -1,0 +1,222 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/results"
+)
+
+// busiest reads a figure from the node that has most of it, which is what each machine must be sized for.
+func busiest(of func(results.NodeUsage) *float64) func(*results.Trial) *float64 {
+	return func(t *results.Trial) (most *float64) {
+		for _, n := range t.PerNode {
+			if v := of(n); v != nil && (most == nil || *v > *most) {
+				most = v
+			}
+		}
+		return most
+	}
+}
+
+func bytesPerSecond(n float64) string { return units.Bytes(n) + "/s" }
+
+func (r *Report) resources() *grid {
+	g := newGrid("backend", ">cores", ">peak memory", ">disk writes", ">syncs", ">network out", ">CPU/op, all nodes", ">CPU/op, generator")
+	for _, c := range slices.Concat(r.cases, r.atCapacity()) {
+		for _, group := range c.Groups {
+			trials := group.Finished()
+			if len(trials) == 0 {
+				continue
+			}
+			g.add(c.Title, r.backend(group.Label),
+				medianCell(trials, units.Number, busiest(func(n results.NodeUsage) *float64 { return &n.Cores })),
+				medianCell(trials, units.Bytes, busiest(func(n results.NodeUsage) *float64 { return new(float64(n.RSSPeakBytes)) })),
+				medianCell(trials, bytesPerSecond, busiest(func(n results.NodeUsage) *float64 { return n.DiskBytesPerSec })),
+				medianCell(trials, units.Rate, busiest(func(n results.NodeUsage) *float64 { return n.SyncsPerSec })),
+				medianCell(trials, bytesPerSecond, busiest(func(n results.NodeUsage) *float64 { return n.SentBytesPerSec })),
+				medianCell(trials, units.Micros, compare.CPU.Of),
+				medianCell(trials, units.Micros, func(t *results.Trial) *float64 {
+					if t.CPUPerOp == nil {
+						return nil
+					}
+					return &t.CPUPerOp.Driver
+				}))
+		}
+	}
+	g.Note = "Medians over the repeats. Unless a column says otherwise, it is of the node that used most."
+	return g.trim()
+}
+
+// byOperation splits latency by kind of operation, where a workload has several.
+func (r *Report) byOperation() *grid {
+	g := newGrid("backend", "operation", ">p50", ">p99", ">p99.9", ">max")
+	for _, c := range r.cases {
+		for _, group := range c.Groups {
+			kinds := map[string][]*results.Trial{}
+			for _, t := range group.Finished() {
+				for kind, stats := range t.ByOp {
+					kinds[kind] = append(kinds[kind], &results.Trial{Latency: &stats.Latency})
+				}
+			}
+			if len(kinds) < 2 || group.Status() != results.OK {
+				continue
+			}
+			for _, kind := range slices.Sorted(maps.Keys(kinds)) {
+				row := []cell{r.backend(group.Label), {Text: kind}}
+				for _, m := range []compare.Metric{compare.P50, compare.P99, compare.P999, compare.Max} {
+					row = append(row, medianCell(kinds[kind], m.Format, m.Of))
+				}
+				g.add(c.Title, row...)
+			}
+		}
+	}
+	g.Note = "Medians over the repeats."
+	return g
+}
+
+// setups returns what tells the backends apart, and then the settings that they share.
+func (r *Report) setups() (differing, shared *grid) {
+	sides := make([]map[string]string, len(r.labels))
+	for i, label := range r.labels {
+		sides[i] = r.setup(label)
+	}
+	differing, shared = newGrid("setting"), newGrid("setting", "value")
+	for _, label := range r.labels {
+		differing.Columns = append(differing.Columns, column{Title: label})
+	}
+	if len(sides) == 0 {
+		return differing, shared
+	}
+	same := maps.Clone(sides[0])
+	differences := compare.Differences(sides...)
+	lastToFirst := []string{"caveat", "read path", "transport", "log store", "library version", "library", "backend"}
+	slices.SortStableFunc(differences, func(a, b compare.Difference) int {
+		return slices.Index(lastToFirst, b.Key) - slices.Index(lastToFirst, a.Key)
+	})
+	for _, d := range differences {
+		delete(same, d.Key)
+		if d.Key != "backend" || !slices.Equal(d.Values, r.labels) {
+			differing.add("", cells(append([]string{d.Key}, d.Values...)...)...)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(same)) {
+		if same[key] != "" {
+			shared.add("", cells(key, same[key])...)
+		}
+	}
+	return differing, shared
+}
+
+// setup merges a backend's settings over all its trials, since a scenario may change some.
+func (r *Report) setup(label string) map[string]string {
+	values := map[string][]string{}
+	for _, t := range r.trials {
+		if t.Label != label {
+			continue
+		}
+		var options []string
+		for _, key := range slices.Sorted(maps.Keys(t.Options)) {
+			options = append(options, key+"="+t.Options[key])
+		}
+		t.Options = nil // one row for all of them: an option of one library would be a row of blanks for the rest
+		setup := compare.Setup(&t)
+		setup["options"] = strings.Join(options, ", ")
+		for key, value := range setup {
+			if value != "" && !slices.Contains(values[key], value) {
+				values[key] = append(values[key], value)
+			}
+		}
+	}
+	setup := map[string]string{}
+	for key, list := range values {
+		setup[key] = strings.Join(list, " or ")
+	}
+	return setup
+}
+
+func (r *Report) environment() *grid {
+	g := newGrid("host", "runs", "system", "processor", ">cores", ">memory", "data on", ">disk sync", ">round trip")
+	optional := func(v float64, format func(float64) string) string {
+		if v == 0 {
+			return ""
+		}
+		return format(v)
+	}
+	for _, run := range r.runs {
+		env := run.summary.Environment
+		heading := fmt.Sprintf("raftbench %s, %s, %s placement, seed %d%s", env.Version, env.Go, env.Placement, run.summary.Seed, run.suffix)
+		for _, h := range env.Hosts {
+			farthest, disk := 0.0, h.FileSystem
+			for _, us := range h.RoundTripMicros {
+				farthest = max(farthest, us)
+			}
+			if h.InMemory {
+				disk += " (in memory)"
+			}
+			g.add(heading, cells(h.Name, strings.Join(h.Roles, ", "), h.OS+"/"+h.Arch+" "+h.Kernel, h.CPU, strconv.Itoa(h.Cores),
+				optional(float64(h.MemoryBytes), units.Bytes), disk, optional(h.SyncMicros, units.Micros), optional(farthest, units.Micros))...)
+		}
+	}
+	g.Note = "Disk sync is the median of a 4 KiB append and sync. Round trip is the median to the farthest host."
+	return g.trim()
+}
+
+// commands repeat the runs from inside their folders, so they stay right when a folder is moved.
+func (r *Report) commands() []string {
+	var lines []string
+	for _, run := range r.runs {
+		words := []string{"raftbench", "run", results.SuiteFile}
+		if run.study != nil {
+			words = append([]string{"raftbench", "capacity", results.SuiteFile}, run.study.Command...)
+		}
+		for i, word := range words {
+			if words[i] = oneLine(word); !plainWord.MatchString(word) {
+				words[i] = "'" + strings.ReplaceAll(words[i], "'", `'\''`) + "'"
+			}
+		}
+		line := strings.Join(words, " ")
+		if run.suffix != "" {
+			line += "  # in " + oneLine(run.name)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+var plainWord = regexp.MustCompile(`^[\w.,/=-]+$`)
+
+// trialList shows the trials one by one, with the thresholds that each was held to.
+func (r *Report) trialList() *grid {
+	g := newGrid("backend", "folder", ">throughput", ">p99", ">downtime", "thresholds", "verdict")
+	for _, c := range r.cases {
+		for _, group := range c.Groups {
+			for _, t := range group.Trials {
+				var rules []string
+				for _, th := range t.Thresholds {
+					outcome := "not measured"
+					if th.Held != nil {
+						outcome = map[bool]string{true: "held", false: "broken"}[*th.Held] + " at " + th.Observed
+					}
+					rules = append(rules, th.Rule+": "+outcome)
+				}
+				status := statusCell(t.Status)
+				status.Small = t.Reason
+				g.add(c.Title, r.backend(t.Label), cell{Text: filepath.Base(t.Dir)}, single(t, compare.Throughput),
+					single(t, compare.P99), single(t, compare.Downtime), cells(strings.Join(rules, "; "))[0], status)
+			}
+		}
+	}
+	return g.trim()
+}
+
+func single(t *results.Trial, m compare.Metric) cell {
+	return medianCell([]*results.Trial{t}, m.Format, m.Of)
+}

@@ -1,0 +1,242 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/results"
+)
+
+func (r *Report) scorecard() *grid {
+	g := newGrid("backend", ">downtime", ">back to normal", ">elections", ">errors", ">lost writes",
+		">linearizable", ">converged", ">faults that hit", "verdict")
+	for _, c := range r.cases {
+		if !c.Faulted() {
+			continue
+		}
+		for _, group := range c.Groups {
+			trials := group.Finished()
+			row := []cell{
+				r.backend(group.Label), r.figure(c, group, compare.Downtime), drain(trials),
+				medianCell(trials, units.Number, func(t *results.Trial) *float64 { return asFloat(t.Elections) }),
+				errorCell(group),
+			}
+			g.add(c.Title, slices.Concat(row, checks(trials), []cell{statusCell(group.Status())})...)
+		}
+	}
+	g.Note = "Downtime is the longest time in which operations waited and none succeeded. Back to normal runs from " +
+		"the fault until latency is at its earlier level. Times and elections are medians; the checks cover every repeat."
+	return g
+}
+
+func asFloat(n *int) *float64 {
+	if n == nil {
+		return nil
+	}
+	return new(float64(*n))
+}
+
+func medianCell(trials []*results.Trial, format func(float64) string, of func(*results.Trial) *float64) cell {
+	var values []float64
+	for _, t := range trials {
+		if v := of(t); v != nil {
+			values = append(values, *v)
+		}
+	}
+	if len(values) == 0 {
+		return cell{Text: absent}
+	}
+	return cell{Text: format(compare.Median(values).Median)}
+}
+
+// drain is the slowest recovery of a trial. One that never came outweighs any median.
+func drain(trials []*results.Trial) cell {
+	never := 0
+	out := medianCell(trials, units.Millis, func(t *results.Trial) *float64 {
+		var slowest *float64
+		for _, f := range t.Faults {
+			if f.DrainMillis == nil && f.Before != nil {
+				never++
+				return nil
+			}
+			if f.DrainMillis != nil && (slowest == nil || *f.DrainMillis > *slowest) {
+				slowest = f.DrainMillis
+			}
+		}
+		return slowest
+	})
+	if never > 0 {
+		return cell{Text: "not by the end", Small: fmt.Sprintf("in %d of %d", never, len(trials)), Class: "doubt"}
+	}
+	if out.Text == units.Millis(0) {
+		out.Text = "never slowed"
+	}
+	return out
+}
+
+// share counts how often something held.
+type share struct{ held, of int }
+
+func (s *share) count(held bool) {
+	if s.of++; held {
+		s.held++
+	}
+}
+
+func (s share) cell(otherwise string) cell {
+	if s.of == 0 {
+		return cell{Text: absent}
+	}
+	out := cell{Text: fmt.Sprintf("%d of %d", s.held, s.of)}
+	if s.held < s.of {
+		out.Class = otherwise
+	}
+	return out
+}
+
+func checks(trials []*results.Trial) []cell {
+	var linearizable, converged, hit share
+	lost, total := cell{Text: absent}, int64(0)
+	for _, t := range trials {
+		if t.LostWrites != nil {
+			total += *t.LostWrites
+			lost.Text = units.Number(float64(total))
+		}
+		if t.Linearizable != "" && t.Linearizable != "skipped" {
+			linearizable.count(t.Linearizable == "yes")
+		}
+		if t.Converged != nil {
+			converged.count(*t.Converged)
+		}
+		for _, f := range t.Faults {
+			hit.count(f.TookEffect)
+		}
+	}
+	if total > 0 {
+		lost.Class = "bad"
+	}
+	return []cell{lost, linearizable.cell("bad"), converged.cell("bad"), hit.cell("doubt")}
+}
+
+// typical picks the repeat to show where only one fits: a failed one, or else the middle one by the deciding metric.
+func typical(c *compare.Case, g *compare.Group) *results.Trial {
+	m := c.Deciding()
+	trials := slices.DeleteFunc(g.Finished(), func(t *results.Trial) bool { return t.Latency == nil })
+	if i := slices.IndexFunc(trials, func(t *results.Trial) bool { return t.Status == results.Failed }); i >= 0 {
+		return trials[i]
+	}
+	if len(trials) == 0 {
+		return nil
+	}
+	value := func(t *results.Trial) float64 {
+		if v := m.Of(t); v != nil {
+			return *v
+		}
+		return 0
+	}
+	slices.SortStableFunc(trials, func(a, b *results.Trial) int { return cmp.Compare(value(a), value(b)) })
+	return trials[len(trials)/2]
+}
+
+// eachTypical calls visit for every backend of every case that has a repeat to show.
+func (r *Report) eachTypical(visit func(*compare.Case, *results.Trial)) {
+	for _, c := range r.cases {
+		for _, g := range c.Groups {
+			if t := typical(c, g); t != nil {
+				visit(c, t)
+			}
+		}
+	}
+}
+
+func (r *Report) membership() *grid {
+	g := newGrid("backend", "change", "method", ">took", "phases")
+	r.eachTypical(func(c *compare.Case, t *results.Trial) {
+		if t.Members == nil {
+			return
+		}
+		for _, change := range t.Members.Changes {
+			var what, phases []string
+			if len(change.Added) > 0 {
+				what = append(what, "add "+nodeList(change.Added))
+			}
+			if len(change.Removed) > 0 {
+				what = append(what, "remove "+nodeList(change.Removed))
+			}
+			for _, p := range change.Phases {
+				phases = append(phases, p.Name+" "+units.Millis(p.TookMillis))
+			}
+			row := cells(strings.Join(what, "; "), change.Method, units.Millis(change.TookMillis), strings.Join(phases, ", "))
+			if change.Error != "" {
+				row[2], row[3].Small = cell{Text: "given up", Class: "bad"}, change.Error
+			}
+			g.add(c.Title, append([]cell{r.backend(t.Label)}, row...)...)
+		}
+	})
+	g.Note = "Membership changes, from the middle repeat or a failed one."
+	return g
+}
+
+func nodeList(ids []uint64) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = strconv.FormatUint(id, 10)
+	}
+	if len(ids) == 1 {
+		return "node " + names[0]
+	}
+	return "nodes " + strings.Join(names, ", ")
+}
+
+// scores returns each node's reliability over time, in order of node.
+func scores(t *results.Trial) [][]results.Reliability {
+	if t.BFT == nil {
+		return nil
+	}
+	byNode := map[uint64][]results.Reliability{}
+	for _, s := range t.BFT.Reliability {
+		byNode[s.Node] = append(byNode[s.Node], s)
+	}
+	var list [][]results.Reliability
+	for _, node := range slices.Sorted(maps.Keys(byNode)) {
+		list = append(list, byNode[node])
+	}
+	return list
+}
+
+func (r *Report) reliability() *grid {
+	g := newGrid("backend", ">audits", "last score of each node", "convicted", ">recoveries")
+	r.eachTypical(func(c *compare.Case, t *results.Trial) {
+		if t.BFT == nil {
+			return
+		}
+		var last, convicted []string
+		for _, node := range scores(t) {
+			s := node[len(node)-1]
+			last = append(last, fmt.Sprintf("%d: %s", s.Node, units.Number(s.Score)))
+		}
+		for _, v := range t.BFT.Convicted {
+			text := fmt.Sprintf("node %d %s", v.Node, v.Verdict)
+			if v.DelayMillis != nil {
+				text += ", found in " + units.Millis(*v.DelayMillis)
+			}
+			convicted = append(convicted, text)
+		}
+		row := cells(strconv.Itoa(t.BFT.Cycles), strings.Join(last, " · "), cmp.Or(strings.Join(convicted, "; "), "nobody"), strconv.Itoa(t.BFT.Recoveries))
+		if len(convicted) > 0 {
+			row[2].Class = "doubt"
+		}
+		if t.BFT.Unrecoverable {
+			row[3] = cell{Text: row[3].Text + ", then unrecoverable", Class: "bad"}
+		}
+		g.add(c.Title, append([]cell{r.backend(t.Label)}, row...)...)
+	})
+	g.Note = "From the middle repeat or a failed one."
+	return g
+}

@@ -1,0 +1,185 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/results"
+)
+
+// objective returns the latency metric of the first rule that has one, and its line. Without one it is p99.
+func objective(rules []string) (compare.Metric, []rule) {
+	for _, text := range rules {
+		t, err := suite.ParseThreshold(text)
+		if m, _ := compare.MetricNamed(t.Metric); err == nil && t.Op == "" && m.Unit == "us" && m.Name != compare.CPU.Name {
+			return m, []rule{{t.Limit, "SLO: " + text}}
+		}
+	}
+	return compare.P99, nil
+}
+
+func (r *Report) loadCharts() []figure {
+	var figures []figure
+	for _, run := range r.studies() {
+		figures = append(figures, r.probeCharts(run)...)
+	}
+	for _, sweep := range r.sweeps() {
+		figures = append(figures, r.sweepChart(sweep))
+	}
+	return figures
+}
+
+// sweeps returns the sets of cases that differ only in their rate, or only in their clients.
+func (r *Report) sweeps() [][]*compare.Case {
+	var all [][]*compare.Case
+	place := map[string]int{}
+	for _, c := range r.cases {
+		work := compare.Work(c.First())
+		if work["clients"] = ""; c.First().Rate > 0 {
+			work["rate"], work["clients"] = "some", fmt.Sprint(c.First().Clients)
+		}
+		key := fmt.Sprintf("%q", work)
+		if _, seen := place[key]; !seen {
+			place[key], all = len(all), append(all, nil)
+		}
+		all[place[key]] = append(all[place[key]], c)
+	}
+	return slices.DeleteFunc(all, func(sweep []*compare.Case) bool { return len(sweep) < 2 })
+}
+
+// sweepChart sets latency against the offered rate. A closed loop offers no rate, so there it takes the throughput.
+func (r *Report) sweepChart(sweep []*compare.Case) figure {
+	slices.SortFunc(sweep, func(a, b *compare.Case) int {
+		return cmp.Or(cmp.Compare(a.First().Rate, b.First().Rate), a.First().Clients-b.First().Clients)
+	})
+	first := sweep[0].First()
+	var rules []string
+	for _, th := range first.Thresholds {
+		rules = append(rules, th.Rule)
+	}
+	m, limit := objective(rules)
+	lines := map[string]*line{}
+	for _, c := range sweep {
+		for _, g := range c.Groups {
+			y, done := g.Estimate(m), g.Estimate(compare.Throughput)
+			if y == nil || done == nil {
+				continue
+			}
+			if lines[g.Label] == nil {
+				lines[g.Label] = &line{Style: r.style(g.Label)}
+			}
+			p := point{cmp.Or(c.First().Rate, done.Median), y.Median}
+			lines[g.Label].Path = append(lines[g.Label].Path, p)
+			lines[g.Label].plot(p, g.Status() == results.OK)
+		}
+	}
+	f := figure{Title: compare.LoadFreeTitle(first), Caption: "Medians over the repeats. A hollow marker did not pass."}
+	plot := chart{Label: "Latency against load: " + f.Title, Rules: limit}
+	for _, label := range r.labels {
+		if l := lines[label]; l != nil {
+			f.Legend, plot.Lines = append(f.Legend, r.backend(label)), append(plot.Lines, *l)
+		}
+	}
+	load := "offered load"
+	if first.Rate == 0 {
+		load = "throughput"
+		f.Caption += fmt.Sprintf(" Closed loops of %d to %d clients.", first.Clients, sweep[len(sweep)-1].First().Clients)
+	}
+	f.Charts = []chart{plot.framed(load, m)}
+	return f
+}
+
+func (l *line) plot(p point, passed bool) {
+	if passed {
+		l.Points = append(l.Points, p)
+	} else {
+		l.Misses = append(l.Misses, p)
+	}
+}
+
+// framed gives a chart of latency against load its axes. Load is on a log scale only where it spans too much.
+func (c chart) framed(load string, m compare.Metric) chart {
+	xs, ys := c.extent()
+	c.Height, c.Y = tallChart, logAxis(m.Title+" latency (log scale)", ys, 8, units.Micros)
+	c.X = linearAxis(load+" (operations/s)", highest(xs), 6)
+	if len(xs) > 0 && highest(xs) > 30*slices.Min(xs) {
+		c.X = logAxis(load+" (operations/s, log scale)", xs, 8, short)
+	}
+	return c
+}
+
+// probeCharts draws every probe of a capacity search, a chart for each condition and cluster size.
+func (r *Report) probeCharts(run run) []figure {
+	m, limit := objective(run.study.SLO)
+	var figures []figure
+	for _, c := range run.study.Capacities {
+		l, byRate := line{Style: r.style(c.Label + run.suffix)}, map[float64][]float64{}
+		for _, p := range c.Probes {
+			if t := run.trial(p.Dir); t != nil && m.Of(t) != nil {
+				l.plot(point{p.Rate, *m.Of(t)}, p.Met)
+				byRate[p.Rate] = append(byRate[p.Rate], *m.Of(t))
+			}
+		}
+		for _, rate := range slices.Sorted(maps.Keys(byRate)) {
+			l.Path = append(l.Path, point{rate, compare.Median(byRate[rate]).Median})
+		}
+		if len(l.Path) == 0 {
+			continue
+		}
+		title := c.Condition + ", " + units.Nodes(c.Nodes) + run.suffix
+		i := slices.IndexFunc(figures, func(f figure) bool { return f.Title == title })
+		if i < 0 {
+			i, figures = len(figures), append(figures, figure{
+				Title: title, Caption: "A marker for each probe, hollow if it missed. The line joins the medians.",
+				Charts: []chart{{Label: "Latency against offered load: " + title, Rules: limit}},
+			})
+		}
+		f := &figures[i]
+		f.Legend, f.Charts[0].Lines = append(f.Legend, r.backend(c.Label+run.suffix)), append(f.Charts[0].Lines, l)
+	}
+	all := chart{Rules: limit} // so that the conditions share their scales
+	for _, f := range figures {
+		all.Lines = append(all.Lines, f.Charts[0].Lines...)
+	}
+	all = all.framed("offered load", m)
+	for _, f := range figures {
+		c := &f.Charts[0]
+		c.Height, c.X, c.Y = all.Height, all.X, all.Y
+	}
+	return figures
+}
+
+func (r *Report) scalingCharts() []figure {
+	var figures []figure
+	for _, run := range r.studies() {
+		for _, p := range run.study.Plans {
+			s := p.Scaling
+			if s == nil || len(s.Points) == 0 {
+				continue
+			}
+			l := line{Style: r.style(p.Label + run.suffix)}
+			for _, measured := range s.Points {
+				l.Points = append(l.Points, point{float64(measured.Clients), measured.Throughput})
+			}
+			for step := range 49 {
+				n := math.Pow(l.Points[len(l.Points)-1].X, float64(step)/48)
+				l.Path = append(l.Path, point{n, s.At(n)})
+			}
+			plot := chart{Label: "Throughput against clients: " + p.Label, Height: tallChart - 40, Lines: []line{l}}
+			xs, ys := plot.extent()
+			plot.X, plot.Y = logAxis("clients (log scale)", xs, 8, short), linearAxis("throughput (operations/s)", highest(ys), 5)
+			figures = append(figures, figure{
+				Title: "Scaling with clients, " + units.Nodes(p.Nodes), Legend: []cell{r.backend(p.Label + run.suffix)}, Charts: []chart{plot},
+				Caption: "Markers are measured. The line is modelled by the Universal Scalability Law, and is off by " +
+					units.Percent(s.HeldOutError) + " on average at a point left out of the fit.",
+			})
+		}
+	}
+	return figures
+}

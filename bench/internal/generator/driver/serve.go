@@ -1,0 +1,151 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/generator/client"
+	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/profile"
+)
+
+// Role is the argument of the child command that makes a process a generator.
+const Role = "generator"
+
+// Config is what a generator's process is told first.
+type Config struct {
+	Load    Load
+	Origin  time.Time // on this machine's clock; all other times count from it
+	History string    // the file to record in, if any
+
+	// Either a cluster of our nodes,
+	Nodes      map[backends.NodeID]string
+	Token      string
+	RetryAfter time.Duration
+	// or a system that is running already.
+	System  string
+	Options backends.Options
+	Demand  backends.Demand
+}
+
+// Found describes a system that a generator reached.
+type Found struct {
+	Description backends.Description
+	Nodes       int
+}
+
+// The controller's calls, in their order.
+var (
+	CallOpen     = control.Method[Config, Found]{Name: "driver.open"}
+	CallLoad     = control.Method[struct{}, struct{}]{Name: "driver.load"}
+	CallMeasure  = control.Method[time.Duration, Measurement]{Name: "driver.measure"} // takes the window's start
+	CallProgress = control.Method[struct{}, Progress]{Name: "driver.progress"}
+	CallSetNodes = control.Method[map[backends.NodeID]string, struct{}]{Name: "driver.nodes"}
+	CallReadBack = control.Method[struct{}, struct{}]{Name: "driver.readback"}
+	CallClose    = control.Method[struct{}, []string]{Name: "driver.close"} // returns a system's notes
+)
+
+// process is a generator and what it is connected to.
+type process struct {
+	factories []backends.Factory
+	working   sync.Mutex // held by the calls that must not overlap
+	generator *generator
+	client    *client.Client
+	system    backends.System
+	halted    context.Context
+}
+
+// Serve is the main function of a generator's process. It returns when the agent is gone.
+func Serve(ctx context.Context, factories []backends.Factory) error {
+	s, p := control.NewServer(), &process{factories: factories, halted: ctx}
+	control.Handle(s, CallOpen, p.open)
+	control.Handle(s, CallLoad, func(ctx context.Context, _ struct{}) (struct{}, error) {
+		return struct{}{}, p.work(ctx, p.generator.preload)
+	})
+	control.Handle(s, CallMeasure, p.measure)
+	control.Handle(s, CallProgress, func(context.Context, struct{}) (Progress, error) { return p.generator.progress(), nil })
+	control.Handle(s, CallSetNodes, func(_ context.Context, nodes map[backends.NodeID]string) (struct{}, error) {
+		p.client.SetNodes(nodes)
+		return struct{}{}, nil
+	})
+	control.Handle(s, CallReadBack, func(ctx context.Context, _ struct{}) (struct{}, error) {
+		return struct{}{}, p.work(ctx, p.generator.readBack)
+	})
+	control.Handle(s, CallClose, p.close)
+	profile.Handle(s)
+	return s.ServeParent(ctx)
+}
+
+func (p *process) open(ctx context.Context, cfg Config) (found Found, err error) {
+	p.working.Lock()
+	defer p.working.Unlock()
+	g, err := newGenerator(cfg.Load, cfg.Origin, cfg.History)
+	if err != nil {
+		return found, err
+	}
+	p.generator = g
+	if cfg.System == "" {
+		p.client = client.New(client.Config{Number: cfg.Load.Share.client(), Token: cfg.Token, Nodes: cfg.Nodes,
+			RetryAfter: cfg.RetryAfter, Seed: cfg.Load.Seed}, g.deliver)
+		g.engine.target, g.engine.witness.send = p.client, p.client.Probe
+		return found, nil
+	}
+	i := slices.IndexFunc(p.factories, func(f backends.Factory) bool { return f.Name == cfg.System })
+	if i < 0 {
+		return found, fmt.Errorf("this build has no backend %q", cfg.System)
+	}
+	system, err := p.factories[i].Connect(ctx, cfg.Options, cfg.Demand)
+	if err != nil {
+		return found, err
+	}
+	p.system = system
+	halted, halt := context.WithCancelCause(p.halted)
+	p.halted = halted
+	go func() { halt(<-system.Halt()) }()
+	found.Description, found.Nodes = system.Describe()
+	target, err := system.Dial(g.deliver)
+	if err == nil {
+		g.engine.target = target
+	}
+	return found, err
+}
+
+// work runs a phase, and stops it if the system asks for that.
+func (p *process) work(ctx context.Context, phase func(context.Context) error) error {
+	p.working.Lock()
+	defer p.working.Unlock()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	halted := p.halted
+	defer context.AfterFunc(halted, func() { stop(context.Cause(halted)) })()
+	return phase(ctx)
+}
+
+func (p *process) measure(ctx context.Context, start time.Duration) (m Measurement, err error) {
+	err = p.work(ctx, func(ctx context.Context) (err error) {
+		m, err = p.generator.measure(ctx, start)
+		return err
+	})
+	if p.client != nil {
+		m.Retries = p.client.Retries()
+	}
+	return m, err
+}
+
+func (p *process) close(ctx context.Context, _ struct{}) (notes []string, err error) {
+	p.working.Lock()
+	defer p.working.Unlock()
+	if p.generator != nil {
+		err = p.generator.close()
+	}
+	if p.system == nil {
+		return nil, err
+	}
+	notes, systemErr := p.system.Close(ctx)
+	return notes, errors.Join(err, systemErr)
+}

@@ -1,0 +1,103 @@
+// Package placement puts one agent on each machine of a run: in this process, over SSH, or in Kubernetes pods.
+package placement
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/results"
+)
+
+// Cluster is the machines of one run. An agent may be in both lists.
+type Cluster struct {
+	Nodes   []agent.Agent
+	Drivers []agent.Agent
+
+	kind  string
+	hosts []results.Host // in the order of Agents
+
+	mu       sync.Mutex
+	closers  []func() error // run together
+	finalize func() error   // run after them
+}
+
+// Open starts the agents, and measures the machines and the links between them.
+func Open(ctx context.Context, config Config, factories []backends.Factory) (*Cluster, error) {
+	c := new(Cluster)
+	var err error
+	switch {
+	case len(config.SSH.Hosts) > 0:
+		err = c.openSSH(ctx, config, factories)
+	case config.Kube.Image != "":
+		err = c.openKube(ctx, config, factories)
+	default:
+		err = c.openLocal(config, factories)
+	}
+	if err == nil {
+		err = c.survey(ctx)
+	}
+	if err != nil {
+		if ctx.Err() != nil {
+			err = ctx.Err()
+		}
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+var loopback = netip.MustParseAddr("127.0.0.1")
+
+func (c *Cluster) openLocal(config Config, factories []backends.Factory) error {
+	name, err := os.Hostname()
+	if err != nil {
+		return fmt.Errorf("reading this machine's name: %w", err)
+	}
+	local, err := agent.NewLocal(name, loopback, config.DataDir, factories)
+	if err != nil {
+		return err
+	}
+	c.kind, c.Nodes, c.Drivers = "local", []agent.Agent{local}, []agent.Agent{local}
+	c.onClose(local.Close)
+	return nil
+}
+
+// Agents returns each agent once, those with nodes first.
+func (c *Cluster) Agents() []agent.Agent {
+	var all []agent.Agent
+	for _, a := range slices.Concat(c.Nodes, c.Drivers) {
+		if !slices.Contains(all, a) {
+			all = append(all, a)
+		}
+	}
+	return all
+}
+
+func (c *Cluster) onClose(f func() error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closers = append(c.closers, f)
+}
+
+// Close ends every agent with all that it started, and removes what Open made. A second call does nothing.
+func (c *Cluster) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	errs := make([]error, len(c.closers))
+	var closing sync.WaitGroup
+	for i, f := range c.closers {
+		closing.Go(func() { errs[i] = f() })
+	}
+	closing.Wait()
+	if c.finalize != nil {
+		errs = append(errs, c.finalize())
+	}
+	c.closers, c.finalize = nil, nil
+	return errors.Join(errs...)
+}

@@ -1,0 +1,127 @@
+package placement
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/probe"
+	"github.com/raftbench/raftbench/bench/internal/version"
+	"github.com/raftbench/raftbench/results"
+)
+
+// Environment describes the machines as Open found them. Its hosts are in the order of Agents.
+func (c *Cluster) Environment() results.Environment {
+	return results.Environment{Version: version.String(), Go: runtime.Version(), Placement: c.kind, Hosts: c.hosts}
+}
+
+// Host describes the machine of one of the cluster's agents.
+func (c *Cluster) Host(a agent.Agent) results.Host { return c.hosts[slices.Index(c.Agents(), a)] }
+
+// survey takes the machines one at a time, since they may share a disk or cores.
+func (c *Cluster) survey(ctx context.Context) error {
+	for _, a := range c.Agents() {
+		host, err := c.describe(ctx, a)
+		if err != nil {
+			return fmt.Errorf("measuring host %s: %w", a.Name(), err)
+		}
+		c.hosts = append(c.hosts, host)
+	}
+	return c.timeLinks(ctx)
+}
+
+func (c *Cluster) describe(ctx context.Context, a agent.Agent) (results.Host, error) {
+	host, err := a.Host(ctx)
+	if err != nil {
+		return host, err
+	}
+	if slices.Contains(c.Nodes, a) {
+		host.Roles = append(host.Roles, "node")
+	}
+	if slices.Contains(c.Drivers, a) {
+		host.Roles = append(host.Roles, "driver")
+	}
+	if _, local := a.(*agent.Local); local {
+		return host, nil
+	}
+	clock, err := a.Clock(ctx)
+	host.ClockOffsetMicros, host.ClockBoundMicros = new(probe.Micros(clock.Offset)), new(probe.Micros(clock.Bound))
+	return host, err
+}
+
+// timeLinks measures the round trip from each host to each, which also finds a firewall before any trial does.
+func (c *Cluster) timeLinks(ctx context.Context) error {
+	agents := c.Agents()
+	echoes := make([]string, len(agents))
+	err := each(ctx, agents, func(ctx context.Context, i int, a agent.Agent) (err error) {
+		if _, err = a.Begin(ctx); err == nil {
+			echoes[i], err = a.Echo(ctx)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	err = each(ctx, agents, func(ctx context.Context, i int, a agent.Agent) error {
+		c.hosts[i].RoundTripMicros = map[string]float64{}
+		for step := range agents {
+			j := (i + step) % len(agents) // so that no host is timed by all at once
+			took, err := a.RoundTrip(ctx, echoes[j])
+			if err != nil {
+				return fmt.Errorf("host %s cannot reach host %s, and a run needs every TCP port open between them: %w",
+					a.Name(), agents[j].Name(), err)
+			}
+			c.hosts[i].RoundTripMicros[agents[j].Name()] = probe.Micros(took)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return each(ctx, agents, func(ctx context.Context, _ int, a agent.Agent) error { return a.End(ctx) })
+}
+
+// each runs f on all items at once, and returns the first error.
+func each[T any](ctx context.Context, items []T, f func(context.Context, int, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for i, item := range items {
+		group.Go(func() error { return f(ctx, i, item) })
+	}
+	return group.Wait()
+}
+
+// Sharing warns of what shares a machine in a trial of so many nodes, where they are dealt out over Nodes in turn.
+func (c *Cluster) Sharing(nodes int) []results.Warning {
+	machineOf := func(a agent.Agent) string {
+		if host := c.Host(a); host.Machine != "" {
+			return host.Machine
+		}
+		return a.Name()
+	}
+	replicas := map[string]int{}
+	for i := range nodes {
+		replicas[machineOf(c.Nodes[i%len(c.Nodes)])]++
+	}
+	crowded := func(agents []agent.Agent, least int) string {
+		var names []string
+		for _, a := range agents {
+			if replicas[machineOf(a)] >= least && !slices.Contains(names, a.Name()) {
+				names = append(names, a.Name())
+			}
+		}
+		return strings.Join(names, ", ")
+	}
+	var warnings []results.Warning
+	if names := crowded(c.Nodes[:min(nodes, len(c.Nodes))], 2); names != "" {
+		warnings = append(warnings, fmt.Sprintf("Replicas share a machine (%s), and so its cores and disk.", names))
+	}
+	if names := crowded(c.Drivers, 1); names != "" {
+		warnings = append(warnings, fmt.Sprintf("A load generator shares a machine with a replica (%s).", names))
+	}
+	return warnings
+}

@@ -1,0 +1,127 @@
+package kv
+
+import (
+	"github.com/zeebo/xxh3"
+
+	"github.com/raftbench/raftbench/bench/internal/replica/wire"
+)
+
+// index finds a record by its key. It stands in for a map because it can be warmed: a lookup misses the cache three
+// times in a row, which was half of a node's time, and only a table whose slots are known can overlap those misses.
+type index struct {
+	// Each table grows by itself, so that no write waits for all keys to be moved.
+	tables [256]table
+	warmed byte // keeps the loads of Warm from being compiled away
+}
+
+// table is open-addressed, with linear probing.
+type table struct {
+	slots []slot // a power of two long, and never full
+	used  int
+}
+
+type slot struct {
+	hash   uint64
+	key    string
+	record *record // nil in an empty slot
+}
+
+func (x *index) table(hash uint64) *table { return &x.tables[hash>>56] }
+
+// find returns where the key is, or the empty slot where it belongs.
+func (t *table) find(hash uint64, key string) int {
+	mask := len(t.slots) - 1
+	i := int(hash) & mask
+	for s := &t.slots[i]; s.record != nil && (s.hash != hash || s.key != key); s = &t.slots[i] {
+		i = (i + 1) & mask
+	}
+	return i
+}
+
+func (x *index) get(key []byte) *record {
+	hash := xxh3.Hash(key)
+	t := x.table(hash)
+	for i, mask := int(hash), len(t.slots)-1; mask > 0; i++ {
+		if s := &t.slots[i&mask]; s.record == nil || s.hash == hash && s.key == string(key) {
+			return s.record
+		}
+	}
+	return nil
+}
+
+func (x *index) set(key string, r *record) {
+	hash := xxh3.HashString(key)
+	t := x.table(hash)
+	if 4*t.used >= 3*len(t.slots) {
+		old := t.slots
+		t.slots = make([]slot, max(4, 2*len(old)))
+		for _, s := range old {
+			if s.record != nil {
+				t.slots[t.find(s.hash, s.key)] = s
+			}
+		}
+	}
+	s := &t.slots[t.find(hash, key)]
+	if s.record == nil {
+		t.used++
+	}
+	*s = slot{hash, key, r}
+}
+
+// remove takes out a key that is there, and moves back the later ones that had been pushed past its slot.
+func (x *index) remove(key string) {
+	hash := xxh3.HashString(key)
+	t := x.table(hash)
+	hole, mask := t.find(hash, key), len(t.slots)-1
+	for i := (hole + 1) & mask; t.slots[i].record != nil; i = (i + 1) & mask {
+		if (i-int(t.slots[i].hash))&mask >= (i-hole)&mask {
+			t.slots[hole], hole = t.slots[i], i
+		}
+	}
+	t.slots[hole] = slot{}
+	t.used--
+}
+
+// WarmBatch is the most requests that Warm takes.
+const WarmBatch = 64
+
+// Warm pulls what the requests will need into the cache, in loops whose loads do not wait for each other. It changes
+// nothing.
+func (s *Store) Warm(reqs []wire.Request) {
+	if len(reqs) < 2 {
+		return
+	}
+	var hashes [WarmBatch]uint64
+	for i := range reqs {
+		hashes[i] = xxh3.Hash(reqs[i].Key)
+	}
+	x, warmed := &s.byKey, byte(0)
+	for _, hash := range hashes[:len(reqs)] {
+		if slots := x.table(hash).slots; len(slots) > 0 {
+			warmed += byte(slots[int(hash)&(len(slots)-1)].hash + slots[int(hash+2)&(len(slots)-1)].hash)
+		}
+	}
+	var found [WarmBatch]*slot
+	n := 0
+	for _, hash := range hashes[:len(reqs)] {
+		slots := x.table(hash).slots
+		for i, mask := int(hash), len(slots)-1; mask > 0 && slots[i&mask].record != nil; i++ {
+			if at := &slots[i&mask]; at.hash == hash && at.key != "" {
+				found[n] = at
+				n++
+				break
+			}
+		}
+	}
+	for _, at := range found[:n] {
+		warmed += at.key[0] + byte(at.record.id)
+	}
+	const cacheLine, longest = 64, 1 << 10 // the processor reads ahead by itself in a longer value
+	for _, at := range found[:n] {
+		value := at.record.value
+		for i := 0; len(value) > len(at.record.small) && i < min(len(value), longest); i += cacheLine {
+			warmed += value[i]
+		}
+	}
+	x.warmed = warmed
+}

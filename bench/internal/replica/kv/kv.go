@@ -1,0 +1,165 @@
+// Package kv is the state machine that every backend replicates: an ordered key-value store with client sessions,
+// which can be frozen in constant time.
+package kv
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/tidwall/btree"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/replica/wire"
+)
+
+// record fills one cache line, with a small value inside it, so that a write to a large store misses the cache less.
+type record struct {
+	id    uint64 // the write that stored the value
+	value []byte
+	born  uint64 // Store.freezes when it was made: views from then on share it
+	small [24]byte
+}
+
+// newRecord leaves the value's bytes to be filled in.
+func newRecord(id uint64, size int) *record {
+	r := &record{id: id}
+	if size <= len(r.small) {
+		r.value = r.small[:size]
+	} else {
+		r.value = slices.Grow(r.value, size)[:size]
+	}
+	return r
+}
+
+// Store is not safe for concurrent use, but its views are.
+type Store struct {
+	// Unattested is set while the state stems from another node's, and no audit has matched since. Snapshots carry it.
+	Unattested bool
+
+	byKey    index // a point lookup here costs a fraction of one in the tree
+	ordered  *btree.Map[string, *record]
+	sessions sessions
+	index    uint64
+	bytes    int // of all values
+	replaced uint64
+	sweep    sweep
+
+	freezes uint64
+	views   *atomic.Int64 // not yet released
+	sampled sampled
+}
+
+// New returns an empty Store.
+func New() *Store {
+	return &Store{ordered: new(btree.Map[string, *record]), views: new(atomic.Int64)}
+}
+
+// Index returns the position of the last command.
+func (s *Store) Index() uint64 { return s.index }
+
+// Apply executes the write at a log index, once however often it is repeated, and fills in its reply.
+func (s *Store) Apply(index uint64, req *wire.Request, reply *wire.Reply) {
+	s.index = index
+	*reply = wire.Reply{Status: wire.Done, ID: req.ID, Position: index}
+	if req.Op == wire.Open {
+		reply.Seen = uint64(s.sessions.open(index))
+		return
+	}
+	kept, refusal := s.sessions.slot(req, index)
+	if kept == nil {
+		reply.Status = refusal
+		return
+	}
+	if kept.position == 0 {
+		kept.position = index
+		kept.seen, kept.swapped = s.write(req)
+	}
+	reply.Position, reply.Seen = kept.position, kept.seen
+	if kept.swapped {
+		reply.Status = wire.Swapped
+	}
+}
+
+func (s *Store) write(req *wire.Request) (seen uint64, swapped bool) {
+	old := s.byKey.get(req.Key)
+	if old != nil {
+		seen = old.id
+	}
+	switch {
+	case req.Op == backends.Put, req.Op == backends.CAS && req.Expect == seen:
+		s.put(old, req)
+		return seen, req.Op == backends.CAS
+	case req.Op == backends.Delete && old != nil:
+		s.retire(old)
+		s.byKey.remove(string(req.Key))
+		s.ordered.Delete(string(req.Key))
+	}
+	return seen, false
+}
+
+func (s *Store) put(old *record, req *wire.Request) {
+	s.bytes += len(req.Value)
+	if old == nil {
+		s.insert(req.Key, req.ID, req.Value)
+		return
+	}
+	shared := old.born < s.freezes && (s.views.Load() > 0 || s.sampled.covers(req.Key))
+	s.retire(old)
+	switch fits := len(req.Value) <= cap(old.value) && cap(old.value) <= 4*len(req.Value)+64; {
+	case shared:
+		s.insert(req.Key, req.ID, req.Value)
+	case fits:
+		old.id, old.value = req.ID, append(old.value[:0], req.Value...)
+	default:
+		old.id, old.value = req.ID, clone(req.Value)
+	}
+}
+
+func clone(b []byte) []byte { return append([]byte(nil), b...) }
+
+func (s *Store) insert(key []byte, id uint64, value []byte) {
+	r, name := newRecord(id, len(value)), string(key)
+	r.born = s.freezes
+	copy(r.value, value)
+	s.byKey.set(name, r)
+	s.ordered.Set(name, r)
+}
+
+// Holds returns the id of the write that a key holds, or 0.
+func (s *Store) Holds(key []byte) uint64 {
+	if r := s.byKey.get(key); r != nil {
+		return r.id
+	}
+	return 0
+}
+
+// Read appends the reply to a Get or a Scan.
+func (s *Store) Read(out []byte, req *wire.Request) []byte {
+	if req.Op == backends.Scan {
+		return scan(out, s.ordered, s.index, req)
+	}
+	return get(out, s.byKey.get(req.Key), s.index, req)
+}
+
+func get(out []byte, r *record, index uint64, req *wire.Request) []byte {
+	reply := wire.Reply{Status: wire.Done, ID: req.ID, Position: index}
+	if r != nil {
+		reply.Seen, reply.Body = r.id, r.value
+	}
+	return wire.AppendReply(out, &reply)
+}
+
+func scan(out []byte, records *btree.Map[string, *record], index uint64, req *wire.Request) []byte {
+	frame, left, fits := len(out), req.Limit, true
+	out = wire.AppendReply(out, &wire.Reply{Status: wire.Scanned, ID: req.ID, Position: index})
+	records.Ascend(string(req.Key), func(key string, r *record) bool {
+		if left--; left >= 0 {
+			out, fits = wire.AppendItem(out, frame, key, r.id, r.value)
+		}
+		return fits && left > 0
+	})
+	if !fits {
+		return wire.AppendReply(out[:frame], &wire.Reply{Status: wire.Refused, ID: req.ID})
+	}
+	return out
+}

@@ -1,0 +1,63 @@
+package kv
+
+import (
+	"bufio"
+	"encoding/binary"
+	"encoding/hex"
+	"sync"
+
+	"github.com/tidwall/btree"
+	"github.com/zeebo/blake3"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/replica/wire"
+)
+
+// View is the store as it was at one index. It may be used while the store goes on.
+type View struct {
+	index      uint64
+	ordered    *btree.Map[string, *record]
+	sessions   sessions
+	replaced   uint64
+	sweep      sweep
+	unattested bool
+	release    func()
+}
+
+// Freeze returns a View. Until it is released, the store copies each record that it changes.
+func (s *Store) Freeze() *View {
+	views := s.views
+	views.Add(1)
+	s.freezes++
+	return &View{s.index, s.ordered.Copy(), s.sessions.clone(), s.replaced, s.sweep, s.Unattested, sync.OnceFunc(func() { views.Add(-1) })}
+}
+
+// Release ends the use of the view.
+func (v *View) Release() { v.release() }
+
+// Index returns the position of the view's last command.
+func (v *View) Index() uint64 { return v.index }
+
+// Read appends the reply to a Get or a Scan.
+func (v *View) Read(out []byte, req *wire.Request) []byte {
+	if req.Op == backends.Scan {
+		return scan(out, v.ordered, v.index, req)
+	}
+	r, _ := v.ordered.Get(string(req.Key))
+	return get(out, r, v.index, req)
+}
+
+// Digest covers the keys and values, and nothing that depends on the backend.
+func (v *View) Digest() string {
+	hash := blake3.New()
+	w := bufio.NewWriterSize(hash, 64<<10) // a hash takes every write
+	v.ordered.Scan(func(key string, r *record) bool {
+		head := binary.AppendUvarint(w.AvailableBuffer(), uint64(len(key)))
+		_, _ = w.Write(binary.AppendUvarint(head, uint64(len(r.value))))
+		_, _ = w.WriteString(key)
+		_, _ = w.Write(r.value)
+		return true
+	})
+	_ = w.Flush()
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}

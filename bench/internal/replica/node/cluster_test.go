@@ -1,0 +1,198 @@
+package node
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/customraft"
+	"github.com/raftbench/raftbench/backends/dragonboat"
+	"github.com/raftbench/raftbench/backends/etcdraft"
+	"github.com/raftbench/raftbench/backends/hashicorp"
+	"github.com/raftbench/raftbench/bench/internal/generator/client"
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/replica/wire"
+)
+
+var libraries = []backends.Factory{customraft.Factory(), etcdraft.Factory(), dragonboat.Factory(), hashicorp.Factory()}
+
+const patience = time.Minute
+
+// trio is three nodes in this process.
+type trio struct {
+	t       *testing.T
+	factory backends.Factory
+	configs []Config
+	nodes   []*Node // nil while stopped
+}
+
+func onEveryBackend(t *testing.T, policy SnapshotPolicy, test func(*testing.T, *trio)) {
+	for _, f := range libraries {
+		t.Run(f.Name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newTrio(t, f, policy))
+		})
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newTrio(t *testing.T, f backends.Factory, policy SnapshotPolicy) *trio {
+	host, err := agent.NewLocal("test", netip.MustParseAddr("127.0.0.1"), t.TempDir(), nil)
+	must(t, err)
+	dir, err := host.Begin(t.Context())
+	must(t, err)
+	ports, err := host.Reserve(t.Context(), 6)
+	must(t, err)
+	c := &trio{t: t, factory: f, nodes: make([]*Node, 3)}
+	t.Cleanup(func() {
+		for i := range c.nodes {
+			c.stop(i)
+		}
+		must(t, host.Close())
+	})
+	members := []backends.Member{{ID: 1, Address: ports[0]}, {ID: 2, Address: ports[1]}, {ID: 3, Address: ports[2]}}
+	for i, m := range members {
+		c.configs = append(c.configs, Config{
+			ID: m.ID, Options: f.Defaults(), Dir: filepath.Join(dir, fmt.Sprint(m.ID)), Listen: m.Address, Address: m.Address,
+			ClientListen: ports[3+i], Token: "token", Members: members, Snapshot: policy,
+			Heartbeat: 30 * time.Millisecond, ElectionTimeout: 300 * time.Millisecond, Fsync: true,
+		})
+		c.start(i)
+	}
+	return c
+}
+
+func (c *trio) start(i int) {
+	n, err := Start(c.configs[i], c.factory, slog.New(slog.DiscardHandler))
+	must(c.t, err)
+	c.nodes[i] = n
+}
+
+func (c *trio) stop(i int) {
+	if n := c.nodes[i]; n != nil {
+		c.nodes[i] = nil
+		must(c.t, n.Close())
+	}
+}
+
+func (c *trio) await(what string, done func() bool) {
+	c.t.Helper()
+	for began := time.Now(); !done(); time.Sleep(5 * time.Millisecond) {
+		if time.Since(began) > patience {
+			c.t.Fatalf("waited in vain for %s", what)
+		}
+	}
+}
+
+func (c *trio) leader() (leader int) {
+	c.t.Helper()
+	c.await("a leader", func() bool {
+		for i, n := range c.nodes {
+			if leader = i; n != nil && n.leads.Load() {
+				return true
+			}
+		}
+		return false
+	})
+	return leader
+}
+
+// digest waits until the running nodes have applied the same, and returns their one digest.
+func (c *trio) digest() (sum string) {
+	c.t.Helper()
+	c.await("one digest", func() bool {
+		digests := map[Digest]bool{}
+		for _, n := range c.nodes {
+			if n != nil {
+				d := n.Digest()
+				digests[d], sum = true, d.Sum
+			}
+		}
+		return len(digests) == 1
+	})
+	return sum
+}
+
+// caller makes one request at a time through the real client.
+type caller struct {
+	t       *testing.T
+	client  *client.Client
+	next    uint64
+	replies chan string
+}
+
+func (c *trio) caller() *caller {
+	cl := &caller{t: c.t, next: wire.FirstID(1), replies: make(chan string, 1)}
+	nodes := map[backends.NodeID]string{}
+	for _, cfg := range c.configs {
+		nodes[cfg.ID] = cfg.ClientListen
+	}
+	cl.client = client.New(client.Config{Number: 1, Token: "token", Nodes: nodes, RetryAfter: 100 * time.Millisecond}, func(replies []backends.Reply) {
+		for _, r := range replies {
+			r.Position = 0 // each library has entries of its own
+			cl.replies <- fmt.Sprintf("%+v", r)
+		}
+	})
+	c.t.Cleanup(func() { must(c.t, cl.client.Close()) })
+	return cl
+}
+
+func (cl *caller) do(req backends.Request) string {
+	req.ID = cl.next
+	cl.next++
+	cl.client.Send([]backends.Request{req})
+	select {
+	case reply := <-cl.replies:
+		return reply
+	case <-time.After(patience):
+		cl.t.Fatalf("no reply to %+v", req)
+		return ""
+	}
+}
+
+// attempt sends one request to one node on a connection of its own, as client 9.
+func (c *trio) attempt(i int, token string, session uint32, low uint64, req backends.Request) (reply wire.Reply, err error) {
+	socket, err := net.Dial("tcp", c.configs[i].ClientListen)
+	must(c.t, err)
+	defer socket.Close()
+	must(c.t, socket.SetDeadline(time.Now().Add(patience)))
+	hello := wire.AppendRequest(nil, &backends.Request{Op: wire.Hello, ID: wire.FirstID(9), Value: []byte(token)})
+	frame := wire.AppendRequest(nil, &req)
+	wire.Stamp(frame, session, uint32(req.ID-low))
+	if _, err := socket.Write(append(hello, frame...)); err != nil {
+		return reply, err
+	}
+	for reader := wire.NewReader(socket, wire.MaxReply); ; {
+		bodies, err := reader.Next()
+		if err != nil {
+			return reply, err
+		}
+		for _, body := range bodies { // a new leader also answers earlier writes as it applies them
+			if must(c.t, reply.Decode(body)); reply.ID == req.ID || reply.Status == wire.Leader {
+				return reply, nil
+			}
+		}
+	}
+}
+
+// insist repeats an attempt on whoever leads until the state machine has answered it.
+func (c *trio) insist(session uint32, low uint64, req backends.Request) (reply wire.Reply) {
+	c.t.Helper()
+	c.await("an answer", func() bool {
+		var err error
+		reply, err = c.attempt(c.leader(), "token", session, low, req)
+		return err == nil && (reply.Status < wire.Leader || reply.Status > wire.Busy)
+	})
+	return reply
+}

@@ -1,0 +1,134 @@
+// Package node is one replica: the client server, the state machine, the snapshot policy and the audit, around any
+// backend.
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/replica/detector"
+)
+
+// Config is what a node is started with, the first time and after a crash.
+type Config struct {
+	ID           backends.NodeID
+	Backend      string
+	Options      backends.Options
+	Dir          string
+	Listen       string // for the backend's peers
+	Address      string
+	ClientListen string
+	Token        string
+	Members      []backends.Member
+
+	Heartbeat       time.Duration
+	ElectionTimeout time.Duration
+	RoundTrip       time.Duration
+	Fsync           bool
+	Snapshot        SnapshotPolicy
+	DiskFaults      bool             // install the sync hook
+	Audit           *detector.Config // nil for none
+}
+
+// Node is a running replica.
+type Node struct {
+	cfg      Config
+	log      *slog.Logger
+	backend  backends.Backend
+	admitter backends.Admitter // nil for most backends
+	audit    *detector.Audit   // nil if it is off
+	machine  *machine
+	server   server
+	journal  journal
+	faults   faults
+	leads    atomic.Bool
+
+	failed  chan error
+	ctx     context.Context
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Start opens the backend and serves clients.
+func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error) {
+	if err := os.MkdirAll(cfg.Dir, 0o755); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", cfg.ClientListen)
+	if err != nil {
+		return nil, fmt.Errorf("listening for clients: %w", err)
+	}
+	n := &Node{cfg: cfg, log: log, failed: make(chan error, 1)}
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	n.machine = newMachine(n)
+	if cfg.Audit != nil {
+		if n.audit, err = detector.New(cfg.ID, *cfg.Audit, audited{n}, log); err != nil {
+			n.stop()
+			return nil, errors.Join(err, listener.Close())
+		}
+	}
+	if n.backend, err = factory.Open(n.backendConfig()); err != nil {
+		n.stop()
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", factory.Name, err), listener.Close(), n.closeAudit())
+	}
+	if n.audit != nil {
+		n.audit.Start(n.backend)
+	}
+	n.admitter, _ = n.backend.(backends.Admitter)
+	n.workers.Go(func() { n.accept(listener) })
+	if factory.Capabilities.Snapshots {
+		n.workers.Go(n.snapshotWhenDue)
+	}
+	return n, nil
+}
+
+func (n *Node) backendConfig() backends.Config {
+	c := backends.Config{
+		ID: n.cfg.ID, Dir: n.cfg.Dir, Listen: n.cfg.Listen, Address: n.cfg.Address, Members: n.cfg.Members,
+		Heartbeat: n.cfg.Heartbeat, ElectionTimeout: n.cfg.ElectionTimeout, RoundTrip: n.cfg.RoundTrip, Fsync: n.cfg.Fsync,
+		Options: n.cfg.Options, Machine: n.machine, Log: n.log,
+		LeaderChanged: n.leaderChanged, Dropped: n.dropped, Failed: n.fail,
+	}
+	if n.cfg.DiskFaults {
+		c.BeforeSync = n.faults.beforeSync(n.ctx, n.log)
+	}
+	return c
+}
+
+func (n *Node) leaderChanged(leader backends.NodeID, term uint64) {
+	n.leads.Store(leader == n.cfg.ID)
+	n.server.announce(leader, term, leader == n.cfg.ID)
+	if n.audit != nil && leader == n.cfg.ID {
+		n.audit.Elected()
+	}
+	n.log.Info("leader changed", "leader", leader, "term", term)
+	if leader != 0 {
+		n.journal.add(Event{Kind: Elected, Node: leader, Term: term})
+	}
+}
+
+func (n *Node) fail(err error) {
+	select {
+	case n.failed <- err:
+	default:
+	}
+}
+
+// Failed yields the error that the node cannot go on from.
+func (n *Node) Failed() <-chan error { return n.failed }
+
+// Close stops the node.
+func (n *Node) Close() error {
+	n.stop()
+	err := errors.Join(n.closeAudit(), n.backend.Close())
+	n.workers.Wait()
+	return err
+}

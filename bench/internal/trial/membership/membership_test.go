@@ -1,0 +1,89 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/raftbench/raftbench/backends"
+)
+
+// paper is a cluster that notes what it is asked to do. Learners are written in brackets.
+type paper struct {
+	leader   backends.NodeID
+	stuck    bool // new nodes apply nothing
+	refusals int
+	steps    []string
+}
+
+func (p *paper) Leader(context.Context) (backends.NodeID, error) { return p.leader, nil }
+
+func (p *paper) Applied(_ context.Context, id backends.NodeID) (uint64, error) {
+	if p.stuck && id > 3 {
+		return 0, nil
+	}
+	return 100, nil
+}
+
+func (p *paper) Reconfigure(_ context.Context, leader backends.NodeID, to []backends.Member) error {
+	if p.refusals--; p.refusals >= 0 || leader != p.leader {
+		return errors.New("refused")
+	}
+	var step strings.Builder
+	for _, m := range to {
+		fmt.Fprintf(&step, map[bool]string{false: "%d", true: "(%d)"}[m.Learner], m.ID)
+	}
+	p.steps = append(p.steps, step.String())
+	return nil
+}
+
+func (p *paper) Transfer(_ context.Context, _, to backends.NodeID) error {
+	p.leader, p.steps = to, append(p.steps, fmt.Sprint("lead:", to))
+	return nil
+}
+
+func plan(c *paper, joint bool, add int, remove ...backends.NodeID) *Plan {
+	p := &Plan{Cluster: c, Capabilities: backends.Capabilities{JointConsensus: joint, Transfer: true}, ElectionTimeout: time.Hour,
+		Patience: time.Minute, Members: []backends.Member{{ID: 1}, {ID: 2}, {ID: 3}}, Remove: remove}
+	for i := range add {
+		p.Add = append(p.Add, backends.Member{ID: backends.NodeID(4 + i)})
+	}
+	return p
+}
+
+func TestANewServerJoinsWithoutAVoteAndGetsOneOnceItHasCaughtUp(t *testing.T) {
+	for _, c := range []struct {
+		joint  bool
+		add    int
+		remove []backends.NodeID
+		want   string
+	}{
+		{true, 2, nil, "123(4)(5) 12345"},
+		{false, 2, nil, "123(4) 123(4)(5) 1234(5) 12345"},
+		{true, 1, []backends.NodeID{1}, "123(4) lead:2 234"},
+		{false, 1, []backends.NodeID{1}, "123(4) 1234 lead:2 234"},
+		{true, 1, []backends.NodeID{1, 2, 3}, "123(4) 4"},
+		{false, 1, []backends.NodeID{1, 2, 3}, "123(4) 1234 lead:4 234 34 4"},
+	} {
+		cluster := &paper{leader: 1, refusals: 2}
+		_, err := plan(cluster, c.joint, c.add, c.remove...).Run(t.Context())
+		if got := strings.Join(cluster.steps, " "); err != nil || got != c.want {
+			t.Errorf("%+v: %s, %v", c, got, err)
+		}
+	}
+}
+
+func TestAChangeWhoseServerNeverCatchesUpIsGivenUp(t *testing.T) {
+	cluster := &paper{leader: 1, stuck: true}
+	p := plan(cluster, true, 1, 2)
+	before := p.Members
+	p.Patience = 30 * time.Millisecond
+	_, err := p.Run(t.Context())
+	if err == nil || strings.Join(cluster.steps, " ") != "123(4) 123" || !slices.Equal(p.Members, before) {
+		t.Errorf("steps %v, members %v, error %v", cluster.steps, p.Members, err)
+	}
+}
