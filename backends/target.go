@@ -65,7 +65,7 @@ const (
 	Unknown         // may take effect at any later time, or never
 )
 
-// Reply ends a request. Beyond ID and Outcome, its fields hold only for OK.
+// Reply ends a request. Beyond ID, Outcome and Cause, its fields hold only for OK.
 type Reply struct {
 	ID      uint64
 	Outcome Outcome
@@ -76,6 +76,9 @@ type Reply struct {
 	Value    []byte // for Get
 	Swapped  bool   // for CAS
 	Items    []Item // for Scan, in key order
+	// Cause may say why the outcome is Failed or Unknown. Results count errors by it, so it is a short fixed phrase
+	// such as "no leader", with no key, address or number in it.
+	Cause string
 }
 
 // Item is one record of a scan.

@@ -37,6 +37,9 @@ func Read(dir string) (*Summary, error) {
 		if err := s.Trials[i].validate(); err != nil {
 			return nil, fmt.Errorf("%s is damaged: trial %d %w", path, i+1, err)
 		}
+		if s.Format == 1 {
+			s.Trials[i].Connections = 1
+		}
 	}
 	return s, nil
 }

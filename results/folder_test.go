@@ -57,7 +57,7 @@ func TestReadNamesWhatIsWrong(t *testing.T) {
 		`{"format": 1, "trials": 3}`:     "is damaged",
 		`{"format": 1}`:                  "no list of trials",
 		`{"trials": []}`:                 "names no format",
-		`{"format": 2, "trials": {}}`:    "use a newer raftbench",
+		`{"format": 3, "trials": {}}`:    "use a newer raftbench",
 		`{"format": 1, "trials": [{"backend": "b", "status": "fine"}]}`:                       `unknown status "fine"`,
 		`{"format": 1, "trials": [{"status": "ok"}]}`:                                         "names no backend",
 		`{"format": 1, "trials": [{"backend": "b", "status": "ok", "dir": "../x"}]}`:          "outside the result folder",

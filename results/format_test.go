@@ -17,6 +17,11 @@ func TestFormat1OpensWhole(t *testing.T) {
 		if len(summary.Trials) == 0 {
 			t.Errorf("%s has no trials", dir)
 		}
+		for _, trial := range summary.Trials {
+			if trial.Connections != 1 {
+				t.Errorf("%s/%s reads as %d connections, want 1", dir, trial.Dir, trial.Connections)
+			}
+		}
 	}
 	opensWhole(t, results.ReadCapacity, "testdata/format-1/capacity", results.CapacityFile)
 	for _, trial := range opensWhole(t, results.Read, "testdata/format-1/run", results.SummaryFile).Trials {

@@ -9,8 +9,8 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// Format is the version of the result folder that this build writes.
-const Format = 1
+// Format is the version of the result folder that this build writes. It reads every earlier one too.
+const Format = 2
 
 // Summary is summary.json.
 type Summary struct {
@@ -20,7 +20,9 @@ type Summary struct {
 	Started     time.Time   `json:"started"`
 	Planned     int         `json:"planned_trials"` // more than len(Trials) if the run was cut short
 	Environment Environment `json:"environment"`
-	Trials      []Trial     `json:"trials"`
+	// Warnings hold for the whole run, so that no trial has to repeat them.
+	Warnings []Warning `json:"warnings,omitempty"`
+	Trials   []Trial   `json:"trials"`
 }
 
 // Environment is where a run was made.
@@ -73,7 +75,9 @@ type Trial struct {
 	Nodes    int     `json:"nodes"`
 	Rate     float64 `json:"rate,omitempty"` // absent in a closed loop
 	Clients  int     `json:"clients"`
-	Keys     int64   `json:"keys"`
+	// Connections is how many connections the clients shared. Format 1 does not store it, and reads as 1.
+	Connections int   `json:"connections,omitempty"`
+	Keys        int64 `json:"keys"`
 	// ValueSize is the mean, where sizes vary.
 	ValueSize   int    `json:"value_size"`
 	RepeatIndex int    `json:"repeat_index"`
@@ -88,9 +92,13 @@ type Trial struct {
 	Work map[string]string `json:"work,omitempty"`
 	// Settings holds the other effective settings by suite key, such as raft.election_timeout.
 	Settings map[string]string `json:"settings,omitempty"`
+	// Swept holds this trial's value, as typed, of each key that the suite sweeps.
+	Swept map[string]string `json:"swept,omitempty"`
 
-	WindowMillis float64            `json:"window_ms,omitempty"`
-	Ops          *Ops               `json:"ops,omitempty"`
+	WindowMillis float64 `json:"window_ms,omitempty"`
+	Ops          *Ops    `json:"ops,omitempty"`
+	// ErrorCauses counts the failed and unknown operations of Ops by cause, such as "timeout".
+	ErrorCauses  map[string]int64   `json:"error_causes,omitempty"`
 	Throughput   *float64           `json:"throughput_per_s,omitempty"`
 	Latency      *Latency           `json:"latency_us,omitempty"`
 	ByOp         map[string]OpStats `json:"by_op,omitempty"`
