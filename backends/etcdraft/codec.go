@@ -7,6 +7,8 @@ import (
 	"fmt"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/raftbench/raftbench/internal/varint"
 )
 
 // Protobuf would allocate five objects for each entry, so messages have a codec of their own. All numbers are uvarints.
@@ -53,44 +55,19 @@ func appendEntries(b []byte, entries []*pb.Entry) []byte {
 	return b
 }
 
-// decoder yields zeros once its input has proved bad.
-type decoder struct {
-	rest []byte
-	bad  bool
-}
-
-func (d *decoder) number() uint64 {
-	v, n := binary.Uvarint(d.rest)
-	if n <= 0 {
-		*d = decoder{bad: true}
-		return 0
-	}
-	d.rest = d.rest[n:]
-	return v
-}
-
-func (d *decoder) bytes(n uint64) []byte {
-	if n > uint64(len(d.rest)) {
-		*d = decoder{bad: true}
-		return nil
-	}
-	b := d.rest[:n:n]
-	d.rest = d.rest[n:]
-	return b
-}
-
-// entries returns count entries that point into the input.
-func (d *decoder) entries(first, count uint64) []*pb.Entry {
-	if count > uint64(len(d.rest)/minEntryBytes) {
-		*d = decoder{bad: true}
+// decodeEntries returns count entries that point into the input.
+func decodeEntries(d *varint.Reader, first, count uint64) []*pb.Entry {
+	if count > uint64(len(d.Rest())/minEntryBytes) {
+		d.Fail()
 		return nil
 	}
 	return makeEntries(first, int(count), func(uint64) record {
-		term, kind := d.number(), d.number()
+		term, kind := d.Uvarint(), d.Uvarint()
 		if kind >= uint64(len(entryTypes)) {
-			*d, kind = decoder{bad: true}, 0
+			d.Fail()
+			kind = 0
 		}
-		return record{term: term, kind: entryTypes[kind], data: d.bytes(d.number())}
+		return record{term: term, kind: entryTypes[kind], data: d.Bytes(d.Uvarint())}
 	})
 }
 
@@ -127,17 +104,17 @@ type wireMessage struct {
 
 // decodeMessages appends the messages of a frame, which they share one copy of.
 func decodeMessages(msgs []*pb.Message, frame []byte, from, to uint64) ([]*pb.Message, error) {
-	d := decoder{rest: bytes.Clone(frame)}
-	for len(d.rest) > 0 {
+	d := varint.NewReader(bytes.Clone(frame))
+	for len(d.Rest()) > 0 {
 		w := &wireMessage{from: from, to: to}
-		w.kind, w.reject = pb.MessageType(d.number()), d.number() != 0
-		w.term, w.logTerm, w.index, w.commit, w.hint = d.number(), d.number(), d.number(), d.number(), d.number()
-		contextSize, count := d.number(), d.number()
+		w.kind, w.reject = pb.MessageType(d.Uvarint()), d.Uvarint() != 0
+		w.term, w.logTerm, w.index, w.commit, w.hint = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Uvarint()
+		contextSize, count := d.Uvarint(), d.Uvarint()
 		m := &w.message
 		m.Type, m.From, m.To, m.Reject, m.RejectHint = &w.kind, &w.from, &w.to, &w.reject, &w.hint
 		m.Term, m.LogTerm, m.Index, m.Commit = &w.term, &w.logTerm, &w.index, &w.commit
-		m.Context, m.Entries = d.bytes(contextSize), d.entries(w.index+1, count)
-		if d.bad {
+		m.Context, m.Entries = d.Bytes(contextSize), decodeEntries(&d, w.index+1, count)
+		if d.Failed() {
 			return msgs, errDamaged
 		}
 		if !onWire(w.kind) || w.term == 0 { // the library would take term 0 for a local message

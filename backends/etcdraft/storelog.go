@@ -6,6 +6,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/raftbench/raftbench/internal/logstore"
+	"github.com/raftbench/raftbench/internal/varint"
 )
 
 // storeLog keeps the log in the custom Raft's store, which shows how much of a difference is due to storage.
@@ -19,8 +20,8 @@ func openStoreLog(store *logstore.Log, stored logstore.Recovered, found *recover
 	found.state = hardState{stored.State.Term, stored.State.Vote, stored.State.Commit}
 	var entries []*pb.Entry
 	for _, run := range stored.Runs {
-		d := decoder{rest: run.Data}
-		if entries = append(entries, d.entries(run.First, uint64(run.Count))...); d.bad {
+		d := varint.NewReader(run.Data)
+		if entries = append(entries, decodeEntries(&d, run.First, uint64(run.Count))...); d.Failed() {
 			return nil, fmt.Errorf("read the log at index %d: %w", run.First, errDamaged)
 		}
 	}

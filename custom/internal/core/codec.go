@@ -3,6 +3,8 @@ package core
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/raftbench/raftbench/internal/varint"
 )
 
 const (
@@ -44,27 +46,27 @@ func (e *Encoder) Encode(m *Message) [][]byte {
 
 // Decode fills m from one frame, reusing m.Runs. The runs point into the frame.
 func Decode(frame []byte, m *Message) error {
-	r := reader{rest: frame}
-	version, kind, flags := r.byte(), Type(r.byte()), r.byte()
+	r := varint.NewReader(frame)
+	version, kind, flags := r.Byte(), Type(r.Byte()), r.Byte()
 	*m = Message{Type: kind, Runs: m.Runs[:0]}
 	m.Reject, m.Prompt, m.Transfer = unpackFlags(flags)
-	m.From, m.To = r.uvarint(), r.uvarint()
+	m.From, m.To = r.Uvarint(), r.Uvarint()
 	for _, v := range [...]*uint64{&m.Term, &m.Index, &m.LogTerm, &m.Hint, &m.Commit, &m.Round} {
-		*v = r.bounded()
+		*v = readIndex(&r)
 	}
-	if r.bad || version != formatVersion || kind < MsgPreVote || kind > MsgTimeoutNow || flags > allFlags {
+	if r.Failed() || version != formatVersion || kind < MsgPreVote || kind > MsgTimeoutNow || flags > allFlags {
 		return ErrMalformed
 	}
 	var err error
 	switch {
 	case kind == MsgSnapshot:
-		m.Membership, err = DecodeMembership(r.rest)
+		m.Membership, err = DecodeMembership(r.Rest())
 	case kind == MsgAppend:
-		m.Runs, err = DecodeRuns(m.Runs, m.Index+1, r.rest)
+		m.Runs, err = DecodeRuns(m.Runs, m.Index+1, r.Rest())
 		if err == nil && len(m.Runs) > 0 && (m.Runs[0].Term < m.LogTerm || m.Runs[len(m.Runs)-1].Term > m.Term) {
 			err = ErrMalformed
 		}
-	case len(r.rest) > 0:
+	case len(r.Rest()) > 0:
 		err = ErrMalformed
 	}
 	return err
@@ -81,9 +83,9 @@ func AppendRunHeader(b []byte, r Run) []byte {
 // DecodeRuns appends to runs those in b, each a header and its Data, of which the first starts at index first.
 func DecodeRuns(runs []Run, first uint64, b []byte) ([]Run, error) {
 	term := uint64(0)
-	for r := (reader{rest: b}); len(r.rest) > 0; {
-		run := Run{First: first, Kind: Kind(r.byte()), Term: r.bounded(), Count: r.bounded(), Data: r.bytes()}
-		if r.bad || run.Term < term || !run.valid() {
+	for r := varint.NewReader(b); len(r.Rest()) > 0; {
+		run := Run{First: first, Kind: Kind(r.Byte()), Term: readIndex(&r), Count: readIndex(&r), Data: r.Bytes(r.Uvarint())}
+		if r.Failed() || run.Term < term || !run.valid() {
 			return runs, ErrMalformed
 		}
 		runs = append(runs, run)
@@ -105,17 +107,17 @@ func (m Membership) Append(b []byte) []byte {
 
 // DecodeMembership is the inverse of Membership.Append. The result does not point into b.
 func DecodeMembership(b []byte) (Membership, error) {
-	r := reader{rest: b}
-	if r.byte() != formatVersion {
+	r := varint.NewReader(b)
+	if r.Byte() != formatVersion {
 		return nil, ErrMalformed
 	}
 	var m Membership
-	for previous := ID(0); len(r.rest) > 0; {
-		s := Member{ID: r.uvarint()}
-		flags := r.byte()
+	for previous := ID(0); len(r.Rest()) > 0; {
+		s := Member{ID: r.Uvarint()}
+		flags := r.Byte()
 		s.Voter, s.OldVoter, s.Leaving = unpackFlags(flags)
-		s.Address = string(r.bytes())
-		if r.bad || s.ID <= previous || flags > allFlags {
+		s.Address = string(r.Bytes(r.Uvarint()))
+		if r.Failed() || s.ID <= previous || flags > allFlags {
 			return nil, ErrMalformed
 		}
 		m, previous = append(m, s), s.ID
@@ -136,50 +138,12 @@ func one(b bool) uint64 {
 	return 0
 }
 
-// reader remembers a failure and returns zeros from then on, so that callers check once.
-type reader struct {
-	rest []byte
-	bad  bool
-}
-
-func (r *reader) fail() { r.rest, r.bad = nil, true }
-
-func (r *reader) byte() byte {
-	if len(r.rest) == 0 {
-		r.fail()
-		return 0
-	}
-	b := r.rest[0]
-	r.rest = r.rest[1:]
-	return b
-}
-
-func (r *reader) uvarint() uint64 {
-	v, n := binary.Uvarint(r.rest)
-	if n <= 0 {
-		r.fail()
-		return 0
-	}
-	r.rest = r.rest[n:]
-	return v
-}
-
-func (r *reader) bounded() uint64 {
-	v := r.uvarint()
+// readIndex reads an index, term or count, and fails the reader if it is above maxIndex.
+func readIndex(r *varint.Reader) uint64 {
+	v := r.Uvarint()
 	if v > maxIndex {
-		r.fail()
+		r.Fail()
 		return 0
 	}
 	return v
-}
-
-func (r *reader) bytes() []byte {
-	size := r.uvarint()
-	if size > uint64(len(r.rest)) {
-		r.fail()
-		return nil
-	}
-	b := r.rest[:size:size]
-	r.rest = r.rest[size:]
-	return b
 }

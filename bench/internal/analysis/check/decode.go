@@ -1,11 +1,11 @@
 package check
 
 import (
-	"encoding/binary"
 	"errors"
 	"math"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/varint"
 )
 
 var errRecord = errors.New("a record makes no sense")
@@ -19,44 +19,42 @@ type decoder struct {
 	id, position uint64
 	end          int64
 
-	rest []byte
-	bad  bool // once set, every field reads as zero
+	varint.Reader
 }
 
 func (d *decoder) block(records []byte, into []event) ([]event, error) {
-	for d.rest = records; len(d.rest) > 0; {
+	for d.Reader = varint.NewReader(records); len(d.Rest()) > 0; {
 		into = append(into, event{})
 		d.record(&into[len(into)-1])
 	}
-	if d.bad {
+	if d.Failed() {
 		return nil, errRecord
 	}
 	return into, nil
 }
 
 func (d *decoder) record(e *event) {
-	flags := d.rest[0]
-	d.rest = d.rest[1:]
+	flags := d.Byte()
 	e.kind, e.outcome = backends.Op(flags&kindMask), backends.OK
 	e.swapped, e.readBack = flags&flagSwapped != 0, flags&flagReadBack != 0
 	e.key = d.key()
-	d.id += uint64(d.signed())
-	d.end += d.signed()
-	e.start = d.end - d.signed()
-	d.position += uint64(d.signed())
+	d.id += uint64(d.Varint())
+	d.end += d.Varint()
+	e.start = d.end - d.Varint()
+	d.position += uint64(d.Varint())
 	e.ref, e.end, e.position = d.id, widen(d.end, d.skew), d.position
 	switch e.kind {
 	case backends.Scan:
 		e.scan = d.scan()
 	case backends.Get, backends.Delete:
-		e.seen, e.sum = d.id-uint64(d.signed()), d.sum()
+		e.seen, e.sum = d.id-uint64(d.Varint()), d.Uint32()
 	case backends.Put:
-		e.value, e.seen, e.sum = d.id, d.id-uint64(d.signed()), d.sum()
+		e.value, e.seen, e.sum = d.id, d.id-uint64(d.Varint()), d.Uint32()
 	case backends.CAS:
-		e.value, e.seen = d.id, d.id-uint64(d.signed())
-		e.expect, e.sum = e.seen-uint64(d.signed()), d.sum()
+		e.value, e.seen = d.id, d.id-uint64(d.Varint())
+		e.expect, e.sum = e.seen-uint64(d.Varint()), d.Uint32()
 	default:
-		d.fail()
+		d.Fail()
 	}
 	if d.open {
 		e.reopen()
@@ -64,58 +62,28 @@ func (d *decoder) record(e *event) {
 			e.outcome = backends.Failed
 		}
 	} else if e.start > e.end {
-		d.fail()
+		d.Fail()
 	}
 }
 
 func (d *decoder) scan() *scan {
 	const leastItemBytes = 6
-	limit, count := d.unsigned(), d.unsigned()
-	if limit > math.MaxInt || count > uint64(len(d.rest)/leastItemBytes) {
-		d.fail()
+	limit, count := d.Uvarint(), d.Uvarint()
+	if limit > math.MaxInt || count > uint64(len(d.Rest())/leastItemBytes) {
+		d.Fail()
 		return nil
 	}
 	s := &scan{limit: int(limit), items: make([]item, count)}
 	for i := range s.items {
-		s.items[i] = item{key: d.key(), value: d.unsigned(), sum: d.sum()}
+		s.items[i] = item{key: d.key(), value: d.Uvarint(), sum: d.Uint32()}
 	}
 	return s
 }
 
 func (d *decoder) key() int32 {
-	size := d.unsigned()
-	if size > uint64(len(d.rest)) {
-		d.fail()
+	name := d.Bytes(d.Uvarint())
+	if d.Failed() {
 		return 0
 	}
-	name := d.rest[:size]
-	d.rest = d.rest[size:]
 	return d.table.number(name)
 }
-
-func (d *decoder) unsigned() uint64 {
-	v, n := binary.Uvarint(d.rest)
-	if n <= 0 {
-		d.fail()
-		return 0
-	}
-	d.rest = d.rest[n:]
-	return v
-}
-
-func (d *decoder) signed() int64 {
-	v := d.unsigned()
-	return int64(v>>1) ^ -int64(v&1)
-}
-
-func (d *decoder) sum() uint32 {
-	if len(d.rest) < 4 {
-		d.fail()
-		return 0
-	}
-	v := binary.LittleEndian.Uint32(d.rest)
-	d.rest = d.rest[4:]
-	return v
-}
-
-func (d *decoder) fail() { d.bad, d.rest = true, nil }
