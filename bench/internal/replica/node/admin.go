@@ -23,6 +23,7 @@ var (
 	CallReconfigure = control.Method[[]backends.Member, struct{}]{Name: "node.reconfigure"}
 	CallTransfer    = control.Method[backends.NodeID, struct{}]{Name: "node.transfer"}
 	CallSnapshot    = control.Method[struct{}, uint64]{Name: "node.snapshot"}
+	CallQuiesce     = control.Method[struct{}, struct{}]{Name: "node.quiesce"}
 	CallDiscard     = control.Method[struct{}, struct{}]{Name: "node.discard"} // a removed node deletes its data
 	CallInject      = control.Method[Injection, int64]{Name: "node.inject"}
 	CallMeet        = control.Method[detector.Roster, struct{}]{Name: "node.meet"}
@@ -33,13 +34,16 @@ var (
 type Report struct {
 	backends.Status
 	Applied uint64 // the position of the last command; audit markers do not move it
-	Audit   detector.State
-	Events  []Event
+	// Snapshotting is set from when a snapshot is due until it is durable and the log compacted.
+	Snapshotting bool
+	Audit        detector.State
+	Events       []Event
 }
 
 // Report returns the events after seq, and forgets the others.
 func (n *Node) Report(seq uint64) Report {
 	r := Report{Status: n.backend.Status(), Applied: n.machine.applied()}
+	r.Snapshotting = n.snapshotting() // after Applied, so that it covers every command up to there
 	if n.audit != nil {
 		r.Audit = n.audit.State()
 	}
@@ -112,6 +116,7 @@ func (p *process) handle(s *control.Server) {
 	handle(s, p, CallTraffic, func(context.Context, *Node, struct{}) (*uint64, error) { return sentBytes(), nil })
 	handle(s, p, CallDigest, func(_ context.Context, n *Node, _ struct{}) (Digest, error) { return n.Digest(), nil })
 	handle(s, p, CallSnapshot, func(ctx context.Context, n *Node, _ struct{}) (uint64, error) { return n.Snapshot(ctx) })
+	handle(s, p, CallQuiesce, func(ctx context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.Quiesce(ctx) })
 	handle(s, p, CallInject, func(_ context.Context, n *Node, in Injection) (int64, error) { return n.Inject(in) })
 	handle(s, p, CallMeet, func(_ context.Context, n *Node, r detector.Roster) (struct{}, error) { return struct{}{}, n.meet(r) })
 	handle(s, p, CallAuditAll, func(_ context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.auditAll() })

@@ -15,13 +15,12 @@ import (
 
 // machine is the backend's view of the store. It answers the clients whose writes it applies.
 type machine struct {
-	node        *Node
-	progress    chan struct{} // poked after every Apply
-	snapshotDue chan struct{}
+	node     *Node
+	progress chan struct{} // poked after every Apply
 
 	mu         sync.Mutex
 	store      *kv.Store
-	growth     growth
+	trigger    *trigger
 	reqs       [kv.WarmBatch]wire.Request
 	out        []byte // replies for `to`, the connection of `client`
 	to         *conn
@@ -30,7 +29,7 @@ type machine struct {
 }
 
 func newMachine(n *Node) *machine {
-	return &machine{node: n, store: kv.New(), progress: make(chan struct{}, 1), snapshotDue: make(chan struct{}, 1)}
+	return &machine{node: n, store: kv.New(), progress: make(chan struct{}, 1), trigger: newTrigger(n.cfg.Snapshot, n.cfg.ID)}
 }
 
 // flushAt lets a client start on the replies to a large batch while the rest is applied.
@@ -50,9 +49,6 @@ func (m *machine) Apply(entries []backends.Entry) {
 		}
 	}
 	m.flush()
-	if m.growth.reached(m.node.cfg.Snapshot) {
-		wake.Signal(m.snapshotDue)
-	}
 	wake.Signal(m.progress)
 }
 
@@ -67,7 +63,7 @@ func (m *machine) applySome(entries []backends.Entry) error {
 	var reply wire.Reply
 	for i := range reqs {
 		e, req := &entries[i], &reqs[i]
-		if m.growth.add(len(e.Data)); req.Op == wire.Mark {
+		if m.trigger.add(1, len(e.Data)); req.Op == wire.Mark {
 			if m.node.audit == nil {
 				return errNoAudit
 			}
@@ -121,7 +117,8 @@ func (m *machine) Restore(r io.Reader) error {
 	origin := backends.NodeID(loaded.Origin)
 	store.Unattested = store.Unattested || origin != m.node.cfg.ID
 	m.mu.Lock()
-	m.store, m.growth.entries, m.growth.bytes = store, 0, 0
+	m.store = store
+	m.trigger.restart(origin)
 	index := store.Index()
 	if m.node.audit != nil {
 		m.node.audit.Restored()

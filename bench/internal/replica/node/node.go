@@ -66,6 +66,9 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 	if err != nil {
 		return nil, fmt.Errorf("listening for clients: %w", err)
 	}
+	if !factory.Capabilities.Snapshots {
+		cfg.Snapshot = SnapshotPolicy{} // so that none is ever due
+	}
 	n := &Node{cfg: cfg, log: log, failed: make(chan error, 1)}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.machine = newMachine(n)
@@ -84,9 +87,7 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 	}
 	n.admitter, _ = n.backend.(backends.Admitter)
 	n.workers.Go(func() { n.accept(listener) })
-	if factory.Capabilities.Snapshots {
-		n.workers.Go(n.snapshotWhenDue)
-	}
+	n.workers.Go(n.snapshotWhenDue)
 	return n, nil
 }
 
