@@ -13,16 +13,17 @@ import (
 )
 
 type plannedTrial struct {
-	Dir      string            `json:"dir"`
-	Backend  string            `json:"backend"`
-	Label    string            `json:"label"`
-	Workload string            `json:"workload"`
-	Scenario string            `json:"scenario"`
-	Nodes    int               `json:"nodes"`
-	Rate     float64           `json:"rate,omitempty"`
-	Clients  int               `json:"clients"`
-	Work     map[string]string `json:"work"`
-	Settings map[string]string `json:"settings"`
+	Dir         string            `json:"dir"`
+	Backend     string            `json:"backend"`
+	Label       string            `json:"label"`
+	Workload    string            `json:"workload"`
+	Scenario    string            `json:"scenario"`
+	Nodes       int               `json:"nodes"`
+	Rate        float64           `json:"rate,omitempty"`
+	Clients     int               `json:"clients"`
+	Connections int               `json:"connections"`
+	Work        map[string]string `json:"work"`
+	Settings    map[string]string `json:"settings"`
 }
 
 type runPlan struct {
@@ -38,7 +39,7 @@ func (a *app) printPlan(w io.Writer, s *suite.Suite) error {
 	var lines strings.Builder
 	for _, t := range s.Trials {
 		f := a.backends[slices.IndexFunc(a.backends, func(f backends.Factory) bool { return f.Name == t.Backend })]
-		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, t.NodesOf(f), 0, t.Clients, t.Work, t.Settings}
+		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, t.NodesOf(f), 0, t.Clients, t.Connections, t.Work, t.Settings}
 		load := fmt.Sprintf("closed loop of %d", t.Clients)
 		if t.Pace != nil {
 			p.Rate, load = t.Pace.Rate, fmt.Sprintf("%g a second, at most %d in flight", t.Pace.Rate, t.Clients)
@@ -46,7 +47,7 @@ func (a *app) printPlan(w io.Writer, s *suite.Suite) error {
 			load = fmt.Sprintf("recorded pace times %g", t.Speed)
 		}
 		plan.Trials = append(plan.Trials, p)
-		fmt.Fprintf(&lines, "#   %s: %s, %s\n", t.Dir, units.Nodes(p.Nodes), load)
+		fmt.Fprintf(&lines, "#   %s: %s, %s, over %s\n", t.Dir, units.Nodes(p.Nodes), load, units.Count(t.Connections, "connection"))
 	}
 	if a.json {
 		return printJSON(w, plan)

@@ -123,6 +123,9 @@ func (l *loader) setOption(b backend, name string, v value) {
 		l.err = cmp.Or(l.err, own.err)
 		return
 	}
+	if _, isKey := findKey(name); isKey {
+		l.failf(v, "%s is a key of the suite, not an option of %s: use --set %s=VALUE", name, b.Name, name)
+	}
 	l.fail(v, suggest.Unknown(b.Name+" option", name, names))
 }
 

@@ -24,6 +24,9 @@ func (l *loader) effective(s *Suite, p plan) ([]byte, error) {
 	}
 	maps.Copy(all, l.written)
 	maps.Copy(all, agreed(s))
+	if all["connections"].migrated {
+		all["connections"] = usedConnections(s.Trials)
+	}
 	delete(all, "options")
 	contestants, loads := value{list: []value{}}, value{list: []value{}}
 	heading := effectiveHeading
@@ -40,7 +43,7 @@ func (l *loader) effective(s *Suite, p plan) ([]byte, error) {
 	}
 	all["name"], all["backends"], all["workloads"] = value{text: s.Name}, contestants, loads
 
-	text := bytes.NewBufferString(heading + versionKey + ": " + fileVersion + "\n")
+	text := bytes.NewBufferString(heading + formatKey + ": " + newestFormat + "\n")
 	encoder := yaml.NewEncoder(text)
 	encoder.SetIndent(2)
 	if err := encoder.Encode(all.node()); err != nil {
@@ -73,6 +76,17 @@ func agreed(s *Suite) layer {
 		return t.Duration.String()
 	})
 	return l
+}
+
+// usedConnections lists the numbers of connections that the trials have.
+func usedConnections(trials []Trial) value {
+	var used value
+	for _, t := range trials {
+		if count := strconv.Itoa(t.Connections); !slices.ContainsFunc(used.list, func(v value) bool { return v.text == count }) {
+			used.list = append(used.list, value{text: count})
+		}
+	}
+	return used
 }
 
 // node returns the layer as a YAML document, with dotted keys back in their maps.

@@ -1,8 +1,8 @@
 # A raftbench suite. Run it with "raftbench run FILE"; --dry-run shows its trials first.
 # Flags override RAFTBENCH_* variables, which override this file. Paths start from this file's folder.
 #
-# There is a trial for every combination of backends, workloads, scenarios, nodes, rate, clients, keys and
-# value_size. Each of them takes one value or a list.
+# There is a trial for every combination of backends, workloads, scenarios, nodes, rate, clients, connections,
+# keys and value_size. Each of them takes one value or a list.
 
 backends:                    # raftbench list backends
   - custom
@@ -23,6 +23,7 @@ scenarios: [none, leader-crash]   # raftbench list scenarios
 
 rate: 2000                   # operations a second; without it, a closed loop at full speed
 # clients: 4096              # in flight: the size of a closed loop (64), or a cap under a rate (4096)
+# connections: 64            # that the clients share: one each in a closed loop (at most 1024), or 64 under a rate
 # arrival: poisson           # or constant
 # rate_profile: {shape: ramp, peak: 4x}   # or steps, bursts
 
@@ -34,7 +35,7 @@ seed: 1
 
 # check: true                # check every operation for linearizability
 # keep_history: failed       # or always, never
-# raft: {heartbeat: 50ms, election_timeout: 500ms, fsync: true}
+# raft: {heartbeat: 50ms, election_timeout: 500ms, fsync: true, pack: false}
 # snapshot: {every: 500000, keep: 50000, every_bytes: 256MiB, keep_bytes: 64MiB}
 # regions: {table: aws, nodes: [us-east-1, us-east-2, us-west-2], clients: us-east-1}
 # bft: {enabled: true, interval: 1s, action: observe}

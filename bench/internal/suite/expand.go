@@ -70,12 +70,19 @@ func (l *loader) combine(p plan, spec *workloads.Spec, s scenario) []combination
 	for _, nodes := range l.axis("nodes") {
 		for _, rate := range l.axis("rate") {
 			for _, clients := range l.axis("clients") {
-				t := base
-				l.setNodes(&t, nodes, s)
-				l.setLoad(&t, rate, clients)
-				l.checkThresholds(&t)
-				t.Work = t.work(slices.Concat(s.faults, p.faults))
-				all = append(all, combination{t, s})
+				var used []int
+				for _, connections := range l.axis("connections") {
+					t := base
+					l.setNodes(&t, nodes, s)
+					l.setLoad(&t, rate, clients, connections)
+					if slices.Contains(used, t.Connections) { // two counts were both cut down to the clients
+						continue
+					}
+					used = append(used, t.Connections)
+					l.checkThresholds(&t)
+					t.Work = t.work(slices.Concat(s.faults, p.faults))
+					all = append(all, combination{t, s})
+				}
 			}
 		}
 	}

@@ -41,6 +41,7 @@ var keys = []key{
 	{"nodes", commas, "", "nodes", "`number` of replicas (default 3, or what the scenario needs)"},
 	{"rate", commas, "", "rate", "open loop at this `number` of operations a second; max is a closed loop"},
 	{"clients", commas, "", "clients", "`number` of operations in flight (default 64; under a rate, a cap of 4096)"},
+	{"connections", commas, "", "connections", "`number` of client connections (default one for each client, at most 1024; under a rate, 64)"},
 	{"speed", single, "", "speed", "replay a trace at this `multiple` of its recorded pace"},
 	{"arrival", single, "constant", "arrival", "`gaps` between operations under a rate: constant or poisson"},
 	{name: "rate_profile.shape"}, {name: "rate_profile.peak"}, {name: "rate_profile.steps"},
@@ -57,6 +58,7 @@ var keys = []key{
 	{name: "raft.heartbeat", form: tunable, otherwise: "50ms"},
 	{name: "raft.election_timeout", form: tunable, otherwise: "500ms"},
 	{name: "raft.fsync", form: tunable, otherwise: "true"},
+	{name: "raft.pack", form: tunable, otherwise: "false"},
 	{name: "snapshot.every", form: tunable, otherwise: "500000"},
 	{name: "snapshot.keep", form: tunable, otherwise: "50000"},
 	{name: "snapshot.every_bytes", form: tunable, otherwise: "256MiB"},
@@ -71,10 +73,12 @@ var keys = []key{
 
 // The defaults that depend on other settings.
 const (
-	defaultNodes    = 3
-	closedClients   = 64
-	openClients     = 4096
-	defaultDuration = 10 * time.Second
+	defaultNodes      = 3
+	closedClients     = 64
+	openClients       = 4096
+	closedConnections = 1024 // at most: one for each client
+	openConnections   = 64
+	defaultDuration   = 10 * time.Second
 )
 
 // The limits.

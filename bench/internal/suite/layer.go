@@ -17,9 +17,6 @@ import (
 	"github.com/raftbench/raftbench/internal/textfile"
 )
 
-// A suite file may name the version of its format. One that names none is of the first.
-const versionKey, fileVersion = "format", "1"
-
 // layer holds the settings of one source, by dotted key.
 type layer map[string]value
 
@@ -162,8 +159,9 @@ func parseSuite(source, format, dir, text string) (layer, error) {
 		return nil, syntaxError(source, format, text, err)
 	}
 	// The version comes first, since a newer one may have keys that this build does not know.
-	if version := config.GetString(versionKey); config.IsSet(versionKey) && version != fileVersion {
-		return nil, fmt.Errorf("%s: %s is %.40q, but this raftbench reads suites of format %s", source, versionKey, version, fileVersion)
+	version := config.GetString(formatKey)
+	if config.IsSet(formatKey) && version != firstFormat && version != newestFormat {
+		return nil, fmt.Errorf("%s: %s is %.40q, but this raftbench reads suites of formats 1 and %s", source, formatKey, version, newestFormat)
 	}
 	for _, name := range config.AllKeys() { // AllSettings leaves out a key with no value, even a misspelt one
 		top, _, _ := strings.Cut(name, ".")
@@ -172,7 +170,7 @@ func parseSuite(source, format, dir, text string) (layer, error) {
 		}
 	}
 	l, settings := layer{}, config.AllSettings()
-	delete(settings, versionKey)
+	delete(settings, formatKey)
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if err := l.put(name, value{origin: fmt.Sprintf("%s: %.80s", source, name), dir: dir}.decoded(settings[name])); err != nil {
 			return nil, err
@@ -180,6 +178,9 @@ func parseSuite(source, format, dir, text string) (layer, error) {
 	}
 	if len(l) == 0 {
 		return nil, fmt.Errorf("%s: the suite is empty; \"raftbench init\" prints one to start from", source)
+	}
+	if version == firstFormat {
+		migrate(l, source)
 	}
 	return l, nil
 }

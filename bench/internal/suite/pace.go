@@ -27,7 +27,7 @@ func (l *loader) setLength(t *Trial) {
 }
 
 // setLoad decides how fast operations are sent. The user's rate or clients replace all of the workload's own.
-func (l *loader) setLoad(t *Trial, rate, clients value) {
+func (l *loader) setLoad(t *Trial, rate, clients, connections value) {
 	var perSecond float64
 	own := !rate.isSet() && !clients.isSet()
 	if own {
@@ -54,10 +54,32 @@ func (l *loader) setLoad(t *Trial, rate, clients value) {
 	if perSecond > 0 {
 		t.Pace = &workloads.Pace{Rate: perSecond, Poisson: poisson, Profile: l.readProfile(perSecond, t.Duration)}
 	}
+	l.setClients(t, connections)
+}
+
+// setClients fills in the clients, if nobody gave their number, and the connections that they share.
+func (l *loader) setClients(t *Trial, connections value) {
+	clients, usual := closedClients, closedConnections
 	if t.Pace != nil || t.Speed > 0 {
-		t.Clients = cmp.Or(t.Clients, openClients)
+		clients, usual = openClients, openConnections
 	}
-	t.Clients = cmp.Or(t.Clients, closedClients)
+	if connections.isSet() {
+		if usual = int(l.whole(connections, 1, maxClients)); !connections.migrated {
+			clients = max(clients, usual) // no connection is left without a client
+		}
+	}
+	t.Clients = cmp.Or(t.Clients, clients)
+	t.Connections = min(usual, t.Clients)
+}
+
+// checkConnections refuses a number of connections that every trial had too few clients for.
+func (l *loader) checkConnections(trials []Trial) {
+	for _, v := range l.user["connections"].items() {
+		asked := int(l.whole(v, 1, maxClients))
+		if !v.migrated && !slices.ContainsFunc(trials, func(t Trial) bool { return t.Connections == asked }) {
+			l.failf(v, "%d connections need at least as many clients: raise --clients", asked)
+		}
+	}
 }
 
 // checkLoad refuses settings of the load that no trial took up.

@@ -114,7 +114,7 @@ func (r *reader) share(v value) float64 {
 
 func (r *reader) duration(v value, least time.Duration) time.Duration {
 	const longest = 365 * 24 * time.Hour
-	d, err := parseDuration(r.text(v))
+	d, err := units.ParseDuration(r.text(v))
 	if err == nil && (d < least || d > longest) {
 		err = fmt.Errorf("%s is outside the limits of %s to a year", v.text, least)
 	}
@@ -149,18 +149,4 @@ func parseNumber(text string) (float64, error) {
 		return 0, fmt.Errorf("%.40s is negative", text)
 	}
 	return n, nil
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-	_, notBare := strconv.ParseFloat(text, 64)
-	switch {
-	case err != nil && notBare == nil:
-		return 0, fmt.Errorf("%.40s needs a unit, as in %.40ss or %.40sms", text, text, text)
-	case err != nil:
-		return 0, fmt.Errorf("%.40q is not a duration with a unit, such as 500ms, 10s or 2m", text)
-	case d < 0:
-		return 0, fmt.Errorf("%s is negative", text)
-	}
-	return d, nil
 }

@@ -31,6 +31,7 @@ func (l *loader) tuned(s scenario) Trial {
 			Heartbeat:       l.duration(set.get("raft.heartbeat"), time.Millisecond),
 			ElectionTimeout: l.duration(set.get("raft.election_timeout"), time.Millisecond),
 			Fsync:           l.boolean(set.get("raft.fsync")),
+			Pack:            l.boolean(set.get("raft.pack")),
 		},
 		Snapshot: Snapshot{
 			Every:      uint64(l.whole(set.get("snapshot.every"), 1, maxCount)),
@@ -110,7 +111,7 @@ func (t *Trial) settings() map[string]string {
 		"warmup": t.Warmup.String(), "timeout": t.Timeout.String(), "retry_after": t.RetryAfter.String(),
 		"leader": fmt.Sprint(t.Leader), "check": strconv.FormatBool(t.Check), "keep_history": t.KeepHistory,
 		"raft.heartbeat": t.Raft.Heartbeat.String(), "raft.election_timeout": t.Raft.ElectionTimeout.String(),
-		"raft.fsync":     strconv.FormatBool(t.Raft.Fsync),
+		"raft.fsync": strconv.FormatBool(t.Raft.Fsync), "raft.pack": strconv.FormatBool(t.Raft.Pack),
 		"snapshot.every": count(t.Snapshot.Every), "snapshot.every_bytes": count(t.Snapshot.EveryBytes),
 		"snapshot.keep": count(t.Snapshot.Keep), "snapshot.keep_bytes": count(t.Snapshot.KeepBytes),
 		"bft.enabled": strconv.FormatBool(t.BFT.Enabled), "bft.interval": t.BFT.Interval.String(), "bft.action": "observe",

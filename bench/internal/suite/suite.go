@@ -77,6 +77,7 @@ func (f *Flags) Load(input Input) (*Suite, error) {
 		p.workloads = l.readWorkloads() // last, as a long trace takes a while
 	}
 	s.Trials = l.expand(p, s.Seed, repeats)
+	l.checkConnections(s.Trials)
 	if l.checkLoad(s.Trials); l.err != nil {
 		return nil, l.err
 	}
@@ -110,7 +111,7 @@ func (f *Flags) Workload(nameOrPath string) (t Trial, warnings []string, err err
 	}
 	t = Trial{Seed: l.seed(), Workload: l.sized(all[0])[0], WorkloadName: all[0].Name}
 	l.setLength(&t)
-	l.setLoad(&t, l.axis("rate")[0], value{})
+	l.setLoad(&t, l.axis("rate")[0], value{}, value{})
 	l.checkLoad([]Trial{t})
 	return t, l.warnings, l.err
 }
@@ -183,7 +184,7 @@ func (l *loader) seed() uint64 {
 	return seed
 }
 
-var axes = []string{"backends", "workloads", "scenarios", "nodes", "rate", "clients", "keys", "value_size"}
+var axes = []string{"backends", "workloads", "scenarios", "nodes", "rate", "clients", "connections", "keys", "value_size"}
 
 // axis returns the values that trials take for a key: at least one, which is not set if the key is not.
 func (l *loader) axis(name string) []value {

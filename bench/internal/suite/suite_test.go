@@ -28,6 +28,7 @@ var factories = []backends.Factory{
 		{Name: "buffer", Kind: backends.BytesOption, Default: "1024"},
 		{Name: "log", Default: "etcd", Choices: []string{"etcd", "raftbench"}},
 	}},
+	{Name: "etcd"},
 	{Name: "service", Options: []backends.Option{
 		{Name: "endpoints", Flag: "endpoints"},
 		{Name: "password", Flag: "password", Secret: true},
@@ -118,9 +119,9 @@ func TestDefaults(t *testing.T) {
 	got.Workload, got.Work, got.Settings = nil, nil, nil
 	want := Trial{
 		Dir: "001-custom-write-none", Seed: 1, Backend: "custom", Label: "custom", Options: backends.Options{},
-		WorkloadName: "write", Nodes: 3, Leader: 1, Clients: 64, Duration: 10 * time.Second, Warmup: 2 * time.Second,
+		WorkloadName: "write", Nodes: 3, Leader: 1, Clients: 64, Connections: 64, Duration: 10 * time.Second, Warmup: 2 * time.Second,
 		Timeout: 5 * time.Second, RetryAfter: 250 * time.Millisecond, Scenario: "none", Check: true, KeepHistory: "failed",
-		Raft:     Raft{50 * time.Millisecond, 500 * time.Millisecond, true},
+		Raft:     Raft{50 * time.Millisecond, 500 * time.Millisecond, true, false},
 		Snapshot: Snapshot{Every: 500000, EveryBytes: 256 << 20, Keep: 50000, KeepBytes: 64 << 20},
 		BFT:      BFT{Enabled: true, Interval: time.Second},
 	}
@@ -148,7 +149,7 @@ func TestPrecedence(t *testing.T) {
 		"RAFTBENCH_CORPUS=x RAFTBENCH_ETCD=x RAFTBENCH_TEST_RATE=x --rate 3 --duration 3s --backend mine --option etcdraft.buffer=3KiB --set bft={action:~recover}")
 	got := s.Trials[0]
 	if summary := fmt.Sprint(s.Name, len(s.Trials), s.Warnings, got.Pace.Rate, got.Warmup, got.Timeout, got.Duration, got.Operations, got.Raft, got.RetryAfter,
-		got.Options, got.BFT.Recover); summary != "s1 [] 3 2s 1s 3s 0 {50ms 2s false} 1s map[buffer:3072 log:etcd pre_vote:false] true" {
+		got.Options, got.BFT.Recover); summary != "s1 [] 3 2s 1s 3s 0 {50ms 2s false false} 1s map[buffer:3072 log:etcd pre_vote:false] true" {
 		t.Errorf("got %s", summary)
 	}
 }
@@ -385,5 +386,32 @@ func TestLargePublicWorkloadIsRefusedUnlessItFits(t *testing.T) {
 	}
 	if small, large := s.CheckMemory(8<<30), s.CheckMemory(64<<30); !strings.Contains(fmt.Sprint(small), "--keys") || large != nil {
 		t.Errorf("in 8 GiB: %v; in 64 GiB: %v", small, large)
+	}
+}
+
+func TestConnections(t *testing.T) {
+	inFolder(t)
+	const etcd = "format: 1\nbackends: [{name: etcd, options: {connections: 4}}"
+	for _, c := range []struct{ file, flags, want string }{
+		{"backends: custom", "--clients 1,64,4096", "1/1 64/64 4096/1024 "},
+		{"backends: custom", "--rate 5 --clients 8,4096", "8/8 4096/64 "},
+		{"backends: custom", "--workload my~suites/t.csv", "4096/64 "},
+		{"backends: custom", "--connections 1,2000", "64/1 2000/2000 "},
+		{"backends: custom", "--clients 2,64 --connections 4,16", "2/2 64/4 64/16 "},
+		{"format: 2\nbackends: custom", "", "64/64 "},
+		{"format: 1\nbackends: custom", "", "64/1 "},
+		{"format: 1\nbackends: custom", "--connections 8", "64/8 "},
+		{etcd + "]", "", "64/4 "},
+		{etcd + "]", "--clients 2", "2/2 "},
+		{etcd + "]\noptions: etcd.connections=7", "", "64/7 "},
+		{etcd + ", custom]", "", "64/4 64/4 64/1 64/1 "},
+	} {
+		var got string
+		for _, trial := range mustLoad(t, suiteFile(t, c.file)+" "+c.flags).Trials {
+			got += fmt.Sprintf("%d/%d ", trial.Clients, trial.Connections)
+		}
+		if got != c.want {
+			t.Errorf("%q %s: clients/connections are %s, want %s", c.file, c.flags, got, c.want)
+		}
 	}
 }

@@ -78,7 +78,7 @@ func (t *Threshold) isTime() bool {
 
 func (t *Threshold) parseLimit(text string) (err error) {
 	if t.isTime() {
-		d, err := parseDuration(text)
+		d, err := units.ParseDuration(text)
 		t.Limit = float64(d) / float64(time.Microsecond)
 		return err
 	}

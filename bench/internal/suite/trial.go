@@ -23,10 +23,13 @@ type Trial struct {
 	Nodes        int
 	Leader       backends.NodeID // where leadership is put before warm-up
 
-	Pace     *workloads.Pace // nil in a closed loop, and with Speed
-	Speed    float64         // above 0: a trace runs at its recorded pace, times this
-	Clients  int
-	Duration time.Duration // 0: no limit in time
+	Pace    *workloads.Pace // nil in a closed loop, and with Speed
+	Speed   float64         // above 0: a trace runs at its recorded pace, times this
+	Clients int             // operations in flight
+	// Connections is how many client connections share those operations, each with a session of its own. It is from 1
+	// to Clients.
+	Connections int
+	Duration    time.Duration // 0: no limit in time
 	// Operations, if not 0, limits the count. The window closes at the first limit, or when the stream ends.
 	Operations int64
 	Warmup     time.Duration
@@ -67,6 +70,7 @@ type Raft struct {
 	Heartbeat       time.Duration
 	ElectionTimeout time.Duration
 	Fsync           bool
+	Pack            bool // commands that wait together go into one log entry
 }
 
 // Snapshot is the trigger and what is kept; of each pair, whichever comes first.

@@ -20,6 +20,8 @@ type value struct {
 	fields map[string]value // not nil for a map
 	origin string           // leads its error messages, such as "suite.yaml: raft.fsync" or "--rate"
 	dir    string           // that its paths are relative to
+	// migrated marks a value that stands for what an older format implied. Nobody typed it, so it is never refused.
+	migrated bool
 }
 
 func (v value) isText() bool { return v.list == nil && v.fields == nil }

@@ -1,4 +1,5 @@
-// Package units writes measurements for people: three significant digits, and a unit that suits the size.
+// Package units writes measurements for people, with three significant digits and a unit that suits the size, and
+// reads the durations that they type.
 package units
 
 import (

@@ -1,0 +1,59 @@
+package suite
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A suite file may state its format. One that states none is of the newest.
+const (
+	formatKey    = "format"
+	firstFormat  = "1"
+	newestFormat = "2"
+)
+
+// migrate rewrites a file of format 1 so that it keeps its meaning. Every backend then had one connection, except for
+// etcd, which had an option for their number.
+func migrate(file layer, source string) {
+	var counts []value
+	add := func(count value) {
+		if !slices.ContainsFunc(counts, func(other value) bool { return other.text == count.text }) {
+			counts = append(counts, value{text: count.text, origin: fmt.Sprintf("%s: %s %s", source, formatKey, firstFormat), migrated: true})
+		}
+	}
+	var etcdLabels []string
+	for _, entry := range file["backends"].items() {
+		if strings.EqualFold(entry.fields["name"].text, "etcd") {
+			etcdLabels = append(etcdLabels, entry.fields["as"].text)
+		}
+	}
+	shared := value{text: "1"}
+	if options := file["options"]; options.isSet() {
+		options.list = slices.DeleteFunc(append([]value{}, options.items()...), func(item value) bool {
+			whose, count, found := strings.Cut(item.text, ".connections=")
+			if found = found && (whose == "etcd" || slices.Contains(etcdLabels, whose)); found {
+				shared.text = strings.TrimSpace(count)
+			}
+			return found
+		})
+		file["options"] = options
+	}
+	for _, entry := range file.get("backends").items() {
+		options := entry.fields["options"].fields
+		switch own := options["connections"]; {
+		case !strings.EqualFold(entry.text+entry.fields["name"].text, "etcd"):
+			add(value{text: "1"})
+		case own.isSet() && shared.text == "1":
+			add(own)
+			delete(options, "connections")
+		default:
+			add(shared)
+			delete(options, "connections")
+		}
+	}
+	// Where the backends differed, each runs at every count. That includes all the trials of the old file.
+	if !file["connections"].isSet() && len(counts) > 0 {
+		file["connections"] = value{list: counts, origin: counts[0].origin, migrated: true}
+	}
+}
