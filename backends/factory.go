@@ -3,6 +3,7 @@ package backends
 import (
 	"context"
 	"runtime/debug"
+	"slices"
 )
 
 // Factory describes one backend. Exactly one of Open and Connect is set.
@@ -13,6 +14,10 @@ type Factory struct {
 	Capabilities Capabilities
 	// Check, if set, refuses options that make no sense together, before anything starts.
 	Check func(Options) error
+	// Settings, if set, returns which of these suite keys take effect under the options: nodes, leader, retry_after,
+	// and each key under raft, snapshot and bft, by its full name. Without it, a backend with Open takes them all and
+	// any other takes none. Results list only these, and a key that no backend of a run takes is refused.
+	Settings func(Options) []string
 	// Describe says what is being measured, for the results.
 	Describe func(Options) Description
 	// Open starts one replica of a library.
@@ -22,6 +27,14 @@ type Factory struct {
 	Caller func(head []byte) (NodeID, bool)
 	// Connect reaches a system that raftbench does not start.
 	Connect func(context.Context, Options, Demand) (System, error)
+}
+
+// Takes reports whether one of the suite keys that Settings describes takes effect under the options.
+func (f Factory) Takes(key string, o Options) bool {
+	if f.Settings == nil {
+		return f.Open != nil
+	}
+	return slices.Contains(f.Settings(o), key)
 }
 
 // Capabilities lists what a library can do. A trial that needs more is reported as unsupported. A method whose

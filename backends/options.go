@@ -11,6 +11,11 @@ type Option struct {
 	Help    string
 	Flag    string // if set, a command-line flag of this name sets it too
 	Secret  bool   // never written to results or logs
+	// Min and Max bound an IntOption or a BytesOption. A Max of 0 is no upper bound. The default is always allowed.
+	Min, Max int64
+	// Command marks an option that names a program to run, or that is passed to one. A suite file can set it only
+	// with --allow-commands, since result folders get passed around.
+	Command bool
 }
 
 // OptionKind is the type that an option's value is checked against before a run starts.
