@@ -17,7 +17,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/suite/regions"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 	"github.com/raftbench/raftbench/internal/suggest"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // listed is one built-in thing. Text is all of it, and is shown only when it is asked for by name.

@@ -21,7 +21,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/internal/suggest"
 	"github.com/raftbench/raftbench/internal/textfile"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 func newWorkloadCommand(a *app) *cobra.Command {

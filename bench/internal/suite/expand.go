@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // plan is the parts of a suite, read and checked each on its own.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // setLength decides when the trial ends. The user's limits replace all of the workload's own.

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // work returns what decides the work that a trial does, in words that are equal exactly when the work is.

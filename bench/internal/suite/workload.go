@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // workload is an entry of workloads, read.

@@ -15,8 +15,8 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
-	"github.com/raftbench/raftbench/workloads"
 )
 
 // queue stands in for the runner: a server of known capacity.

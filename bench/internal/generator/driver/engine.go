@@ -11,7 +11,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/analysis/check"
 	"github.com/raftbench/raftbench/bench/internal/generator/inflight"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 const (

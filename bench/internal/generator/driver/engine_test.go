@@ -11,8 +11,8 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/generator/inflight"
+	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
-	"github.com/raftbench/raftbench/workloads"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/generator/inflight"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 	"github.com/raftbench/raftbench/internal/alarm"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // generator runs an engine on the real clock. Replies are handled on the goroutine that read them, which then sends

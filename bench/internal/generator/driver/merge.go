@@ -10,8 +10,8 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
-	"github.com/raftbench/raftbench/workloads"
 )
 
 // Merged is the window as all generators saw it. Its percentiles come from merged histograms.

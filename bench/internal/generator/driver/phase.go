@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // Share is one generator's part of a stream: every Of-th operation, from number Part on.

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // Load is the work of one generator.

@@ -7,8 +7,8 @@ import (
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
-	"github.com/raftbench/raftbench/workloads"
 )
 
 // longest is 19 hours, in nanoseconds. A latency beyond it is recorded as that, never dropped.

@@ -15,8 +15,8 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
-	"github.com/raftbench/raftbench/workloads"
 )
 
 func (t *trial) describeLoad() {

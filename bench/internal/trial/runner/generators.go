@@ -14,7 +14,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
 	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // child is a process of the trial.

@@ -3,7 +3,7 @@ package runner
 import (
 	"time"
 
-	"github.com/raftbench/raftbench/workloads"
+	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // warnings says when not to trust the figures.

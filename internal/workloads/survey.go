@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftbench/raftbench/workloads/internal/trace"
+	"github.com/raftbench/raftbench/internal/workloads/internal/trace"
 )
 
 // Trace names a file of recorded traffic, and holds what [Open] found in it.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/raftbench/raftbench/internal/suggest"
 	"github.com/raftbench/raftbench/internal/textfile"
-	"github.com/raftbench/raftbench/workloads/internal/props"
+	"github.com/raftbench/raftbench/internal/workloads/internal/props"
 )
 
 var coreClasses = []string{"site.ycsb.workloads.CoreWorkload", "com.yahoo.ycsb.workloads.CoreWorkload", "core"}

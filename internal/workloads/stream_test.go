@@ -9,7 +9,7 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"github.com/raftbench/raftbench/workloads/internal/dist"
+	"github.com/raftbench/raftbench/internal/workloads/internal/dist"
 )
 
 const fitDraws = 60000

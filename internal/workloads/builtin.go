@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/raftbench/raftbench/internal/suggest"
-	"github.com/raftbench/raftbench/workloads/internal/props"
-	"github.com/raftbench/raftbench/workloads/internal/trace"
+	"github.com/raftbench/raftbench/internal/workloads/internal/props"
+	"github.com/raftbench/raftbench/internal/workloads/internal/trace"
 )
 
 const defaultValueSize = 256

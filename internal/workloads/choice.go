@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/raftbench/raftbench/internal/suggest"
-	"github.com/raftbench/raftbench/workloads/internal/dist"
+	"github.com/raftbench/raftbench/internal/workloads/internal/dist"
 )
 
 // Distribution says which key an operation takes.

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/raftbench/raftbench/internal/suggest"
-	"github.com/raftbench/raftbench/workloads/internal/dist"
+	"github.com/raftbench/raftbench/internal/workloads/internal/dist"
 )
 
 // Sizes is a distribution of value sizes or scan lengths.

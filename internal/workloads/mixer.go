@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 
-	"github.com/raftbench/raftbench/workloads/internal/dist"
+	"github.com/raftbench/raftbench/internal/workloads/internal/dist"
 )
 
 func newRandom(seed uint64, p phase) *rand.Rand {

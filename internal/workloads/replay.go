@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/raftbench/raftbench/workloads/internal/trace"
+	"github.com/raftbench/raftbench/internal/workloads/internal/trace"
 )
 
 func (s *Spec) openTrace(seed uint64, p phase) (Stream, error) {
