@@ -2,11 +2,10 @@ package kv
 
 // KeyAt returns the nth key, counting round and round, or nil if there is none.
 func (s *Store) KeyAt(n uint64) []byte {
-	if s.ordered.Len() == 0 {
+	if s.ordered.len() == 0 {
 		return nil
 	}
-	key, _, _ := s.ordered.GetAt(int(n % uint64(s.ordered.Len())))
-	return []byte(key)
+	return []byte(s.ordered.keyAt(int(n % uint64(s.ordered.len()))))
 }
 
 // Damage injects a fault: it adds by to one byte of the key's value, behind the back of the running digest. An empty
@@ -22,6 +21,6 @@ func (s *Store) Damage(key []byte, at uint64, by byte) bool {
 		s.bytes++
 	}
 	value[at%uint64(len(value))] += by
-	s.insert(key, old.id, value)
+	s.supersede(old, key, old.id, value)
 	return true
 }

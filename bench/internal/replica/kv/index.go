@@ -38,13 +38,21 @@ func (t *table) find(hash uint64, key string) int {
 	return i
 }
 
-func (x *index) get(key []byte) *record {
+// slot returns the slot that holds a key, or nil.
+func (x *index) slot(key []byte) *slot {
 	hash := xxh3.Hash(key)
 	t := x.table(hash)
-	for i, mask := int(hash), len(t.slots)-1; mask > 0; i++ {
-		if s := &t.slots[i&mask]; s.record == nil || s.hash == hash && s.key == string(key) {
-			return s.record
+	for i, mask := int(hash), len(t.slots)-1; mask > 0 && t.slots[i&mask].record != nil; i++ {
+		if s := &t.slots[i&mask]; s.hash == hash && s.key == string(key) {
+			return s
 		}
+	}
+	return nil
+}
+
+func (x *index) get(key []byte) *record {
+	if s := x.slot(key); s != nil {
+		return s.record
 	}
 	return nil
 }
@@ -101,27 +109,18 @@ func (s *Store) Warm(reqs []wire.Request) {
 			warmed += byte(slots[int(hash)&(len(slots)-1)].hash + slots[int(hash+2)&(len(slots)-1)].hash)
 		}
 	}
-	var found [WarmBatch]*slot
+	var found [WarmBatch]pair
 	n := 0
 	for _, hash := range hashes[:len(reqs)] {
 		slots := x.table(hash).slots
 		for i, mask := int(hash), len(slots)-1; mask > 0 && slots[i&mask].record != nil; i++ {
-			if at := &slots[i&mask]; at.hash == hash && at.key != "" {
-				found[n] = at
+			if at := &slots[i&mask]; at.hash == hash {
+				found[n] = pair{at.key, at.record}
 				n++
 				break
 			}
 		}
 	}
-	for _, at := range found[:n] {
-		warmed += at.key[0] + byte(at.record.id)
-	}
-	const cacheLine, longest = 64, 1 << 10 // the processor reads ahead by itself in a longer value
-	for _, at := range found[:n] {
-		value := at.record.value
-		for i := 0; len(value) > len(at.record.small) && i < min(len(value), longest); i += cacheLine {
-			warmed += value[i]
-		}
-	}
 	x.warmed = warmed
+	warm(found[:n])
 }

@@ -16,7 +16,8 @@ import (
 type record struct {
 	id    uint64 // the write that stored the value
 	value []byte
-	born  uint64 // Store.freezes when it was made: views from then on share it
+	born  uint32 // Store.freezes when it was made: any later view or sample shares it
+	cell  uint32 // its place in Store.ordered
 	small [24]byte
 }
 
@@ -37,21 +38,21 @@ type Store struct {
 	Unattested bool
 
 	byKey    index // a point lookup here costs a fraction of one in the tree
-	ordered  *btree.Map[string, *record]
+	ordered  ordered
 	sessions sessions
 	index    uint64
 	bytes    int // of all values
 	replaced uint64
 	sweep    sweep
 
-	freezes uint64
+	freezes uint32
 	views   *atomic.Int64 // not yet released
 	sampled sampled
 }
 
 // New returns an empty Store.
 func New() *Store {
-	return &Store{ordered: new(btree.Map[string, *record]), views: new(atomic.Int64)}
+	return &Store{ordered: ordered{tree: new(btree.Map[string, uint32])}, views: new(atomic.Int64)}
 }
 
 // Index returns the position of the last command.
@@ -92,7 +93,7 @@ func (s *Store) write(req *wire.Request) (seen uint64, swapped bool) {
 	case req.Op == backends.Delete && old != nil:
 		s.retire(old)
 		s.byKey.remove(string(req.Key))
-		s.ordered.Delete(string(req.Key))
+		s.ordered.remove(string(req.Key))
 	}
 	return seen, false
 }
@@ -103,11 +104,11 @@ func (s *Store) put(old *record, req *wire.Request) {
 		s.insert(req.Key, req.ID, req.Value)
 		return
 	}
-	shared := old.born < s.freezes && (s.views.Load() > 0 || s.sampled.covers(req.Key))
+	shared := old.born != s.freezes && (s.views.Load() > 0 || s.sampled.covers(req.Key))
 	s.retire(old)
 	switch fits := len(req.Value) <= cap(old.value) && cap(old.value) <= 4*len(req.Value)+64; {
 	case shared:
-		s.insert(req.Key, req.ID, req.Value)
+		s.supersede(old, req.Key, req.ID, req.Value)
 	case fits:
 		old.id, old.value = req.ID, append(old.value[:0], req.Value...)
 	default:
@@ -117,12 +118,27 @@ func (s *Store) put(old *record, req *wire.Request) {
 
 func clone(b []byte) []byte { return append([]byte(nil), b...) }
 
-func (s *Store) insert(key []byte, id uint64, value []byte) {
-	r, name := newRecord(id, len(value)), string(key)
+func (s *Store) record(id uint64, value []byte) *record {
+	r := newRecord(id, len(value))
 	r.born = s.freezes
 	copy(r.value, value)
+	return r
+}
+
+// insert adds a key that the store does not have.
+func (s *Store) insert(key []byte, id uint64, value []byte) {
+	r, name := s.record(id, value), string(key)
 	s.byKey.set(name, r)
-	s.ordered.Set(name, r)
+	s.ordered.place(r)
+	s.ordered.tree.Set(name, r.cell)
+}
+
+// supersede gives a key a new record, and leaves the old one as it is for the views that share it.
+func (s *Store) supersede(old *record, key []byte, id uint64, value []byte) {
+	r := s.record(id, value)
+	r.cell = old.cell
+	s.byKey.slot(key).record = r
+	s.ordered.set(r.cell, r)
 }
 
 // Holds returns the id of the write that a key holds, or 0.
@@ -136,7 +152,7 @@ func (s *Store) Holds(key []byte) uint64 {
 // Read appends the reply to a Get or a Scan.
 func (s *Store) Read(out []byte, req *wire.Request) []byte {
 	if req.Op == backends.Scan {
-		return scan(out, s.ordered, s.index, req)
+		return scan(out, &s.ordered, s.index, req)
 	}
 	return get(out, s.byKey.get(req.Key), s.index, req)
 }
@@ -149,14 +165,12 @@ func get(out []byte, r *record, index uint64, req *wire.Request) []byte {
 	return wire.AppendReply(out, &reply)
 }
 
-func scan(out []byte, records *btree.Map[string, *record], index uint64, req *wire.Request) []byte {
-	frame, left, fits := len(out), req.Limit, true
+func scan(out []byte, records *ordered, index uint64, req *wire.Request) []byte {
+	frame, fits := len(out), true
 	out = wire.AppendReply(out, &wire.Reply{Status: wire.Scanned, ID: req.ID, Position: index})
-	records.Ascend(string(req.Key), func(key string, r *record) bool {
-		if left--; left >= 0 {
-			out, fits = wire.AppendItem(out, frame, key, r.id, r.value)
-		}
-		return fits && left > 0
+	records.ascend(string(req.Key), req.Limit, func(p pair) bool {
+		out, fits = wire.AppendItem(out, frame, p.key, p.id, p.value)
+		return fits
 	})
 	if !fits {
 		return wire.AppendReply(out[:frame], &wire.Reply{Status: wire.Refused, ID: req.ID})

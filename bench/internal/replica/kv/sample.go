@@ -3,6 +3,7 @@ package kv
 import (
 	"bufio"
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 
 	"github.com/zeebo/blake3"
@@ -18,11 +19,6 @@ type Sample struct {
 	held     *atomic.Int64
 }
 
-type pair struct {
-	key string
-	*record
-}
-
 // sampled bounds the keys of the samples that have not been released.
 type sampled struct {
 	held        atomic.Int64
@@ -36,13 +32,12 @@ func (s *sampled) covers(key []byte) bool {
 // Sample freezes a range. It may be used while the store goes on, and must be released once.
 func (s *Store) Sample(r Range) *Sample {
 	pairs := make([]pair, 0, r.count)
-	s.ordered.Ascend(r.from, func(key string, rec *record) bool {
-		if len(pairs) == r.count {
-			return false
-		}
-		pairs = append(pairs, pair{key, rec})
-		return true
-	})
+	if r.count > 0 { // without ascend's warming, which would hold up applies for values that another goroutine reads
+		s.ordered.tree.Ascend(r.from, func(key string, cell uint32) bool {
+			pairs = append(pairs, pair{key, s.ordered.at(cell)})
+			return len(pairs) < r.count
+		})
+	}
 	s.freezes++
 	if all := &s.sampled; len(pairs) > 0 {
 		first, last := pairs[0].key, pairs[len(pairs)-1].key
@@ -52,7 +47,7 @@ func (s *Store) Sample(r Range) *Sample {
 		all.first, all.last = first, last
 	}
 	s.sampled.held.Add(1)
-	return &Sample{pairs, s.sessions.clone(), s.replaced, s.ordered.Len(), &s.sampled.held}
+	return &Sample{pairs, s.sessions.clone(), s.replaced, s.ordered.len(), &s.sampled.held}
 }
 
 // Release ends the use of the sample.
@@ -63,10 +58,13 @@ func (s *Sample) Digest() [32]byte {
 	hash, le := xxh3.New(), binary.LittleEndian
 	w := bufio.NewWriterSize(hash, 16<<10) // a hash takes every write
 	s.sessions.save(w)
-	for _, p := range s.pairs {
-		head := le.AppendUint64(le.AppendUint64(w.AvailableBuffer(), p.id), uint64(len(p.key))<<32|uint64(len(p.value)))
-		_, _ = w.Write(append(head, p.key...))
-		_, _ = w.Write(p.value)
+	for pairs := range slices.Chunk(s.pairs, WarmBatch) {
+		warm(pairs)
+		for _, p := range pairs {
+			head := le.AppendUint64(le.AppendUint64(w.AvailableBuffer(), p.id), uint64(len(p.key))<<32|uint64(len(p.value)))
+			_, _ = w.Write(append(head, p.key...))
+			_, _ = w.Write(p.value)
+		}
 	}
 	_ = w.Flush()
 	sum := hash.Sum128().Bytes()

@@ -68,11 +68,11 @@ func (v *View) Save(to io.Writer, origin uint64) (int64, error) {
 	numbers(w, v.sweep.marker, uint64(v.sweep.next), uint64(v.sweep.parts), uint64(len(v.sweep.from)))
 	_, _ = w.WriteString(v.sweep.from)
 	v.sessions.save(w)
-	numbers(w, uint64(v.ordered.Len()))
-	v.ordered.Scan(func(key string, r *record) bool {
-		numbers(w, r.id, uint64(len(key)), uint64(len(r.value)))
-		_, _ = w.WriteString(key)
-		_, err := w.Write(r.value)
+	numbers(w, uint64(v.ordered.len()))
+	v.ordered.ascend("", v.ordered.len(), func(p pair) bool {
+		head := binary.AppendUvarint(binary.AppendUvarint(w.AvailableBuffer(), p.id), uint64(len(p.key)))
+		_, _ = w.Write(append(binary.AppendUvarint(head, uint64(len(p.value))), p.key...))
+		_, err := w.Write(p.value)
 		return err == nil
 	})
 	if err := w.Flush(); err != nil {
@@ -172,6 +172,9 @@ func (d *decoder) records(s *Store) {
 		d.bytes(r.value)
 		s.byKey.set(name, r)
 		s.bytes += len(r.value)
-		s.ordered.Load(name, r)
+		s.ordered.place(r)
+		if _, twice := s.ordered.tree.Load(name, r.cell); twice && d.err == nil {
+			d.err = fmt.Errorf("it holds the key %q twice", name)
+		}
 	}
 }

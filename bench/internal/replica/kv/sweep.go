@@ -30,7 +30,7 @@ func (s *Store) Position() uint64 { return max(s.index, s.sweep.marker) }
 // NextPart returns what the next marker should ask for. A sweep starts over if the state has doubled since it began,
 // as while it is loaded, or its remaining parts would be too large.
 func (s *Store) NextPart() (part, parts uint32) {
-	needed := uint32(1 + max(s.ordered.Len()/partRecords, s.bytes/partBytes))
+	needed := uint32(1 + max(s.ordered.len()/partRecords, s.bytes/partBytes))
 	if s.sweep.next < s.sweep.parts && needed < 2*s.sweep.parts {
 		return s.sweep.next, s.sweep.parts
 	}
@@ -43,16 +43,12 @@ func (s *Store) Mark(index uint64, part, parts uint32) Range {
 	if part == 0 {
 		s.sweep.from = ""
 	}
-	keyAt := func(i int) string {
-		key, _, _ := s.ordered.GetAt(i)
-		return key
-	}
-	first := sort.Search(s.ordered.Len(), func(i int) bool { return keyAt(i) >= s.sweep.from })
+	first := sort.Search(s.ordered.len(), func(i int) bool { return s.ordered.keyAt(i) >= s.sweep.from })
 	shares := int(parts - part)
-	r := Range{s.sweep.from, (s.ordered.Len() - first + shares - 1) / shares}
+	r := Range{s.sweep.from, (s.ordered.len() - first + shares - 1) / shares}
 	s.sweep.marker, s.sweep.next, s.sweep.parts = index, part+1, parts
 	if r.count > 0 {
-		s.sweep.from = keyAt(first+r.count-1) + "\x00"
+		s.sweep.from = s.ordered.keyAt(first+r.count-1) + "\x00"
 	}
 	return r
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"sync"
 
-	"github.com/tidwall/btree"
 	"github.com/zeebo/blake3"
 
 	"github.com/raftbench/raftbench/backends"
@@ -16,7 +15,7 @@ import (
 // View is the store as it was at one index. It may be used while the store goes on.
 type View struct {
 	index      uint64
-	ordered    *btree.Map[string, *record]
+	ordered    ordered
 	sessions   sessions
 	replaced   uint64
 	sweep      sweep
@@ -29,7 +28,7 @@ func (s *Store) Freeze() *View {
 	views := s.views
 	views.Add(1)
 	s.freezes++
-	return &View{s.index, s.ordered.Copy(), s.sessions.clone(), s.replaced, s.sweep, s.Unattested, sync.OnceFunc(func() { views.Add(-1) })}
+	return &View{s.index, s.ordered.freeze(), s.sessions.clone(), s.replaced, s.sweep, s.Unattested, sync.OnceFunc(func() { views.Add(-1) })}
 }
 
 // Release ends the use of the view.
@@ -41,21 +40,19 @@ func (v *View) Index() uint64 { return v.index }
 // Read appends the reply to a Get or a Scan.
 func (v *View) Read(out []byte, req *wire.Request) []byte {
 	if req.Op == backends.Scan {
-		return scan(out, v.ordered, v.index, req)
+		return scan(out, &v.ordered, v.index, req)
 	}
-	r, _ := v.ordered.Get(string(req.Key))
-	return get(out, r, v.index, req)
+	return get(out, v.ordered.get(string(req.Key)), v.index, req)
 }
 
 // Digest covers the keys and values, and nothing that depends on the backend.
 func (v *View) Digest() string {
 	hash := blake3.New()
 	w := bufio.NewWriterSize(hash, 64<<10) // a hash takes every write
-	v.ordered.Scan(func(key string, r *record) bool {
-		head := binary.AppendUvarint(w.AvailableBuffer(), uint64(len(key)))
-		_, _ = w.Write(binary.AppendUvarint(head, uint64(len(r.value))))
-		_, _ = w.WriteString(key)
-		_, _ = w.Write(r.value)
+	v.ordered.ascend("", v.ordered.len(), func(p pair) bool {
+		head := binary.AppendUvarint(w.AvailableBuffer(), uint64(len(p.key)))
+		_, _ = w.Write(append(binary.AppendUvarint(head, uint64(len(p.value))), p.key...))
+		_, _ = w.Write(p.value)
 		return true
 	})
 	_ = w.Flush()
