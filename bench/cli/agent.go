@@ -2,8 +2,6 @@ package cli
 
 import (
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -18,11 +16,7 @@ func newAgentCommand(a *app) *cobra.Command {
 		Hidden: true,
 		Args:   cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// Either signal would otherwise end the agent before it has removed its files. SIGPIPE is no reason to
-			// stop, since a relay's write to a closed connection raises it too.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
-			defer stop()
+			ctx := cmd.Context()
 			if keepPod != "" {
 				return agent.KeepPod(ctx, keepPod)
 			}

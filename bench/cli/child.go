@@ -8,11 +8,12 @@ import (
 
 	"github.com/raftbench/raftbench/bench/internal/exit"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
 )
 
-// newChildCommand is how an agent makes a copy of this program into a node or a load generator.
+// newChildCommand is how an agent makes a copy of this program into a node, a load generator or a janitor.
 func newChildCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:    "child ROLE",
@@ -22,6 +23,8 @@ func newChildCommand(a *app) *cobra.Command {
 			switch args[0] {
 			case cluster.Role:
 				return node.Serve(cmd.Context(), a.backends, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			case agent.JanitorRole:
+				return agent.RunJanitor()
 			case driver.Role:
 				return driver.Serve(cmd.Context(), a.backends)
 			}

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,16 +35,18 @@ var commands = []func(*app) *cobra.Command{
 // Main runs the command in os.Args with the given backends, and exits. It must be all that main does: nodes and
 // load generators are started as copies of the same program.
 func Main(factories ...backends.Factory) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
-	err := (&app{backends: factories}).execute(ctx)
+	ctx, interrupt := interruptible()
+	err := (&app{backends: factories}).execute(ctx, watchPipe(os.Stdout, interrupt), watchPipe(os.Stderr, interrupt))
+	if errors.Is(err, syscall.EPIPE) && ctx.Err() != nil {
+		os.Exit(int(exit.Interrupted)) // the reader has seen enough, as with | head
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "raftbench:", err)
 	}
 	os.Exit(int(exit.Of(err)))
 }
 
-func (a *app) execute(ctx context.Context) error {
+func (a *app) execute(ctx context.Context, stdout, stderr io.Writer) error {
 	root := &cobra.Command{
 		Use:           "raftbench",
 		Short:         "Benchmark Raft implementations under load and faults",
@@ -57,6 +58,8 @@ func (a *app) execute(ctx context.Context) error {
 	// Cobra checks commands, flags and arguments before this hook, so an error without it is a usage error.
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.SetOut(stdout)
+	root.SetErr(stderr)
 	root.SetFlagErrorFunc(suggestFlag)
 	for _, build := range commands {
 		root.AddCommand(build(a))

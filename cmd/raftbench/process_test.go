@@ -1,9 +1,13 @@
 package main
 
 import (
+	"errors"
 	"os"
+	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -60,31 +64,78 @@ func (r *run) secondTrial() (*process.Process, []*process.Process) {
 	return r.paused()
 }
 
-func TestCtrlCKeepsFinishedTrialsAndLeavesNoProcess(t *testing.T) {
-	t.Parallel()
-	r := start(t, long)
-	_, children := r.secondTrial()
-	if err := r.cmd.Process.Signal(os.Interrupt); err != nil {
-		t.Fatal(err)
-	}
+// leftBehind lists the nodes' data folders.
+func (r *run) leftBehind() []string {
+	folders, _ := filepath.Glob(filepath.Join(r.dir, "raftbench-data-*"))
+	return folders
+}
+
+func (r *run) interrupted(children []*process.Process) {
 	trials := r.finish(130)
-	if len(trials) != 2 || trials[0].Status != results.OK || trials[1].Status != results.Interrupted || len(children) != 2 {
-		t.Errorf("%d children; trials %+v", len(children), trials)
+	if len(trials) != 2 || trials[0].Status != results.OK || trials[1].Status != results.Interrupted {
+		r.Errorf("trials %+v", trials)
+	}
+	if _, err := os.Stat(filepath.Join(r.dir, results.ReportFile)); err != nil || r.leftBehind() != nil {
+		r.Errorf("the report: %v; left behind: %v", err, r.leftBehind())
 	}
 	r.awaitEnd(children)
 }
 
-func TestNoProcessOutlivesAKilledRaftbench(t *testing.T) {
+func TestCtrlCAndAHangUpKeepFinishedTrialsAndLeaveNothing(t *testing.T) {
+	for _, s := range []os.Signal{os.Interrupt, syscall.SIGHUP} {
+		t.Run(s.String(), func(t *testing.T) {
+			t.Parallel()
+			if signal.Ignored(s) {
+				t.Skip("the tests were started with this signal ignored")
+			}
+			r := start(t, long)
+			_, children := r.secondTrial()
+			if err := r.cmd.Process.Signal(s); err != nil || len(children) != 3 {
+				t.Fatalf("%d children, want a node, a generator and a janitor: %v", len(children), err)
+			}
+			r.interrupted(children)
+		})
+	}
+}
+
+func TestAClosedPipeCountsAsCtrlC(t *testing.T) {
+	t.Parallel()
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer writer.Close()
+	r := prepare(t, long)
+	r.cmd.Stdout, r.cmd.Stderr = writer, writer
+	r.begin()
+	if _, err := reader.Read(make([]byte, 1)); errors.Join(err, reader.Close()) != nil {
+		t.Fatal(err)
+	}
+	if trials := r.finish(130); trials[0].Status != results.OK || r.leftBehind() != nil {
+		t.Errorf("%+v; left behind: %v", trials, r.leftBehind())
+	}
+	if _, err := os.Stat(filepath.Join(r.dir, results.ReportFile)); err != nil {
+		t.Error(err)
+	}
+}
+
+// A second Ctrl-C ends the program as abruptly as SIGKILL does.
+func TestNoProcessOrDataOutlivesAKilledRaftbench(t *testing.T) {
 	t.Parallel()
 	r := start(t, long)
 	_, children := r.secondTrial()
+	if r.leftBehind() == nil {
+		t.Fatal("the nodes have no data folder")
+	}
 	if err := r.cmd.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
 	if trials := r.finish(-1); trials[0].Status != results.OK {
 		t.Errorf("%+v", trials)
 	}
-	r.awaitEnd(children)
+	if r.awaitEnd(children); r.leftBehind() != nil {
+		t.Errorf("left behind: %v", r.leftBehind())
+	}
 }
 
 func TestANodeThatDiesByItselfFailsTheTrialAndShowsItsLog(t *testing.T) {

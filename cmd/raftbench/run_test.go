@@ -22,15 +22,21 @@ type run struct {
 	output bytes.Buffer
 }
 
-// start gives operations a long timeout, so that a busy machine makes them slow and not lost.
-func start(t *testing.T, flags string) *run {
+func start(t *testing.T, flags string) *run { return prepare(t, flags).begin() }
+
+// prepare gives operations a long timeout, so that a busy machine makes them slow and not lost.
+func prepare(t *testing.T, flags string) *run {
 	r := &run{T: t, dir: filepath.Join(t.TempDir(), "out")}
 	args := "run --warmup 0s --timeout 60s --set raft.election_timeout=300ms --set raft.heartbeat=30ms " + flags
 	r.cmd = exec.CommandContext(t.Context(), "raftbench", append(strings.Fields(args), "--out", r.dir)...)
 	r.cmd.Env = append(os.Environ(), "RAFTBENCH_KEYS=200")
 	r.cmd.Stdout, r.cmd.Stderr = &r.output, &r.output
+	return r
+}
+
+func (r *run) begin() *run {
 	if err := r.cmd.Start(); err != nil {
-		t.Fatal(err)
+		r.Fatal(err)
 	}
 	return r
 }

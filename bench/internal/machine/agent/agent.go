@@ -38,6 +38,8 @@ type Agent interface {
 	End(ctx context.Context) error
 	// Reserve returns n addresses for children to listen on. While none does, they refuse connections.
 	Reserve(ctx context.Context, n int) ([]string, error)
+	// Release closes ports that Reserve or Relay returned, before the trial ends.
+	Release(ctx context.Context, addresses []string) error
 
 	// Start runs `raftbench child ROLE` in the scratch folder, with env added to the agent's own, and appends its
 	// output to NAME.log there. The name of a child that has ended starts it again.
@@ -51,10 +53,12 @@ type Agent interface {
 	Wait(ctx context.Context, name string) (Process, error)
 	// Child reaches whichever incarnation of the child runs at the time of each call.
 	Child(name string) control.Caller
-	// Processes returns every child of the trial by name.
-	Processes(ctx context.Context) (map[string]Process, error)
-	// Machine returns the CPU counters of the whole machine.
-	Machine(ctx context.Context) (probe.CPUTimes, error)
+	// Usage reads the counters of the machine, and of every child of the trial.
+	Usage(ctx context.Context) (Usage, error)
+	// Traffic reads how much the children have sent. It costs more than Usage, in proportion to the sockets.
+	Traffic(ctx context.Context) (Traffic, error)
+	// Discard deletes the data folder of a child that has ended for good. The folder has the child's name.
+	Discard(ctx context.Context, name string) error
 
 	// Relay opens a port in front of a node on this machine, and returns its address.
 	Relay(ctx context.Context, route Route) (string, error)
@@ -77,8 +81,22 @@ type Process struct {
 	Exit    string // how it ended, such as "exit status 2" or "signal: killed"
 
 	CPU          time.Duration // user and system, summed
+	RSSBytes     uint64        // now
 	RSSPeakBytes uint64        // the highest of any incarnation
 	DiskBytes    uint64        // written, summed
+}
+
+// Usage is one reading of a machine's counters.
+type Usage struct {
+	Machine   probe.CPUTimes
+	AgentCPU  time.Duration // of the agent's own process, which runs the relays
+	Processes map[string]Process
+}
+
+// Traffic is one reading of the kernel's TCP counters.
+type Traffic struct {
+	SentBytes map[string]uint64 // by child, over all its incarnations; nil where the system does not tell
+	Sockets   int               // how many were read
 }
 
 // Route says what a relay stands in front of. With neither Backend nor Transport, its callers are the clients.

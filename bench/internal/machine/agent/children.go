@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"syscall"
 	"time"
@@ -25,7 +24,12 @@ func (l *Local) Start(_ context.Context, name, role string, env []string) error 
 			return none{}, err
 		}
 		defer log.Close()
-		c, err := startChild(role, env, t.dir, log, earlier)
+		if t.janitor == nil {
+			if t.janitor, err = startJanitor(t.dir); err != nil {
+				return none{}, err
+			}
+		}
+		c, err := startChild(role, env, t.dir, log, t.janitor.lifeline, earlier)
 		if err == nil {
 			t.children[name] = c
 		}
@@ -100,19 +104,6 @@ func (l *Local) signal(name string, signal syscall.Signal) (*child, error) {
 		err = fmt.Errorf("%s: %w", name, control.ErrGone)
 	}
 	return c, err
-}
-
-// Processes implements Agent.
-func (l *Local) Processes(context.Context) (map[string]Process, error) {
-	children, err := inTrial(l, func(t *trial) (map[string]*child, error) { return maps.Clone(t.children), nil })
-	if err != nil {
-		return nil, err
-	}
-	processes := make(map[string]Process, len(children))
-	for name, c := range children {
-		processes[name] = c.describe()
-	}
-	return processes, nil
 }
 
 // Child implements Agent.

@@ -28,12 +28,12 @@ type Remote struct {
 
 // Connect starts cmd, whose standard input and output must lead to `raftbench agent`, and sets that agent up.
 func Connect(ctx context.Context, cmd *exec.Cmd, setup Setup, factories []backends.Factory) (*Remote, error) {
-	carrier, err := startCarrier(cmd)
+	link, err := startTransport(cmd)
 	if err != nil {
 		return nil, err
 	}
 	greeted := make(chan error, 1)
-	go func() { greeted <- carrier.awaitGreeting() }()
+	go func() { greeted <- link.awaitGreeting() }()
 	select {
 	case err = <-greeted:
 	case <-ctx.Done():
@@ -42,11 +42,11 @@ func Connect(ctx context.Context, cmd *exec.Cmd, setup Setup, factories []backen
 		err = fmt.Errorf("its agent did not answer within %s", greetingTimeout)
 	}
 	if err != nil {
-		carrier.stop(0)
+		link.stop(0)
 		return nil, err
 	}
 
-	r := newRemote(setup.Name, carrier, beat)
+	r := newRemote(setup.Name, link, beat)
 	theirs, err := callBuild.Call(ctx, r, none{})
 	if err == nil {
 		err = thisBuild(factories).match(theirs)
@@ -61,23 +61,23 @@ func Connect(ctx context.Context, cmd *exec.Cmd, setup Setup, factories []backen
 	return r, nil
 }
 
-func newRemote(name string, carrier *carrier, beat time.Duration) *Remote {
-	heard := &ear{Reader: carrier}
+func newRemote(name string, link *transport, beat time.Duration) *Remote {
+	heard := &listener{Reader: link}
 	r := &Remote{name: name, gone: make(chan struct{})}
 	r.client = control.NewClient(struct {
 		io.Reader
 		io.WriteCloser
-	}{heard, carrier})
+	}{heard, link})
 	go r.heartbeat()
 	go func() {
 		defer close(r.gone)
 		r.lost = &LostError{Host: name}
-		if heard.silentFor(controllerPatience, beat, r.client.Done()) {
+		if heard.silentFor(controllerTimeoutBeats, beat, r.client.Done()) {
 			r.client.Close()
-			carrier.stop(0)
-			r.lost.Reason = fmt.Sprintf("nothing came from it for %s", controllerPatience*beat)
+			link.stop(0)
+			r.lost.Reason = fmt.Sprintf("nothing came from it for %s", controllerTimeoutBeats*beat)
 		} else {
-			r.lost.Reason = carrier.stop(5 * time.Second)
+			r.lost.Reason = link.stop(5 * time.Second)
 		}
 	}()
 	return r

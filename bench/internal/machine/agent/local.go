@@ -14,7 +14,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
-	"github.com/raftbench/raftbench/internal/transport"
+	peers "github.com/raftbench/raftbench/internal/transport"
 	"github.com/raftbench/raftbench/results"
 )
 
@@ -38,6 +38,8 @@ type trial struct {
 	network  *relay.Network
 	children map[string]*child
 	ports    map[string]io.Closer // by address
+	janitor  *janitor             // from the first child on
+	traffic  trafficMeter
 }
 
 // NewLocal returns an agent whose ports listen on address only, and whose scratch folders are made in dataDir.
@@ -78,9 +80,6 @@ func (l *Local) Examine(ctx context.Context) (probe.Checkup, error) {
 // FreeDisk implements Agent.
 func (l *Local) FreeDisk(ctx context.Context) (uint64, error) { return probe.FreeDisk(ctx, l.dataDir) }
 
-// Machine implements Agent.
-func (l *Local) Machine(ctx context.Context) (probe.CPUTimes, error) { return probe.CPU(ctx) }
-
 // Clock implements Agent.
 func (l *Local) Clock(context.Context) (Clock, error) { return Clock{}, nil }
 
@@ -112,7 +111,7 @@ func (l *Local) Begin(context.Context) (string, error) {
 	if err := l.end(); err != nil {
 		return "", err
 	}
-	dir, err := os.MkdirTemp(l.dataDir, "raftbench-data-")
+	dir, err := os.MkdirTemp(l.dataDir, scratchPrefix)
 	if err != nil {
 		return "", fmt.Errorf("making the trial's folder: %w", err)
 	}
@@ -143,6 +142,7 @@ func (l *Local) end() error {
 	for _, port := range t.ports {
 		port.Close()
 	}
+	defer t.janitor.dismiss()
 	if err := os.RemoveAll(t.dir); err != nil {
 		return fmt.Errorf("removing the trial's folder: %w", err)
 	}
@@ -185,14 +185,33 @@ func (l *Local) Relay(_ context.Context, route Route) (string, error) {
 		return "", err
 	}
 	return inTrial(l, func(t *trial) (string, error) {
-		return t.network.Listen(l.address.String(), route.To, route.Upstream, caller)
+		port, err := t.network.Listen(l.address.String(), route.To, route.Upstream, caller)
+		if err != nil {
+			return "", err
+		}
+		t.ports[port.Addr().String()] = port
+		return port.Addr().String(), nil
 	})
+}
+
+// Release implements Agent.
+func (l *Local) Release(_ context.Context, addresses []string) error {
+	_, err := inTrial(l, func(t *trial) (none, error) {
+		for _, address := range addresses {
+			if port := t.ports[address]; port != nil {
+				port.Close()
+				delete(t.ports, address)
+			}
+		}
+		return none{}, nil
+	})
+	return err
 }
 
 func (l *Local) caller(route Route) (relay.Caller, error) {
 	if route.Transport {
 		return func(head []byte) (backends.NodeID, bool) {
-			id, ok := transport.Caller(head)
+			id, ok := peers.Caller(head)
 			return backends.NodeID(id), ok
 		}, nil
 	}
@@ -235,6 +254,16 @@ func (t *trial) open(name string, flag int) (*os.File, error) {
 	}
 	defer root.Close()
 	return root.OpenFile(name, flag, 0o644)
+}
+
+// Discard implements Agent.
+func (l *Local) Discard(_ context.Context, name string) error {
+	root, err := inTrial(l, func(t *trial) (*os.Root, error) { return os.OpenRoot(t.dir) })
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return root.RemoveAll(name)
 }
 
 // Put implements Agent.

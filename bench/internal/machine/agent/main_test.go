@@ -24,6 +24,7 @@ var (
 	say    = control.Method[string, string]{Name: "say"}
 	burn   = control.Method[time.Duration, time.Duration]{Name: "burn"}
 	listen = control.Method[string, none]{Name: "listen"}
+	send   = control.Method[string, none]{Name: "send"}
 	quit   = control.Method[int, none]{Name: "quit"}
 )
 
@@ -36,7 +37,11 @@ func TestMain(m *testing.M) {
 		fmt.Print("Welcome to this host!\nno newline")
 		err = Serve(context.Background(), os.Stdin, os.Stdout, nil)
 	case "child":
-		err = testChild().ServeParent(context.Background())
+		if os.Args[2] == JanitorRole {
+			err = RunJanitor()
+		} else {
+			err = testChild().ServeParent(context.Background())
+		}
 	default:
 		m.Run()
 		return
@@ -66,6 +71,13 @@ func testChild() *control.Server {
 	control.Handle(s, listen, func(_ context.Context, address string) (_ none, err error) {
 		listener, err = net.Listen("tcp", address)
 		runtime.KeepAlive(listener)
+		return none{}, err
+	})
+	var sender net.Conn
+	control.Handle(s, send, func(_ context.Context, address string) (_ none, err error) {
+		if sender, err = net.Dial("tcp", address); err == nil {
+			_, err = sender.Write(make([]byte, 1000))
+		}
 		return none{}, err
 	})
 	control.Handle(s, quit, func(_ context.Context, code int) (none, error) {
@@ -134,9 +146,9 @@ func startNode(t *testing.T, a Agent, name string) {
 
 func processOf(t *testing.T, a Agent, name string) Process {
 	t.Helper()
-	all, err := a.Processes(t.Context())
+	all, err := a.Usage(t.Context())
 	must(t, err)
-	return all[name]
+	return all.Processes[name]
 }
 
 // dead is true of a zombie too, which has no memory: the machine's first process may never reap it.

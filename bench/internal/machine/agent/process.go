@@ -31,11 +31,12 @@ type child struct {
 type reading struct {
 	stopped   bool
 	cpu       time.Duration
+	rss       uint64
 	rssPeak   uint64
 	diskBytes uint64
 }
 
-func startChild(role string, env []string, dir string, log *os.File, earlier Process) (*child, error) {
+func startChild(role string, env []string, dir string, log, lifeline *os.File, earlier Process) (*child, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -48,7 +49,7 @@ func startChild(role string, env []string, dir string, log *os.File, earlier Pro
 	cmd := exec.Command(program, "child", role)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, log, log
 	cmd.Env = append(cmd.Environ(), env...)
-	cmd.ExtraFiles = []*os.File{theirs}
+	cmd.ExtraFiles = []*os.File{theirs, lifeline}
 
 	c := &child{cmd: cmd, client: control.NewClient(ours), earlier: earlier, ended: make(chan struct{})}
 	// How it ended is read from cmd.ProcessState. Its stream ends by itself, after any last reply.
@@ -147,7 +148,7 @@ func (c *child) describe() Process {
 	c.seen.rssPeak = max(c.seen.rssPeak, now.rssPeak)
 	c.seen.diskBytes = max(c.seen.diskBytes, now.diskBytes)
 
-	p.Stopped = now.stopped
+	p.Stopped, p.RSSBytes = now.stopped, now.rss
 	p.CPU = c.earlier.CPU + c.seen.cpu
 	p.RSSPeakBytes = max(c.earlier.RSSPeakBytes, c.seen.rssPeak)
 	p.DiskBytes = c.earlier.DiskBytes + c.seen.diskBytes

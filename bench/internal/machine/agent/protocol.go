@@ -20,15 +20,15 @@ import (
 // An agent opens its output with one line, the greeting and the protocol's version. The control stream follows.
 const (
 	greeting = "raftbench agent, protocol "
-	protocol = "1"
+	protocol = "2"
 )
 
 // A cut link closes nothing, so the controller calls once a beat, and each end counts the beats in which it hears
 // nothing. The controller gives up first, so that it names the host before it sees the consequences.
 const (
-	beat               = time.Second
-	controllerPatience = 15
-	agentPatience      = 20
+	beat                   = time.Second
+	controllerTimeoutBeats = 15
+	agentTimeoutBeats      = 20
 )
 
 // chunkSize is the piece in which files travel: small enough that heartbeats get through a slow link between two.
@@ -68,7 +68,6 @@ var (
 	callHost      = control.Method[none, results.Host]{Name: "host"}
 	callExamine   = control.Method[none, probe.Checkup]{Name: "examine"}
 	callFreeDisk  = control.Method[none, uint64]{Name: "free-disk"}
-	callMachine   = control.Method[none, probe.CPUTimes]{Name: "machine"}
 	callEcho      = control.Method[none, string]{Name: "echo"}
 	callRoundTrip = control.Method[string, time.Duration]{Name: "round-trip"}
 	callBegin     = control.Method[none, string]{Name: "begin"}
@@ -80,7 +79,10 @@ var (
 	callResume    = control.Method[string, none]{Name: "resume"}
 	callWait      = control.Method[string, Process]{Name: "wait"}
 	callChild     = control.Method[childRequest, []byte]{Name: "child"}
-	callProcesses = control.Method[none, map[string]Process]{Name: "processes"}
+	callUsage     = control.Method[none, Usage]{Name: "usage"}
+	callTraffic   = control.Method[none, Traffic]{Name: "traffic"}
+	callDiscard   = control.Method[string, none]{Name: "discard"}
+	callRelease   = control.Method[[]string, none]{Name: "release"}
 	callRelay     = control.Method[Route, string]{Name: "relay"}
 	callShape     = control.Method[[]relay.Rule, none]{Name: "shape"}
 	callLinks     = control.Method[none, []relay.Counters]{Name: "links"}
@@ -125,29 +127,29 @@ func (b build) match(theirs build) error {
 	return nil
 }
 
-// ear is a reader that knows for how many beats nothing has come.
-type ear struct {
+// listener reads from the peer, and counts the heartbeats since it last heard anything.
+type listener struct {
 	io.Reader
 	silence atomic.Int32
 }
 
-func (e *ear) Read(p []byte) (int, error) {
-	n, err := e.Reader.Read(p)
+func (l *listener) Read(p []byte) (int, error) {
+	n, err := l.Reader.Read(p)
 	if n > 0 {
-		e.silence.Store(0)
+		l.silence.Store(0)
 	}
 	return n, err
 }
 
 // silentFor returns true after so many silent beats in a row, or false once done is closed. It counts beats, not
 // time, so that a process which was itself suspended does not blame its peer.
-func (e *ear) silentFor(beats int32, beat time.Duration, done <-chan struct{}) bool {
+func (l *listener) silentFor(beats int32, beat time.Duration, done <-chan struct{}) bool {
 	ticker := time.NewTicker(beat)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			if e.silence.Add(1) > beats {
+			if l.silence.Add(1) > beats {
 				return true
 			}
 		case <-done:

@@ -36,11 +36,6 @@ func (r *Remote) FreeDisk(ctx context.Context) (uint64, error) {
 	return callFreeDisk.Call(ctx, r, none{})
 }
 
-// Machine implements Agent.
-func (r *Remote) Machine(ctx context.Context) (probe.CPUTimes, error) {
-	return callMachine.Call(ctx, r, none{})
-}
-
 // Clock implements Agent.
 func (r *Remote) Clock(ctx context.Context) (Clock, error) {
 	return compareClocks(time.Now, func() (int64, error) { return callTime.Call(ctx, r, none{}) })
@@ -102,9 +97,22 @@ func (r *Remote) Wait(ctx context.Context, name string) (Process, error) {
 	return callWait.Call(ctx, r, name)
 }
 
-// Processes implements Agent.
-func (r *Remote) Processes(ctx context.Context) (map[string]Process, error) {
-	return callProcesses.Call(ctx, r, none{})
+// Usage implements Agent.
+func (r *Remote) Usage(ctx context.Context) (Usage, error) { return callUsage.Call(ctx, r, none{}) }
+
+// Traffic implements Agent.
+func (r *Remote) Traffic(ctx context.Context) (Traffic, error) {
+	return callTraffic.Call(ctx, r, none{})
+}
+
+// Discard implements Agent.
+func (r *Remote) Discard(ctx context.Context, name string) error {
+	return act(ctx, r, callDiscard, name)
+}
+
+// Release implements Agent.
+func (r *Remote) Release(ctx context.Context, addresses []string) error {
+	return act(ctx, r, callRelease, addresses)
 }
 
 // Child implements Agent.

@@ -61,7 +61,7 @@ func TestAnAgentThatHearsNothingEnds(t *testing.T) {
 		defer controller.Close()
 		start := time.Now()
 		err := Serve(t.Context(), in, io.Discard, nil)
-		if took := time.Since(start); err == nil || took <= controllerPatience*beat || took > 25*time.Second {
+		if took := time.Since(start); err == nil || took <= controllerTimeoutBeats*beat || took > 25*time.Second {
 			t.Errorf("after %v on a fake clock: %v", took, err)
 		}
 	})
@@ -69,12 +69,12 @@ func TestAnAgentThatHearsNothingEnds(t *testing.T) {
 
 func TestASilentHostIsLost(t *testing.T) {
 	cmd := agentCommand(t)
-	carrier, err := startCarrier(cmd)
+	link, err := startTransport(cmd)
 	must(t, err)
-	must(t, carrier.awaitGreeting())
+	must(t, link.awaitGreeting())
 	must(t, cmd.Process.Signal(syscall.SIGSTOP))
 	eventually(t, "the agent is stopped", func() bool { return readLive(cmd.Process.Pid).stopped })
-	_, err = newRemote("h7", carrier, 5*time.Millisecond).Wait(t.Context(), "n1")
+	_, err = newRemote("h7", link, 5*time.Millisecond).Wait(t.Context(), "n1")
 	expectLost(t, err, "nothing came from it")
 }
 

@@ -22,10 +22,10 @@ import (
 func Serve(ctx context.Context, in io.Reader, out io.Writer, factories []backends.Factory) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	heard := &ear{Reader: in}
+	heard := &listener{Reader: in}
 	go func() {
-		if heard.silentFor(agentPatience, beat, ctx.Done()) {
-			cancel(fmt.Errorf("nothing came from the controller for %s", agentPatience*beat))
+		if heard.silentFor(agentTimeoutBeats, beat, ctx.Done()) {
+			cancel(fmt.Errorf("nothing came from the controller for %s", agentTimeoutBeats*beat))
 		}
 	}()
 	// A login script may have left a line unfinished.
@@ -59,7 +59,6 @@ func (s *service) offerMachine() {
 	offerQuery(s, callHost, (*Local).Host)
 	offerQuery(s, callExamine, (*Local).Examine)
 	offerQuery(s, callFreeDisk, (*Local).FreeDisk)
-	offerQuery(s, callMachine, (*Local).Machine)
 	offerQuery(s, callEcho, (*Local).Echo)
 	offer(s, callRoundTrip, (*Local).RoundTrip)
 }
@@ -78,7 +77,10 @@ func (s *service) offerTrial() {
 	offer(s, callChild, func(l *Local, ctx context.Context, r childRequest) ([]byte, error) {
 		return l.Child(r.Name).Call(ctx, r.Method, r.Body)
 	})
-	offerQuery(s, callProcesses, (*Local).Processes)
+	offerQuery(s, callUsage, (*Local).Usage)
+	offerQuery(s, callTraffic, (*Local).Traffic)
+	offerAction(s, callDiscard, (*Local).Discard)
+	offerAction(s, callRelease, (*Local).Release)
 	offer(s, callRelay, (*Local).Relay)
 	offerAction(s, callShape, (*Local).Shape)
 	offerQuery(s, callLinks, (*Local).Links)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -27,7 +28,7 @@ func readLive(pid int) reading {
 		now.cpu = time.Duration((times.User + times.System) * float64(time.Second))
 	}
 	if memory, err := p.MemoryInfo(); err == nil {
-		now.rssPeak = memory.RSS
+		now.rss, now.rssPeak = memory.RSS, memory.RSS
 	}
 	if counters, err := p.IOCounters(); err == nil {
 		now.diskBytes = counters.DiskWriteBytes
@@ -38,6 +39,10 @@ func readLive(pid int) reading {
 func readEnded(state *os.ProcessState) reading {
 	return reading{cpu: state.UserTime() + state.SystemTime(), rssPeak: uint64(state.SysUsage().(*syscall.Rusage).Maxrss)}
 }
+
+func readSockets() (map[uint32]uint64, error) { return nil, errors.ErrUnsupported }
+
+func socketsOf(int) []uint32 { return nil }
 
 // reservePort lets the system choose a port, and frees it again: macOS would not let a node listen on a port that
 // another socket is bound to.

@@ -27,9 +27,11 @@ func readLive(pid int) reading {
 	}
 	status, io := procFile(pid, "status"), procFile(pid, "io")
 	peakKiB, _ := strconv.ParseUint(field(status, "VmHWM"), 10, 64)
+	rssKiB, _ := strconv.ParseUint(field(status, "VmRSS"), 10, 64)
 	written, _ := strconv.ParseUint(field(io, "write_bytes"), 10, 64)
 	return reading{
-		stopped: field(status, "State") == "T", cpu: time.Duration(cpu.Nano()), rssPeak: peakKiB << 10, diskBytes: written,
+		stopped: field(status, "State") == "T", cpu: time.Duration(cpu.Nano()),
+		rss: rssKiB << 10, rssPeak: peakKiB << 10, diskBytes: written,
 	}
 }
 

@@ -4,6 +4,7 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -38,25 +39,28 @@ func NewNetwork() *Network {
 	return &Network{ctx: ctx, cancel: cancel, links: map[pair]*link{}}
 }
 
-// Listen opens a relay on a free port of host, in front of node `to` at upstream, and returns its address.
-func (n *Network) Listen(host string, to backends.NodeID, upstream string, caller Caller) (string, error) {
+// Listen opens a relay on a free port of host, in front of node `to` at upstream, and returns its port. Closing that
+// stops new connections.
+func (n *Network) Listen(host string, to backends.NodeID, upstream string, caller Caller) (net.Listener, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 	if err != nil {
-		return "", fmt.Errorf("opening a relay for node %d: %w", to, err)
+		return nil, fmt.Errorf("opening a relay for node %d: %w", to, err)
 	}
 	context.AfterFunc(n.ctx, func() { listener.Close() })
 	n.running.Go(func() {
-		for n.ctx.Err() == nil {
+		for {
 			conn, err := listener.Accept()
 			if err == nil {
 				n.running.Go(func() { n.carry(conn.(*net.TCPConn), to, upstream, caller) })
-			} else if n.ctx.Err() == nil {
+			} else if errors.Is(err, net.ErrClosed) {
+				return
+			} else {
 				slog.Warn("a relay could not accept a connection", "node", to, "error", err)
 				time.Sleep(100 * time.Millisecond) // out of descriptors, most likely
 			}
 		}
 	})
-	return listener.Addr().String(), nil
+	return listener, nil
 }
 
 // Close ends every relay and connection, and waits for that.

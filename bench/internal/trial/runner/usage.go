@@ -92,8 +92,8 @@ func (t *trial) sample(ctx context.Context) *sample {
 }
 
 func (s *sample) readHost(ctx context.Context, h *cluster.Host) error {
-	processes, err := h.Processes(ctx)
-	cpu, cpuErr := h.Machine(ctx)
+	u, err := h.Usage(ctx)
+	processes, cpu, cpuErr := u.Processes, u.Machine, err
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, p := range processes {

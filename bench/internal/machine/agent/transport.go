@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// carrier is the program, such as ssh, whose standard input and output are those of a remote agent.
-type carrier struct {
+// transport is the program, such as ssh, whose standard input and output are those of a remote agent.
+type transport struct {
 	io.Reader
 	io.WriteCloser
 	cmd    *exec.Cmd
@@ -24,14 +24,14 @@ type carrier struct {
 	result error // once ended
 }
 
-func startCarrier(cmd *exec.Cmd) (*carrier, error) {
+func startTransport(cmd *exec.Cmd) (*transport, error) {
 	// cmd.StdoutPipe would be closed by Wait, and lose the last replies.
 	output, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	c := &carrier{Reader: output, cmd: cmd, output: output, ended: make(chan struct{})}
+	c := &transport{Reader: output, cmd: cmd, output: output, ended: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = theirs, &c.stderr
 	cmd.WaitDelay = time.Second // ssh's ControlPersist leaves a process behind that holds standard error
 	if c.WriteCloser, err = cmd.StdinPipe(); err == nil {
@@ -47,7 +47,7 @@ func startCarrier(cmd *exec.Cmd) (*carrier, error) {
 }
 
 // awaitGreeting skips whatever the host's login scripts print.
-func (c *carrier) awaitGreeting() error {
+func (c *transport) awaitGreeting() error {
 	lines := bufio.NewReader(c.output)
 	c.Reader = lines
 	for {
@@ -65,7 +65,7 @@ func (c *carrier) awaitGreeting() error {
 }
 
 // stop closes the agent's input, gives the program some time to end, kills it, and returns its last words.
-func (c *carrier) stop(grace time.Duration) string {
+func (c *transport) stop(grace time.Duration) string {
 	c.Close()
 	select {
 	case <-c.ended:
