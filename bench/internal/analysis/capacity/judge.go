@@ -2,7 +2,6 @@ package capacity
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/raftbench/raftbench/bench/internal/suite"
@@ -74,15 +73,12 @@ func growth(t *results.Trial) float64 {
 	return 2 * (finalWait - t.Latency.Mean/1e6) / (t.WindowMillis / 1e3)
 }
 
-// otherFigures are those of a rule that are no latency.
-var otherFigures = []string{"throughput", byErrors, "downtime", "elections", "lost_writes", "cpu"}
-
 // broken returns the first rule that the trial broke.
 func broken(t *results.Trial, slo []suite.Threshold) (cause, reason string) {
 	errorsRuled := false
 	for _, rule := range slo {
 		outcome := rule.Judge(t)
-		if cause = rule.Metric; !slices.Contains(otherFigures, cause) {
+		if cause = rule.Metric; rule.Measures().Latency {
 			cause = byLatency
 		}
 		errorsRuled = errorsRuled || cause == byErrors && rule.Op == ""

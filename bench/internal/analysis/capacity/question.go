@@ -62,7 +62,7 @@ func (q Question) rules(thresholds []suite.Threshold) ([]suite.Threshold, error)
 		if err != nil {
 			return nil, fmt.Errorf("--slo %w", err)
 		}
-		if strings.ContainsAny(text, ">≥") && rule.Metric != "throughput" {
+		if strings.ContainsAny(text, ">≥") && !rule.Measures().HigherIsBetter {
 			return nil, fmt.Errorf("--slo %q: an SLO is an upper limit, such as 'p99<50ms'", text)
 		}
 		rules = append(rules, rule)

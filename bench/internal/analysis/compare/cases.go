@@ -139,14 +139,14 @@ func (c *Case) Faulted() bool {
 
 // Deciding returns the metric that the case asks about. Under a rate, every backend that keeps up has the same
 // throughput, so that decides only in a closed loop.
-func (c *Case) Deciding() Metric {
+func (c *Case) Deciding() results.Metric {
 	switch {
 	case c.Faulted():
-		return Downtime
+		return results.Downtime
 	case c.First().Rate > 0:
-		return P99
+		return results.P99
 	}
-	return Throughput
+	return results.Throughput
 }
 
 // Status is the worst verdict among the repeats. An interrupted repeat does not spoil the finished ones.
@@ -190,7 +190,7 @@ func (g *Group) Finished() []*results.Trial {
 }
 
 // Values returns the metric of each finished repeat that measured it.
-func (g *Group) Values(m Metric) []float64 {
+func (g *Group) Values(m results.Metric) []float64 {
 	var values []float64
 	for _, t := range g.Finished() {
 		if v := m.Of(t); v != nil {
@@ -201,10 +201,10 @@ func (g *Group) Values(m Metric) []float64 {
 }
 
 // Estimate returns the median of the metric over the repeats, or nil if none measured it.
-func (g *Group) Estimate(m Metric) *Estimate { return Median(g.Values(m)) }
+func (g *Group) Estimate(m results.Metric) *Estimate { return Median(g.Values(m)) }
 
 // Ranked returns the groups that passed every check and measured m, the best median first.
-func (c *Case) Ranked(m Metric) []*Group {
+func (c *Case) Ranked(m results.Metric) []*Group {
 	ranked := slices.DeleteFunc(slices.Clone(c.Groups), func(g *Group) bool {
 		return g.Status() != results.OK || len(g.Values(m)) == 0
 	})

@@ -25,7 +25,7 @@ type Row struct {
 	Label    string         `json:"label"`
 	Status   results.Status `json:"status,omitempty"`
 	Metric   string         `json:"metric"`
-	Unit     string         `json:"unit"`
+	Unit     results.Unit   `json:"unit"`
 	Rank     int            `json:"rank,omitempty"`
 	Baseline string         `json:"baseline,omitempty"`
 	Base     *Estimate      `json:"base,omitempty"`
@@ -45,11 +45,11 @@ const (
 	NotCompared = "not compared"
 )
 
-func (c *Case) shown() []Metric {
+func (c *Case) shown() []results.Metric {
 	if c.Faulted() {
-		return []Metric{Downtime, Throughput, P50, P99, Errors}
+		return []results.Metric{results.Downtime, results.Throughput, results.P50, results.P99, results.Errors}
 	}
-	return []Metric{Throughput, P50, P99, P999, CPU}
+	return []results.Metric{results.Throughput, results.P50, results.P99, results.P999, results.CPU}
 }
 
 // Rank sets the backends of one run against the best of them, case by case and metric by metric.
@@ -71,7 +71,7 @@ func Rank(s *results.Summary) (*Comparison, error) {
 	return out, nil
 }
 
-func rank(c *Case, m Metric) []Row {
+func rank(c *Case, m results.Metric) []Row {
 	var rows []Row
 	ranked := c.Ranked(m)
 	for i, g := range ranked {
@@ -92,7 +92,7 @@ func rank(c *Case, m Metric) []Row {
 }
 
 // newRow takes nil for a side that is missing.
-func newRow(c *Case, m Metric, base, g *Group) Row {
+func newRow(c *Case, m results.Metric, base, g *Group) Row {
 	row := Row{Case: c.Title, Metric: m.Name, Unit: m.Unit, Finding: NotCompared}
 	if base != nil {
 		row.Backend, row.Label = base.Trials[0].Backend, base.Label
@@ -155,7 +155,7 @@ func Runs(base, next *results.Summary, tolerances []Tolerance) (*Comparison, err
 func (out *Comparison) addPair(p pair, tolerances []Tolerance, g *gate) {
 	metrics := p.c.shown()
 	for _, t := range tolerances {
-		if !slices.ContainsFunc(metrics, func(m Metric) bool { return m.Name == t.Metric.Name }) {
+		if !slices.ContainsFunc(metrics, func(m results.Metric) bool { return m.Name == t.Metric.Name }) {
 			metrics = append(metrics, t.Metric)
 		}
 	}

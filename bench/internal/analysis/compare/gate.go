@@ -10,7 +10,6 @@ import (
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/gonum/stat/distuv"
 
-	"github.com/raftbench/raftbench/internal/suggest"
 	"github.com/raftbench/raftbench/results"
 )
 
@@ -26,7 +25,7 @@ const (
 
 // Tolerance is how much worse a metric may become, as a share of its earlier value.
 type Tolerance struct {
-	Metric Metric
+	Metric results.Metric
 	Share  float64
 }
 
@@ -38,10 +37,9 @@ func ParseTolerances(items []string) ([]Tolerance, error) {
 		if !found {
 			return nil, fmt.Errorf("%q is not METRIC=PERCENT, as in p99=10%%", item)
 		}
-		name = strings.TrimSpace(name)
-		m, known := MetricNamed(name)
-		if !known {
-			return nil, UnknownMetric(name)
+		m, err := results.ParseMetric(name)
+		if err != nil {
+			return nil, err
 		}
 		digits, percent := strings.CutSuffix(strings.TrimSpace(amount), "%")
 		v, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
@@ -56,15 +54,6 @@ func ParseTolerances(items []string) ([]Tolerance, error) {
 		list = append(list, Tolerance{m, v / 100})
 	}
 	return list, nil
-}
-
-// UnknownMetric is the error for a name that [MetricNamed] does not know.
-func UnknownMetric(name string) error {
-	names := make([]string, len(Metrics))
-	for i, m := range Metrics {
-		names[i] = m.Name
-	}
-	return suggest.Unknown("metric", name, names)
 }
 
 // Decision is a gate's answer for one row.

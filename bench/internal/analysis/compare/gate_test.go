@@ -164,7 +164,7 @@ func TestGateRefusesOtherWork(t *testing.T) {
 		for i := range next.Trials {
 			change(&next.Trials[i])
 		}
-		if _, err := Runs(steady(6, 1), next, []Tolerance{{P99, 0.1}}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Runs(steady(6, 1), next, []Tolerance{{results.P99, 0.1}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		if c, err := Runs(steady(6, 1), next, nil); err != nil || c.Rows[0].Ratio == nil || !strings.Contains(c.Notes[0], want) {

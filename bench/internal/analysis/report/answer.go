@@ -41,19 +41,19 @@ func (r *Report) findings() []string {
 
 var tooFew = fmt.Sprintf("There are too few repeats to tell a difference from noise: use --repeat %d.", compare.EnoughRepeats)
 
-func testable(m compare.Metric, ranked []*compare.Group) bool {
+func testable(m results.Metric, ranked []*compare.Group) bool {
 	return compare.CanDiffer(len(ranked[0].Values(m)), len(ranked[1].Values(m)))
 }
 
 // clearLead reports whether the first group is significantly better than every other.
-func clearLead(m compare.Metric, ranked []*compare.Group) bool {
+func clearLead(m results.Metric, ranked []*compare.Group) bool {
 	return len(ranked) > 1 && !slices.ContainsFunc(ranked[1:], func(g *compare.Group) bool {
 		_, clear := compare.Differ(ranked[0].Values(m), g.Values(m))
 		return !clear
 	})
 }
 
-func superlative(m compare.Metric) string {
+func superlative(m results.Metric) string {
 	if m.HigherIsBetter {
 		return "highest " + m.Title
 	}
@@ -71,28 +71,28 @@ func named(g *compare.Group) string {
 	return g.Label
 }
 
-func finding(m compare.Metric, ranked []*compare.Group) string {
+func finding(m results.Metric, ranked []*compare.Group) string {
 	first, best := named(ranked[0]), ranked[0].Estimate(m).Median
 	if len(ranked) == 1 {
-		return fmt.Sprintf("%s had a %s of %s", first, m.Title, m.Format(best))
+		return fmt.Sprintf("%s had a %s of %s", first, m.Title, units.Format(m, best))
 	}
 	second, next := named(ranked[1]), ranked[1].Estimate(m).Median
 	switch {
-	case m.Format(best) == m.Format(next):
-		return fmt.Sprintf("%s and %s had the same %s, %s", first, second, m.Title, m.Format(best))
+	case units.Format(m, best) == units.Format(m, next):
+		return fmt.Sprintf("%s and %s had the same %s, %s", first, second, m.Title, units.Format(m, best))
 	case clearLead(m, ranked):
-		return fmt.Sprintf("%s had the %s, %s, clearly ahead of %s at %s", first, superlative(m), m.Format(best), second, m.Format(next))
+		return fmt.Sprintf("%s had the %s, %s, clearly ahead of %s at %s", first, superlative(m), units.Format(m, best), second, units.Format(m, next))
 	case testable(m, ranked):
-		return fmt.Sprintf("No clear winner in %s; %s had %s and %s had %s", m.Title, first, m.Format(best), second, m.Format(next))
+		return fmt.Sprintf("No clear winner in %s; %s had %s and %s had %s", m.Title, first, units.Format(m, best), second, units.Format(m, next))
 	}
-	return fmt.Sprintf("%s had the %s, %s; next was %s at %s", first, superlative(m), m.Format(best), second, m.Format(next))
+	return fmt.Sprintf("%s had the %s, %s; next was %s at %s", first, superlative(m), units.Format(m, best), second, units.Format(m, next))
 }
 
 // tally sums up many cases: for each metric that decides some, who led how often.
 func (r *Report) tally() []string {
 	var sentences []string
 	untestable := false
-	for _, m := range []compare.Metric{compare.Throughput, compare.P99, compare.Downtime} {
+	for _, m := range []results.Metric{results.Throughput, results.P99, results.Downtime} {
 		leads, cases, clear := map[string]int{}, 0, 0
 		var leaders []string
 		for _, c := range r.cases {

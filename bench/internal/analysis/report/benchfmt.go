@@ -10,23 +10,22 @@ import (
 
 	"golang.org/x/perf/benchfmt"
 
-	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/results"
 )
 
 // benchUnits are named so that benchstat scales them: it turns ns into seconds, and B into MiB.
 var benchUnits = []struct {
-	metric compare.Metric
+	metric results.Metric
 	unit   string
 	scale  float64
 }{
-	{compare.Throughput, "ops/s", 1},
-	{compare.P50, "p50-ns", 1e3},
-	{compare.P99, "p99-ns", 1e3},
-	{compare.P999, "p999-ns", 1e3},
-	{compare.Downtime, "downtime-ns", 1e6},
-	{compare.CPU, "cpu-ns/op", 1e3},
-	{compare.Memory, "peak-B", 1},
+	{results.Throughput, "ops/s", 1},
+	{results.P50, "p50-ns", 1e3},
+	{results.P99, "p99-ns", 1e3},
+	{results.P999, "p999-ns", 1e3},
+	{results.Downtime, "downtime-ns", 1e6},
+	{results.CPU, "cpu-ns/op", 1e3},
+	{results.Metrics()[11], "peak-B", 1},
 }
 
 // benchfmt writes a line for each trial that passed. benchstat has no place for a verdict, so it would rank the others

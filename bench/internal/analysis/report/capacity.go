@@ -263,7 +263,7 @@ func (r *Report) probes() *grid {
 					snapshots.Text = strconv.Itoa(t.Snapshots.Taken)
 				}
 				g.add(clusterName(c.Label+run.suffix, c.Nodes)+", "+c.Condition, r.backend(c.Label+run.suffix), cell{Text: p.Dir},
-					cell{Text: units.Rate(p.Rate)}, single(t, compare.Throughput), single(t, compare.P99), snapshots, outcome)
+					cell{Text: units.Rate(p.Rate)}, single(t, results.Throughput), single(t, results.P99), snapshots, outcome)
 			}
 		}
 	}

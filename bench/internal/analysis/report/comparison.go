@@ -19,7 +19,7 @@ const testNote = "Figures are medians over n repeats, with the 95% interval as d
 func Ranking(w io.Writer, c *compare.Comparison) error {
 	g := newGrid("metric", ">rank", "backend", ">median", ">95% interval", ">n", ">to best", ">p", "finding")
 	for _, row := range c.Rows {
-		m, _ := compare.MetricNamed(row.Metric)
+		m, _ := results.ParseMetric(row.Metric)
 		rank, ratio := "", ""
 		if row.Rank > 0 {
 			rank = strconv.Itoa(row.Rank)
@@ -40,7 +40,7 @@ func Change(w io.Writer, c *compare.Comparison) error {
 	g := newGrid("metric", ">first", "", ">second", "", ">n", ">ratio", ">p", "finding", "gate")
 	var undecided []string
 	for _, row := range c.Rows {
-		m, _ := compare.MetricNamed(row.Metric)
+		m, _ := results.ParseMetric(row.Metric)
 		name, ratio, gate := row.Label, "", ""
 		if row.Baseline != "" && row.Baseline != row.Label {
 			name = row.Baseline + " → " + row.Label
@@ -94,14 +94,14 @@ func gateReason(d *compare.Decision) string {
 	return fmt.Sprintf("%s; about %s of each run should decide it", d.Reason, units.Count(d.RepeatsNeeded, "repeat"))
 }
 
-func middle(m compare.Metric, e *compare.Estimate) string {
+func middle(m results.Metric, e *compare.Estimate) string {
 	if e == nil {
 		return ""
 	}
-	return m.Format(e.Median)
+	return units.Format(m, e.Median)
 }
 
-func interval(m compare.Metric, e *compare.Estimate) string {
+func interval(m results.Metric, e *compare.Estimate) string {
 	if e == nil || e.Low == nil {
 		return ""
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // field is a metric's name in exports, with its unit.
-func field(m compare.Metric) string { return m.Name + "_" + m.Unit }
+func field(m results.Metric) string { return m.Name + "_" + string(m.Unit) }
 
 // csv writes a row for each trial.
 func (r *Report) csv(w io.Writer) error {
@@ -21,7 +21,7 @@ func (r *Report) csv(w io.Writer) error {
 		"run", "dir", "backend", "label", "workload", "scenario", "nodes", "rate", "clients", "keys", "value_size",
 		"repeat_index", "status", "reason", "intended", "ok", "failed", "unknown",
 	}}
-	for _, m := range compare.Metrics {
+	for _, m := range results.Metrics()[:12] {
 		rows[0] = append(rows[0], field(m))
 	}
 	rows[0] = append(rows[0], "elections", "linearizable", "lost_writes", "converged", "warnings")
@@ -48,7 +48,7 @@ func csvRow(run string, t *results.Trial) []string {
 		inert(run), inert(t.Dir), inert(t.Backend), inert(t.Label), inert(t.Workload), inert(t.Scenario), number(&t.Nodes), rate,
 		number(&t.Clients), number(&t.Keys), number(&t.ValueSize), number(&t.RepeatIndex), string(t.Status), inert(t.Reason),
 	}, ops...)
-	for _, m := range compare.Metrics {
+	for _, m := range results.Metrics()[:12] {
 		row = append(row, number(m.Of(t)))
 	}
 	return append(row, number(t.Elections), inert(t.Linearizable), number(t.LostWrites), converged, inert(strings.Join(t.Warnings, " | ")))
@@ -102,7 +102,7 @@ func (r *Report) json(w io.Writer) error {
 	for _, c := range r.cases {
 		for _, g := range c.Groups {
 			medians := map[string]*compare.Estimate{}
-			for _, m := range compare.Metrics {
+			for _, m := range results.Metrics()[:12] {
 				if e := g.Estimate(m); e != nil {
 					medians[field(m)] = e
 				}

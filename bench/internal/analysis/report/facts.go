@@ -42,7 +42,7 @@ func (r *Report) resources() *grid {
 				medianCell(trials, bytesPerSecond, busiest(func(n results.NodeUsage) *float64 { return n.DiskBytesPerSec })),
 				medianCell(trials, units.Rate, busiest(func(n results.NodeUsage) *float64 { return n.SyncsPerSec })),
 				medianCell(trials, bytesPerSecond, busiest(func(n results.NodeUsage) *float64 { return n.SentBytesPerSec })),
-				medianCell(trials, units.Micros, compare.CPU.Of),
+				medianCell(trials, units.Micros, results.CPU.Of),
 				medianCell(trials, units.Micros, func(t *results.Trial) *float64 {
 					if t.CPUPerOp == nil {
 						return nil
@@ -71,8 +71,8 @@ func (r *Report) byOperation() *grid {
 			}
 			for _, kind := range slices.Sorted(maps.Keys(kinds)) {
 				row := []cell{r.backend(group.Label), {Text: kind}}
-				for _, m := range []compare.Metric{compare.P50, compare.P99, compare.P999, compare.Max} {
-					row = append(row, medianCell(kinds[kind], m.Format, m.Of))
+				for _, m := range []results.Metric{results.P50, results.P99, results.P999, results.Max} {
+					row = append(row, metricCell(kinds[kind], m))
 				}
 				g.add(c.Title, row...)
 			}
@@ -209,14 +209,14 @@ func (r *Report) trialList() *grid {
 				}
 				status := statusCell(t.Status)
 				status.Small = t.Reason
-				g.add(c.Title, r.backend(t.Label), cell{Text: filepath.Base(t.Dir)}, single(t, compare.Throughput),
-					single(t, compare.P99), single(t, compare.Downtime), cells(strings.Join(rules, "; "))[0], status)
+				g.add(c.Title, r.backend(t.Label), cell{Text: filepath.Base(t.Dir)}, single(t, results.Throughput),
+					single(t, results.P99), single(t, results.Downtime), cells(strings.Join(rules, "; "))[0], status)
 			}
 		}
 	}
 	return g.trim()
 }
 
-func single(t *results.Trial, m compare.Metric) cell {
-	return medianCell([]*results.Trial{t}, m.Format, m.Of)
+func single(t *results.Trial, m results.Metric) cell {
+	return metricCell([]*results.Trial{t}, m)
 }

@@ -23,8 +23,8 @@ func (r *Report) scorecard() *grid {
 		for _, group := range c.Groups {
 			trials := group.Finished()
 			row := []cell{
-				r.backend(group.Label), r.figure(c, group, compare.Downtime), drain(trials),
-				medianCell(trials, units.Number, func(t *results.Trial) *float64 { return asFloat(t.Elections) }),
+				r.backend(group.Label), r.figure(c, group, results.Downtime), drain(trials),
+				metricCell(trials, results.Elections),
 				errorCell(group),
 			}
 			g.add(c.Title, slices.Concat(row, checks(trials), []cell{statusCell(group.Status())})...)
@@ -35,11 +35,8 @@ func (r *Report) scorecard() *grid {
 	return g
 }
 
-func asFloat(n *int) *float64 {
-	if n == nil {
-		return nil
-	}
-	return new(float64(*n))
+func metricCell(trials []*results.Trial, m results.Metric) cell {
+	return medianCell(trials, func(v float64) string { return units.Format(m, v) }, m.Of)
 }
 
 func medianCell(trials []*results.Trial, format func(float64) string, of func(*results.Trial) *float64) cell {

@@ -91,9 +91,9 @@ func (s *junitSuite) addTrials(summary *results.Summary) {
 		for _, g := range c.Groups {
 			for _, t := range g.Trials {
 				var lines []string
-				for _, m := range compare.Metrics {
+				for _, m := range results.Metrics()[:12] {
 					if v := m.Of(t); v != nil {
-						lines = append(lines, m.Title+": "+m.Format(*v))
+						lines = append(lines, m.Title+": "+units.Format(m, *v))
 					}
 				}
 				s.add(junitCase{

@@ -14,14 +14,14 @@ import (
 )
 
 // objective returns the latency metric of the first rule that has one, and its line. Without one it is p99.
-func objective(rules []string) (compare.Metric, []rule) {
+func objective(rules []string) (results.Metric, []rule) {
 	for _, text := range rules {
-		t, err := suite.ParseThreshold(text)
-		if m, _ := compare.MetricNamed(t.Metric); err == nil && t.Op == "" && m.Unit == "us" && m.Name != compare.CPU.Name {
+		if t, err := suite.ParseThreshold(text); err == nil && t.Measures().Latency {
+			m := t.Measures()
 			return m, []rule{{t.Limit, "SLO: " + text}}
 		}
 	}
-	return compare.P99, nil
+	return results.P99, nil
 }
 
 func (r *Report) loadCharts() []figure {
@@ -67,7 +67,7 @@ func (r *Report) sweepChart(sweep []*compare.Case) figure {
 	lines := map[string]*line{}
 	for _, c := range sweep {
 		for _, g := range c.Groups {
-			y, done := g.Estimate(m), g.Estimate(compare.Throughput)
+			y, done := g.Estimate(m), g.Estimate(results.Throughput)
 			if y == nil || done == nil {
 				continue
 			}
@@ -104,7 +104,7 @@ func (l *line) plot(p point, passed bool) {
 }
 
 // framed gives a chart of latency against load its axes. Load is on a log scale only where it spans too much.
-func (c chart) framed(load string, m compare.Metric) chart {
+func (c chart) framed(load string, m results.Metric) chart {
 	xs, ys := c.extent()
 	c.Height, c.Y = tallChart, logAxis(m.Title+" latency (log scale)", ys, 8, units.Micros)
 	c.X = linearAxis(load+" (operations/s)", highest(xs), 6)

@@ -16,9 +16,9 @@ func (r *Report) overview() *grid {
 	var repeats []int
 	for _, c := range r.cases {
 		for _, group := range c.Groups {
-			figure := func(m compare.Metric) cell { return r.figure(c, group, m) }
-			g.add(c.Title, r.backend(group.Label), figure(compare.Throughput), figure(compare.P50), figure(compare.P99),
-				figure(compare.P999), errorCell(group), figure(compare.Downtime), figure(compare.CPU), verdict(group))
+			figure := func(m results.Metric) cell { return r.figure(c, group, m) }
+			g.add(c.Title, r.backend(group.Label), figure(results.Throughput), figure(results.P50), figure(results.P99),
+				figure(results.P999), errorCell(group), figure(results.Downtime), figure(results.CPU), verdict(group))
 			if n := len(group.Finished()); n > 0 {
 				repeats = append(repeats, n)
 			}
@@ -44,15 +44,15 @@ func (r *Report) backend(label string) cell {
 }
 
 // figure is a median, with its interval or else its range. In the column that decides the case it has a bar.
-func (r *Report) figure(c *compare.Case, g *compare.Group, m compare.Metric) cell {
+func (r *Report) figure(c *compare.Case, g *compare.Group, m results.Metric) cell {
 	e := g.Estimate(m)
 	switch {
 	case e == nil:
 		return cell{Text: absent}
 	case g.Status() != results.OK:
-		return cell{Text: "(" + m.Format(e.Median) + ")", Class: "muted"}
+		return cell{Text: "(" + units.Format(m, e.Median) + ")", Class: "muted"}
 	}
-	out := cell{Text: m.Format(e.Median), Small: spread(m, e)}
+	out := cell{Text: units.Format(m, e.Median), Small: spread(m, e)}
 	if ranked := c.Ranked(m); m.Name == c.Deciding().Name && len(ranked) > 1 {
 		if longest := max(ranked[0].Estimate(m).Median, ranked[len(ranked)-1].Estimate(m).Median); longest > 0 {
 			out.Style, out.Bar = r.style(g.Label), units.Round(100*e.Median/longest)
@@ -65,7 +65,7 @@ func (r *Report) figure(c *compare.Case, g *compare.Group, m compare.Metric) cel
 }
 
 // spread is the 95% interval, or with too few repeats for one their range, as distances from the median.
-func spread(m compare.Metric, e *compare.Estimate) string {
+func spread(m results.Metric, e *compare.Estimate) string {
 	low, high := e.Min, e.Max
 	if e.Low != nil {
 		low, high = *e.Low, *e.High
@@ -74,7 +74,7 @@ func spread(m compare.Metric, e *compare.Estimate) string {
 	case e.Repeats < 2:
 		return ""
 	case e.Median == 0:
-		return "up to " + m.Format(high)
+		return "up to " + units.Format(m, high)
 	}
 	return fmt.Sprintf("−%.0f%% +%.0f%%", 100*(1-low/e.Median), 100*(high/e.Median-1))
 }
