@@ -136,3 +136,9 @@ type Admitter interface {
 	// Admit waits until at least one of n requests may go ahead, and returns how many.
 	Admit(n int) int
 }
+
+// Purger is an optional interface of a Backend that deletes compacted log files some time after Snapshot returns.
+type Purger interface {
+	// Purge deletes them now. It is called between loading and the warm-up, so that loading's files cost the trial nothing.
+	Purge(ctx context.Context) error
+}

@@ -44,6 +44,8 @@ type logFiles interface {
 	restart(state hardState, snapshot *pb.SnapshotMetadata) error
 	// compact gives up the entries up to `through`, which the snapshot covers.
 	compact(snapshot *pb.SnapshotMetadata, through uint64) error
+	// purge deletes the files that compact has left for later.
+	purge() error
 	close() error
 }
 
@@ -158,6 +160,12 @@ func (j *journal) compact(snapshot *pb.SnapshotMetadata, through uint64) error {
 		}
 	}
 	return j.err
+}
+
+func (j *journal) purge() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.files.purge()
 }
 
 // sync runs a write that ends in a sync, and leaves its failure in j.err.

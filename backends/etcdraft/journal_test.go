@@ -5,8 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
+	"go.etcd.io/etcd/server/v3/storage/wal"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/raftbench/raftbench/backends"
@@ -128,18 +128,25 @@ func TestATornWALIsRepaired(t *testing.T) {
 	f.wantAfterRestart(hardState{2, 1, 1}, run(2, 2, 3))
 }
 
-func TestOldWALFilesAreDeleted(t *testing.T) {
+func TestOldWALFilesOutliveASnapshotUntilAPurgeThatKeepsFive(t *testing.T) {
+	defer func(size int64) { wal.SegmentSizeBytes = size }(wal.SegmentSizeBytes)
+	wal.SegmentSizeBytes = 64 << 10
 	f := newFolder(t, logEtcd)
+	f.files.(*walLog).stopPurging() // its first pass, at Open, must not come late
 	index := uint64(2)
-	for ; len(walFiles(f)) < 2; index++ {
-		must(t, f.save([]write{{state: hardState{2, 1, 1}, entries: bigEntry(index, 8<<20)}}))
+	for ; len(walFiles(f)) < 8; index++ {
+		must(t, f.save([]write{{state: hardState{2, 1, 1}, entries: bigEntry(index, 32<<10)}}))
 	}
 	must(t, f.save([]write{{state: hardState{2, 1, 1}, entries: run(index, 2, 3)}}))
-	must(t, f.compact(f.saveSnapshot(position{index + 1, 2}).Metadata, index+1))
-	for deadline := time.Now().Add(time.Minute); len(walFiles(f)) > 1; time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the WAL still has %q", walFiles(f))
-		}
+	if must(t, f.purge()); len(walFiles(f)) != 8 {
+		t.Fatalf("files that no snapshot covers were deleted, leaving %q", walFiles(f))
+	}
+	f.files.(*walLog).stopPurging()
+	if must(t, f.compact(f.saveSnapshot(position{index + 1, 2}).Metadata, index+1)); len(walFiles(f)) != 8 {
+		t.Fatalf("the snapshot itself deleted files, leaving %q", walFiles(f))
+	}
+	if must(t, f.purge()); len(walFiles(f)) != 5 {
+		t.Fatalf("after a purge the WAL has %q", walFiles(f))
 	}
 	f.wantAfterRestart(hardState{2, 1, index + 1}, run(index+2, 2, 1))
 }

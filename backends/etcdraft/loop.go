@@ -10,8 +10,19 @@ import (
 	"github.com/raftbench/raftbench/internal/wake"
 )
 
-// longApply is the number of entries whose apply takes longer than waking a goroutine.
-const longApply = 32
+// longApply reports whether applying the entries takes longer than waking a goroutine. It counts bytes too, as one
+// entry may pack many commands.
+func longApply(entries []*pb.Entry) bool {
+	const manyEntries, manyBytes = 32, 2 << 10
+	if len(entries) >= manyEntries {
+		return true
+	}
+	size := 0
+	for _, e := range entries {
+		size += len(e.Data)
+	}
+	return size >= manyBytes
+}
 
 // run is the loop. With asynchronous storage two goroutines run it, one at a time: the one that comes upon a write
 // leaves the loop to the other and makes it itself, which spares a lone request two hand-offs on every node.
@@ -152,7 +163,7 @@ func (r *replica) handleAsync(rd *raft.Ready, saved hardState) {
 		}
 	}
 	r.out.flushUrgent()
-	if len(committed.GetEntries()) >= longApply && r.writer.waiting() {
+	if longApply(committed.GetEntries()) && r.writer.waiting() {
 		wake.Signal(r.writer.wake)
 	}
 	r.apply(committed.GetEntries())
@@ -242,7 +253,7 @@ func (r *replica) apply(entries []*pb.Entry) {
 }
 
 func (r *replica) applyCommands() {
-	if len(r.commands) > 0 {
+	if len(r.commands) > 0 && r.restoring == nil {
 		r.cfg.Machine.Apply(r.commands)
 		clear(r.commands)
 		r.commands = r.commands[:0]

@@ -118,5 +118,8 @@ func (s storage) InitialState() (*pb.HardState, *pb.ConfState, error) {
 
 // Snapshot describes the live state, which is what sendSnapshot sends.
 func (s storage) Snapshot() (*pb.Snapshot, error) {
+	if s.r.restoring != nil {
+		return nil, raft.ErrSnapshotTemporarilyUnavailable
+	}
 	return describeSnapshot(s.r.applied, s.r.members), nil
 }

@@ -53,7 +53,7 @@ func (m *mailbox) takeReads() []func(error) {
 // startRound asks once for all queued reads. It waits for an entry of this term itself, since the library skips that
 // test when there is one voter, whose commit index may be behind after a restart.
 func (r *replica) startRound() {
-	if !r.established() || len(r.reads.rounds) >= maxRounds {
+	if !r.established() || r.restoring != nil || len(r.reads.rounds) >= maxRounds {
 		return
 	}
 	if waiters := r.mailbox.takeReads(); len(waiters) > 0 {

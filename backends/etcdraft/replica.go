@@ -32,7 +32,7 @@ type replica struct {
 	running      sync.WaitGroup
 	failOnce     sync.Once
 	close        func() error
-	snapshotting chan struct{} // holds a token while Snapshot runs
+	snapshotting chan struct{} // holds a token while Snapshot or Purge runs
 
 	statusMu sync.Mutex
 	status   backends.Status
@@ -54,7 +54,8 @@ type replica struct {
 	catchUps  map[uint64]*catchUp
 	writing   int // writes that the writer has not handed back
 	proposals proposals
-	commands  []backends.Entry
+	commands  []backends.Entry // committed, and not yet given to the state machine
+	restoring *restoring
 }
 
 // position names an entry.

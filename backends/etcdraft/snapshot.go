@@ -2,7 +2,6 @@ package etcdraft
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -18,15 +17,33 @@ func describeSnapshot(at position, members membership) *pb.Snapshot {
 	}
 }
 
-func (r *replica) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
+// exclude waits until no other Snapshot or Purge runs, and keeps Close from closing the files until release.
+func (r *replica) exclude(ctx context.Context) (release func(), err error) {
 	select {
 	case r.snapshotting <- struct{}{}:
-		defer func() { <-r.snapshotting }()
+		return func() { <-r.snapshotting }, nil
 	case <-ctx.Done():
-		return 0, ctx.Err()
+		return nil, ctx.Err()
 	case <-r.ctx.Done():
-		return 0, backends.ErrClosed
+		return nil, backends.ErrClosed
 	}
+}
+
+func (r *replica) Purge(ctx context.Context) error {
+	release, err := r.exclude(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return r.journal.purge()
+}
+
+func (r *replica) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
+	release, err := r.exclude(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer release()
 	view, snapshot, err := r.freeze(ctx)
 	if err != nil {
 		return 0, err
@@ -72,7 +89,7 @@ func (r *replica) freeze(ctx context.Context) (backends.View, *pb.Snapshot, erro
 	}
 	for calls := r.calls; ; calls = nil {
 		select {
-		case calls <- freeze:
+		case calls <- func() { r.whenRestored(freeze) }:
 		case f := <-result:
 			return f.view, f.snapshot, nil
 		case <-ctx.Done():
@@ -97,32 +114,4 @@ func (s stoppable) Write(b []byte) (int, error) {
 		return 0, err
 	}
 	return s.w.Write(b)
-}
-
-// install replaces the state with a snapshot that the library has accepted.
-func (r *replica) install(snapshot *pb.Snapshot) error {
-	members, err := decodeMembership(snapshot.Data)
-	if err != nil {
-		return err
-	}
-	at := position{snapshot.Metadata.GetIndex(), snapshot.Metadata.GetTerm()}
-	if err := r.restore(at.index); err != nil {
-		return err
-	}
-	r.applied = at
-	r.log.reset(at)
-	r.setMembers(members)
-	return r.journal.store.Snapshots().Prune(at.index)
-}
-
-func (r *replica) restore(index uint64) error {
-	file, err := r.journal.store.Snapshots().Open(index)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err := r.cfg.Machine.Restore(file); err != nil {
-		return fmt.Errorf("restore snapshot %d: %w", index, err)
-	}
-	return nil
 }

@@ -69,4 +69,6 @@ func (l *storeLog) compact(_ *pb.SnapshotMetadata, through uint64) error {
 	return l.store.Compact(through)
 }
 
+func (l *storeLog) purge() error { return nil }
+
 func (l *storeLog) close() error { return nil } // the journal closes the store

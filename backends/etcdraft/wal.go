@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
@@ -13,16 +14,20 @@ import (
 	"go.uber.org/zap"
 )
 
-// purgeInterval is far below the etcd server's 30 s, in which a benchmark writes gigabytes.
-const purgeInterval = 100 * time.Millisecond
+// As the etcd server does, the log keeps its newest files, and deletes the others now and then. Deleting a file can hold
+// up every sync on the disk, so it must not happen at each snapshot.
+const (
+	keptWALFiles  = 5
+	purgeInterval = 30 * time.Second
+)
 
 // walLog is etcd's write-ahead log, with etcd's purging of old files.
 type walLog struct {
-	wal       *wal.WAL
-	saved     hardState // as last written
-	stopPurge chan struct{}
-	purgeDone <-chan struct{}
-	purgeErr  <-chan error
+	wal         *wal.WAL
+	dir         string
+	saved       hardState // as last written
+	stopPurging func()    // waits for a pass that is under way
+	purgeErr    <-chan error
 }
 
 // openWAL fills in the state and the entries after found.base.
@@ -40,9 +45,36 @@ func openWAL(dir string, fsync bool, found *recovered) (logFiles, error) {
 	if !fsync {
 		w.SetUnsafeNoFsync()
 	}
-	l := &walLog{wal: w, saved: found.state, stopPurge: make(chan struct{})}
-	l.purgeDone, l.purgeErr = fileutil.PurgeFileWithDoneNotify(zap.NewNop(), dir, "wal", 1, purgeInterval, l.stopPurge)
+	l := &walLog{wal: w, dir: dir, saved: found.state}
+	l.startPurging()
 	return l, nil
+}
+
+// startPurging makes one pass at once, and then one every interval.
+func (l *walLog) startPurging() {
+	stop := make(chan struct{})
+	done, errs := fileutil.PurgeFileWithDoneNotify(zap.NewNop(), l.dir, "wal", keptWALFiles, purgeInterval, stop)
+	l.purgeErr, l.stopPurging = errs, sync.OnceFunc(func() {
+		close(stop)
+		<-done
+	})
+}
+
+func (l *walLog) purge() error {
+	l.stopPurging()
+	l.startPurging()
+	l.stopPurging()
+	defer l.startPurging()
+	return l.purgeFailure()
+}
+
+func (l *walLog) purgeFailure() error {
+	select {
+	case err := <-l.purgeErr:
+		return fmt.Errorf("delete old WAL files: %w", err)
+	default:
+		return nil
+	}
 }
 
 func readWAL(dir string, found *recovered) (*wal.WAL, error) {
@@ -85,10 +117,8 @@ func (l *walLog) restart(state hardState, snapshot *pb.SnapshotMetadata) error {
 }
 
 func (l *walLog) compact(snapshot *pb.SnapshotMetadata, through uint64) error {
-	select {
-	case err := <-l.purgeErr:
-		return fmt.Errorf("delete old WAL files: %w", err)
-	default:
+	if err := l.purgeFailure(); err != nil {
+		return err
 	}
 	if err := l.wal.SaveSnapshot(&walpb.Snapshot{Index: snapshot.Index, Term: snapshot.Term, ConfState: snapshot.ConfState}); err != nil {
 		return err
@@ -97,7 +127,6 @@ func (l *walLog) compact(snapshot *pb.SnapshotMetadata, through uint64) error {
 }
 
 func (l *walLog) close() error {
-	close(l.stopPurge)
-	<-l.purgeDone // first, or it would delete every file that Close unlocks
+	l.stopPurging() // first, or it would delete every file that Close unlocks
 	return l.wal.Close()
 }

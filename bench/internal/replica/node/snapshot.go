@@ -127,6 +127,11 @@ func (n *Node) Quiesce(ctx context.Context) error {
 		case <-time.After(5 * time.Millisecond):
 		}
 	}
+	if p, ok := n.backend.(backends.Purger); ok {
+		if err := p.Purge(ctx); err != nil {
+			return err
+		}
+	}
 	runtime.GC()
 	return nil
 }

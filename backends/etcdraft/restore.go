@@ -1,0 +1,95 @@
+package etcdraft
+
+import (
+	"fmt"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+// maxLoopBacklog is how many commands that waited for a restore may be applied on the loop.
+const maxLoopBacklog = 1024
+
+// restoring is set while another goroutine has the state machine, to load a leader's snapshot and then apply what was
+// committed meanwhile. As in the etcd server, the loop goes on answering heartbeats and appending entries. It belongs
+// to the loop.
+type restoring struct {
+	snapshot uint64   // the index of a snapshot that has yet to be loaded, or 0
+	waiting  []func() // run once the loop has the state machine back
+}
+
+// install adopts a snapshot that the library has accepted, and has it loaded off the loop.
+func (r *replica) install(snapshot *pb.Snapshot) error {
+	members, err := decodeMembership(snapshot.Data)
+	if err != nil {
+		return err
+	}
+	r.applied = position{snapshot.Metadata.GetIndex(), snapshot.Metadata.GetTerm()}
+	r.log.reset(r.applied)
+	r.setMembers(members)
+	r.commands = nil // the snapshot covers any that are waiting
+	if r.restoring != nil {
+		r.restoring.snapshot = r.applied.index
+		return nil
+	}
+	r.restoring = &restoring{snapshot: r.applied.index}
+	r.continueRestore()
+	return nil
+}
+
+// continueRestore starts the next step off the loop, or takes the state machine back if none is left.
+func (r *replica) continueRestore() {
+	switch index, backlog := r.restoring.snapshot, r.commands; {
+	case index != 0:
+		r.restoring.snapshot = 0
+		r.offLoop(func() error {
+			if err := r.restore(index); err != nil {
+				return err
+			}
+			return r.journal.store.Snapshots().Prune(index)
+		})
+	case len(backlog) > maxLoopBacklog:
+		r.commands = nil
+		r.offLoop(func() error {
+			r.cfg.Machine.Apply(backlog)
+			return nil
+		})
+	default:
+		waiting := r.restoring.waiting
+		r.restoring = nil
+		r.applyCommands()
+		for _, f := range waiting {
+			f()
+		}
+	}
+}
+
+func (r *replica) offLoop(step func() error) {
+	r.running.Go(func() {
+		if err := step(); err != nil {
+			r.fail(err)
+			return
+		}
+		r.post(r.continueRestore)
+	})
+}
+
+// whenRestored runs f on the loop, as soon as the state machine is the loop's.
+func (r *replica) whenRestored(f func()) {
+	if r.restoring == nil {
+		f()
+		return
+	}
+	r.restoring.waiting = append(r.restoring.waiting, f)
+}
+
+func (r *replica) restore(index uint64) error {
+	file, err := r.journal.store.Snapshots().Open(index)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := r.cfg.Machine.Restore(file); err != nil {
+		return fmt.Errorf("restore snapshot %d: %w", index, err)
+	}
+	return nil
+}
