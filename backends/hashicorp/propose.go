@@ -29,7 +29,7 @@ func (b *backend) Propose(cmds [][]byte) (int, error) {
 		size += len(cmd)
 	}
 	slab := make([]byte, 0, size) // the library keeps the bytes
-	accepted := b.writes.push(cmds, func(cmd []byte) []byte {
+	accepted := b.writes.push(cmds, size, func(cmd []byte) []byte {
 		slab = append(slab, cmd...)
 		return slab[len(slab)-len(cmd) : len(slab) : len(slab)]
 	})

@@ -2,6 +2,9 @@ package hashicorp
 
 import "sync"
 
+// maxQueuedBytes bounds a queue whose items are large, as packed entries are.
+const maxQueuedBytes = 256 << 20
+
 // queue stands between callers that must not wait and the one goroutine that may wait for the library.
 type queue[T any] struct {
 	limit int
@@ -9,6 +12,7 @@ type queue[T any] struct {
 
 	mu     sync.Mutex
 	items  []T
+	bytes  int
 	closed bool
 }
 
@@ -16,13 +20,14 @@ func newQueue[T any](limit int) *queue[T] {
 	return &queue[T]{limit: limit, ready: make(chan struct{}, 1)}
 }
 
-// push adds as many items as fit, each through keep, and returns how many that was.
-func (q *queue[T]) push(items []T, keep func(T) T) int {
+// push adds as many items as fit, each through keep, and returns how many that was. Together they hold size bytes.
+func (q *queue[T]) push(items []T, size int, keep func(T) T) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.closed {
+	if q.closed || q.bytes >= maxQueuedBytes {
 		return 0
 	}
+	q.bytes += size
 	items = items[:min(len(items), q.limit-len(q.items))]
 	for _, item := range items {
 		q.items = append(q.items, keep(item))
@@ -44,12 +49,12 @@ func (q *queue[T]) take(stop <-chan struct{}) (items []T, open bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	items, q.closed = q.items, !open
-	q.items = make([]T, 0, len(items))
+	q.items, q.bytes = make([]T, 0, len(items)), 0
 	return items, open
 }
 
 func (q *queue[T]) discard() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.items = nil
+	q.items, q.bytes = nil, 0
 }

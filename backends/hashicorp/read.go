@@ -17,7 +17,7 @@ const (
 func (b *backend) ReadBarrier(done func(error)) {
 	if err := b.refusal(); err != nil {
 		done(err)
-	} else if b.reads.push([]func(error){done}, func(f func(error)) func(error) { return f }) == 0 {
+	} else if b.reads.push([]func(error){done}, 0, func(f func(error)) func(error) { return f }) == 0 {
 		done(cmp.Or(b.refusal(), backends.ErrBusy))
 	}
 }
