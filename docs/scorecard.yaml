@@ -1,6 +1,11 @@
 # The suite of scorecard.md.
 name: scorecard
-backends: [custom, etcdraft, dragonboat, hashicorp]
+backends:
+  - custom
+  - etcdraft
+  - {name: etcdraft, as: etcdraft-sync-storage, options: {async_storage: false}}
+  - dragonboat
+  - hashicorp
 workloads: mixed
 keys: 1000
 rate: 2000
