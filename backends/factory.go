@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Factory describes one backend. Exactly one of Open and Connect is set.
+// Factory describes one backend. A library sets Open. A product sets Product, Connect or both.
 type Factory struct {
 	Name         string // lower case; what --backend takes
 	Summary      string // one line
@@ -27,6 +27,14 @@ type Factory struct {
 	Caller func(head []byte) (NodeID, bool)
 	// Connect reaches a system that raftbench does not start.
 	Connect func(context.Context, Options, Demand) (System, error)
+	// Product returns the server that raftbench is to start, and does no I/O. With Connect set too, it returns nil
+	// for options that name a running system.
+	Product func(Options) Product
+}
+
+// Attaches reports whether the options name a system that is already running, whose nodes raftbench does not control.
+func (f Factory) Attaches(o Options) bool {
+	return f.Connect != nil && (f.Product == nil || f.Product(o) == nil)
 }
 
 // Takes reports whether one of the suite keys that Settings describes takes effect under the options.

@@ -1,6 +1,9 @@
 package backends
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Target is a load generator's view of a key-value service. Send and Abandon are called by one goroutine at a time,
 // possibly from inside the deliver function that the Target was made with.
@@ -27,10 +30,34 @@ type System interface {
 	Close(ctx context.Context) (notes []string, err error)
 }
 
-// Demand is the least that a trial is going to write, loading included, so that a System can refuse it beforehand.
+// SpaceMeter is an optional interface of a System that limits how much space a whole run may take.
+type SpaceMeter interface {
+	// Spent is called after Close. It returns the bytes that the run has taken so far, for the next trial's Demand.
+	Spent() int64
+}
+
+// LeaderWatcher is an optional interface of a System that can see who leads.
+type LeaderWatcher interface {
+	// Leaders returns the leader that was found at first, and then each change, in order.
+	Leaders() []LeaderChange
+}
+
+// LeaderChange says that a member was first seen to lead in a term.
+type LeaderChange struct {
+	At     time.Time
+	Leader NodeID // members are numbered from 1, in the order of the endpoints
+	Term   uint64
+}
+
+// Demand is what a trial asks of a System. Writes and Bytes are the least that it is going to write, loading
+// included, so that the System can refuse it beforehand.
 type Demand struct {
 	Writes int64
 	Bytes  int64 // keys and values
+
+	Spent       int64 // what the SpaceMeter of the run's last trial on this system returned
+	Connections int   // 0 leaves the number to the System
+	Unchecked   bool  // no history is checked, so replies to writes need no Seen
 }
 
 // Op is a kind of request.
@@ -53,6 +80,8 @@ type Request struct {
 	Value  []byte
 	Expect uint64 // CAS swaps if the key holds the write with this id; 0 expects no value
 	Limit  int    // Scan returns at most this many items
+	// ExpectAt is the Position of the Get that returned Expect, for a service that compares revisions.
+	ExpectAt uint64
 }
 
 // Outcome is how a request ended.
@@ -65,7 +94,7 @@ const (
 	Unknown         // may take effect at any later time, or never
 )
 
-// Reply ends a request. Beyond ID, Outcome and Cause, its fields hold only for OK.
+// Reply ends a request. Beyond ID, Outcome, Cause and Endpoint, its fields hold only for OK.
 type Reply struct {
 	ID      uint64
 	Outcome Outcome
@@ -76,6 +105,11 @@ type Reply struct {
 	Value    []byte // for Get
 	Swapped  bool   // for CAS
 	Items    []Item // for Scan, in key order
+	// Blind marks the reply to a Put or Delete that does not tell what the key held, so Seen means nothing. Position
+	// is then the write's revision: no other write has the same, and a later write has a higher one.
+	Blind bool
+	// Endpoint may name the address that the request was last sent to. Results give metrics for each.
+	Endpoint string
 	// Cause may say why the outcome is Failed or Unknown. Results count errors by it, so it is a short fixed phrase
 	// such as "no leader", with no key, address or number in it.
 	Cause string
