@@ -95,7 +95,7 @@ func (c *Client) receive(l *link, bodies [][]byte, in *inbox) error {
 			continue
 		}
 		if reply.Status > wire.Leader {
-			c.setBack(l, &reply, in)
+			c.refused(l, &reply, in)
 		} else if err := c.succeeded(l, &reply, in); err != nil {
 			return err
 		}
@@ -132,8 +132,8 @@ func (c *Client) succeeded(l *link, reply *wire.Reply, in *inbox) (err error) {
 	return nil
 }
 
-// setBack handles an attempt that was refused or lost.
-func (c *Client) setBack(l *link, reply *wire.Reply, in *inbox) {
+// refused handles an attempt that was refused or lost.
+func (c *Client) refused(l *link, reply *wire.Reply, in *inbox) {
 	r := c.pending.Get(reply.ID)
 	if r == nil && reply.ID != c.openID() {
 		if reply.Status == wire.NotLeader && l == c.former {
@@ -151,7 +151,7 @@ func (c *Client) setBack(l *link, reply *wire.Reply, in *inbox) {
 		if l == c.leader {
 			c.later = append(c.later, reply.ID)
 		}
-	default: // for good. Every replica can report this of one attempt, so only the first report may count
+	default: // a final refusal. Several replicas may report the same one, so the first report ends the request
 		if r == nil {
 			return
 		}

@@ -37,16 +37,16 @@ type operation struct {
 
 // engine is used by one goroutine at a time. Its times count from the trial's origin.
 type engine struct {
-	clock   func() time.Duration
-	target  backends.Target
-	history *check.Writer // nil if the trial is not checked
-	values  *values
-	witness witness
+	clock      func() time.Duration
+	target     backends.Target
+	history    *check.Writer // nil if the trial is not checked
+	values     *values
+	staleReads staleReadProbe
 
-	phases  []*phase  // the first is being drawn from
-	meter   *recorder // nil outside the warm-up and the window
-	flying  *inflight.Table[operation]
-	blocked bool // the last due operation found no room
+	phases   []*phase  // the first is being drawn from
+	meter    *recorder // nil outside the warm-up and the window
+	inFlight *inflight.Table[operation]
+	blocked  bool // the last due operation found no room
 
 	batch      []backends.Request
 	batchBytes int
@@ -55,20 +55,20 @@ type engine struct {
 }
 
 // idle reports whether every phase has been drawn and answered.
-func (e *engine) idle() bool { return len(e.phases) == 0 && e.flying.Len() == 0 }
+func (e *engine) idle() bool { return len(e.phases) == 0 && e.inFlight.Len() == 0 }
 
 // wake gives up on overdue requests, sends what is due, and returns when to be woken again.
 func (e *engine) wake() time.Duration {
 	now := e.clock()
 	next := never
-	for id, op := range e.flying.All() {
+	for id, op := range e.inFlight.All() {
 		if deadline := op.sent + op.phase.timeout; deadline > now {
 			break
 		}
 		e.ended(op, &backends.Reply{ID: id, Outcome: e.target.Abandon(id)}, now)
 	}
 	due := e.pump()
-	if op := e.flying.Get(e.flying.Low()); op != nil {
+	if op := e.inFlight.Get(e.inFlight.Low()); op != nil {
 		next = op.sent + op.phase.timeout
 	}
 	return max(min(next, due), now+minSleep)
@@ -79,7 +79,7 @@ func (e *engine) deliver(replies []backends.Reply) time.Duration {
 	now := e.clock()
 	var written *operation
 	for i := range replies {
-		op := e.flying.Get(replies[i].ID)
+		op := e.inFlight.Get(replies[i].ID)
 		if op == nil {
 			e.probed(&replies[i], now)
 			continue
@@ -94,7 +94,7 @@ func (e *engine) deliver(replies []backends.Reply) time.Duration {
 	if e.blocked || len(e.halves) > 0 {
 		return e.pump()
 	}
-	e.meter.settle(e.flying.Len() == 0)
+	e.meter.sealFinished(e.inFlight.Len() == 0)
 	return never
 }
 
@@ -125,7 +125,7 @@ func (e *engine) pump() time.Duration {
 			next = now // let replies and Ctrl-C in
 			break
 		}
-		if e.flying.Len() >= p.clients {
+		if e.inFlight.Len() >= p.clients {
 			next, e.blocked = p.expiry(), true
 			break
 		}
@@ -136,7 +136,7 @@ func (e *engine) pump() time.Duration {
 		}
 	}
 	e.flush()
-	e.meter.settle(e.flying.Len() == 0)
+	e.meter.sealFinished(e.inFlight.Len() == 0)
 	return next
 }
 
@@ -147,7 +147,7 @@ var firstRequest = [workloads.NumKinds]backends.Op{
 }
 
 func (e *engine) begin(p *phase, now time.Duration) {
-	id, op := e.flying.Add()
+	id, op := e.inFlight.Add()
 	op.phase, op.kind, op.due, op.sent, op.conflict = p, p.op.Kind, p.due, now, false
 	op.key = append(op.key[:0], p.op.Key...)
 	op.request = backends.Request{ID: id, Op: firstRequest[op.kind], Key: op.key}
@@ -167,7 +167,7 @@ func (e *engine) begin(p *phase, now time.Duration) {
 
 // send starts the second half of an operation.
 func (e *engine) send(half *operation, now time.Duration) {
-	id, op := e.flying.Add()
+	id, op := e.inFlight.Add()
 	key := append(op.key[:0], half.key...)
 	*op = *half
 	op.key, op.sent = key, now
@@ -192,7 +192,7 @@ func (e *engine) flush() {
 
 // ended takes the end of a request, which ends its operation or leads to the second half.
 func (e *engine) ended(op *operation, reply *backends.Reply, now time.Duration) {
-	e.flying.Remove(reply.ID)
+	e.inFlight.Remove(reply.ID)
 	if e.history != nil {
 		e.remember(op, reply, now)
 	}

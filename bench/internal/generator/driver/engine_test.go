@@ -84,7 +84,7 @@ func measureOn(t *testing.T, s *server, l Load) Measurement {
 	}
 	meter := newRecorder(window.start, window.end, l.stepLength())
 	e := engine{clock: func() time.Duration { return s.now }, target: s, values: newValues(1, 256),
-		flying: inflight.New[operation](1), phases: []*phase{warmup, window}, meter: meter}
+		inFlight: inflight.New[operation](1), phases: []*phase{warmup, window}, meter: meter}
 	for wake := e.wake(); !e.idle(); {
 		if len(s.queue) == 0 || wake < s.queue[0].at {
 			s.now = wake

@@ -75,7 +75,7 @@ func (g *generator) run(ctx context.Context, meter *recorder, phases ...*phase) 
 // abandon stops drawing, and gives up on whatever is in flight.
 func (e *engine) abandon() {
 	now := e.clock()
-	for id, op := range e.flying.All() {
+	for id, op := range e.inFlight.All() {
 		e.ended(op, &backends.Reply{ID: id, Outcome: e.target.Abandon(id)}, now)
 	}
 	e.phases, e.meter = nil, nil
@@ -186,9 +186,9 @@ func newGenerator(load Load, origin time.Time, history string) (*generator, erro
 	base := time.Now()
 	ahead := base.Sub(origin)
 	g := &generator{load: load, engine: engine{
-		clock:  func() time.Duration { return ahead + time.Since(base) },
-		values: newValues(load.Seed, load.Workload.Describe().MaxValueSize),
-		flying: inflight.New[operation](wire.FirstID(load.Share.client())),
+		clock:    func() time.Duration { return ahead + time.Since(base) },
+		values:   newValues(load.Seed, load.Workload.Describe().MaxValueSize),
+		inFlight: inflight.New[operation](wire.FirstID(load.Share.client())),
 	}}
 	var err error
 	if history != "" {

@@ -164,8 +164,8 @@ func (r *recorder) outageUntil(now time.Duration) {
 	r.since = now
 }
 
-// settle runs when the engine has done all that it can for now.
-func (r *recorder) settle(idle bool) {
+// sealFinished closes the steps whose operations have all ended. The engine calls it when it has nothing more to do.
+func (r *recorder) sealFinished(idle bool) {
 	if r == nil {
 		return
 	}

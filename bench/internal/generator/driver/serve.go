@@ -92,7 +92,7 @@ func (p *process) open(ctx context.Context, cfg Config) (found Found, err error)
 	if cfg.System == "" {
 		p.client = client.New(client.Config{Number: cfg.Load.Share.client(), Token: cfg.Token, Nodes: cfg.Nodes,
 			RetryAfter: cfg.RetryAfter, Seed: cfg.Load.Seed}, g.deliver)
-		g.engine.target, g.engine.witness.send = p.client, p.client.Probe
+		g.engine.target, g.engine.staleReads.send = p.client, p.client.Probe
 		return found, nil
 	}
 	i := slices.IndexFunc(p.factories, func(f backends.Factory) bool { return f.Name == cfg.System })

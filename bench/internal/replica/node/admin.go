@@ -27,16 +27,16 @@ var (
 	CallDiscard     = control.Method[struct{}, struct{}]{Name: "node.discard"} // a removed node deletes its data
 	CallInject      = control.Method[Injection, int64]{Name: "node.inject"}
 	CallMeet        = control.Method[detector.Roster, struct{}]{Name: "node.meet"}
-	CallAuditAll    = control.Method[struct{}, struct{}]{Name: "node.audit-all"}
+	CallMarkAll     = control.Method[struct{}, struct{}]{Name: "node.detector-all"}
 )
 
 // Report is a node's state, and what it saw lately.
 type Report struct {
 	backends.Status
-	Applied uint64 // the position of the last command; audit markers do not move it
+	Applied uint64 // the position of the last command; the detector's markers do not move it
 	// Snapshotting is set from when a snapshot is due until it is durable and the log compacted.
 	Snapshotting bool
-	Audit        detector.State
+	Detector     detector.State
 	Events       []Event
 }
 
@@ -44,8 +44,8 @@ type Report struct {
 func (n *Node) Report(seq uint64) Report {
 	r := Report{Status: n.backend.Status(), Applied: n.machine.applied()}
 	r.Snapshotting = n.snapshotting() // after Applied, so that it covers every command up to there
-	if n.audit != nil {
-		r.Audit = n.audit.State()
+	if n.detector != nil {
+		r.Detector = n.detector.State()
 	}
 	r.Events = n.journal.after(seq) // last, so that they cover all that the state shows
 	return r
@@ -119,7 +119,7 @@ func (p *process) handle(s *control.Server) {
 	handle(s, p, CallQuiesce, func(ctx context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.Quiesce(ctx) })
 	handle(s, p, CallInject, func(_ context.Context, n *Node, in Injection) (int64, error) { return n.Inject(in) })
 	handle(s, p, CallMeet, func(_ context.Context, n *Node, r detector.Roster) (struct{}, error) { return struct{}{}, n.meet(r) })
-	handle(s, p, CallAuditAll, func(_ context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.auditAll() })
+	handle(s, p, CallMarkAll, func(_ context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.markAll() })
 	handle(s, p, CallReconfigure, func(ctx context.Context, n *Node, to []backends.Member) (struct{}, error) {
 		return struct{}{}, n.reconfigure(ctx, to)
 	})

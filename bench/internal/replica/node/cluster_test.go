@@ -21,7 +21,7 @@ import (
 
 var libraries = []backends.Factory{customraft.Factory(), etcdraft.Factory(), dragonboat.Factory(), hashicorp.Factory()}
 
-const patience = time.Minute
+const waitLimit = time.Minute
 
 // trio is three nodes in this process.
 type trio struct {
@@ -89,7 +89,7 @@ func (c *trio) stop(i int) {
 func (c *trio) await(what string, done func() bool) {
 	c.t.Helper()
 	for began := time.Now(); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Since(began) > patience {
+		if time.Since(began) > waitLimit {
 			c.t.Fatalf("waited in vain for %s", what)
 		}
 	}
@@ -155,7 +155,7 @@ func (cl *caller) do(req backends.Request) string {
 	select {
 	case reply := <-cl.replies:
 		return reply
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		cl.t.Fatalf("no reply to %+v", req)
 		return ""
 	}
@@ -166,7 +166,7 @@ func (c *trio) attempt(i int, token string, session uint32, low uint64, req back
 	socket, err := net.Dial("tcp", c.configs[i].ClientListen)
 	must(c.t, err)
 	defer socket.Close()
-	must(c.t, socket.SetDeadline(time.Now().Add(patience)))
+	must(c.t, socket.SetDeadline(time.Now().Add(waitLimit)))
 	hello := wire.AppendRequest(nil, &backends.Request{Op: wire.Hello, ID: wire.FirstID(9), Value: []byte(token)})
 	frame := wire.AppendRequest(nil, &req)
 	wire.Stamp(frame, session, uint32(req.ID-low))

@@ -9,7 +9,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 )
 
-// corruption damages the store, and tells the audit nothing. The machine's lock guards it.
+// corruption damages the store, and tells the detector nothing. The machine's lock guards it.
 type corruption struct {
 	random   *rand.Rand
 	misapply bool // the next write is stored wrongly,

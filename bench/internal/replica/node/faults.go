@@ -117,12 +117,12 @@ func (n *Node) reconfigure(ctx context.Context, to []backends.Member) error {
 	return <-done
 }
 
-// misbehave has no effect on a node that is not audited.
+// misbehave has no effect on a node that runs no detector.
 func (n *Node) misbehave(in Injection) int64 {
-	if n.audit == nil {
+	if n.detector == nil {
 		return 0
 	}
-	f := &n.audit.Faults
+	f := &n.detector.Faults
 	if in.Do == fault.Equivocate {
 		before := f.Contradicted.Load()
 		if !in.Ask {
@@ -132,7 +132,7 @@ func (n *Node) misbehave(in Injection) int64 {
 	}
 	before := f.Delayed.Load()
 	if in.On { // by default past the limit, but before the round closes
-		f.Delay.Store(int64(cmp.Or(in.Delay, detector.Limit(n.cfg.Audit.Interval)*7/5)))
+		f.Delay.Store(int64(cmp.Or(in.Delay, detector.Limit(n.cfg.Detector.Interval)*7/5)))
 	} else if !in.Ask {
 		f.Delay.Store(0)
 	}

@@ -18,7 +18,7 @@ const (
 	Elected   EventKind = "elected"   // Node leads Term
 	Saved     EventKind = "saved"     // a snapshot was written
 	Installed EventKind = "installed" // a snapshot that Node took was loaded; again after a restart
-	Judged    EventKind = "judged"    // the audit at Index ended in Findings
+	Judged    EventKind = "judged"    // the detector's round at Index ended in Findings
 	Recovered EventKind = "recovered" // or tried to: see Recovery
 )
 

@@ -38,8 +38,8 @@ const flushAt = 64 << 10
 func (m *machine) Apply(entries []backends.Entry) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.node.audit != nil {
-		m.node.audit.Record(entries)
+	if m.node.detector != nil {
+		m.node.detector.Record(entries)
 	}
 	m.client = -1
 	for some := range slices.Chunk(entries, kv.WarmBatch) {
@@ -64,10 +64,10 @@ func (m *machine) applySome(entries []backends.Entry) error {
 	for i := range reqs {
 		e, req := &entries[i], &reqs[i]
 		if m.trigger.add(1, len(e.Data)); req.Op == wire.Mark {
-			if m.node.audit == nil {
-				return errNoAudit
+			if m.node.detector == nil {
+				return errNoDetector
 			}
-			if err := m.node.audit.Marked(e.Index, req.Value); err != nil {
+			if err := m.node.detector.Marked(e.Index, req.Value); err != nil {
 				return err
 			}
 			continue
@@ -120,8 +120,8 @@ func (m *machine) Restore(r io.Reader) error {
 	m.store = store
 	m.trigger.restart(origin)
 	index := store.Index()
-	if m.node.audit != nil {
-		m.node.audit.Restored()
+	if m.node.detector != nil {
+		m.node.detector.Restored()
 	}
 	m.mu.Unlock()
 	if origin != m.node.cfg.ID {

@@ -1,5 +1,5 @@
-// Package node is one replica: the client server, the state machine, the snapshot policy and the audit, around any
-// backend.
+// Package node is one replica: the client server, the state machine, the snapshot policy and the detector, around
+// any backend.
 package node
 
 import (
@@ -35,7 +35,7 @@ type Config struct {
 	Fsync           bool
 	Snapshot        SnapshotPolicy
 	DiskFaults      bool             // install the sync hook
-	Audit           *detector.Config // nil for none
+	Detector        *detector.Config // nil for none
 }
 
 // Node is a running replica.
@@ -43,8 +43,8 @@ type Node struct {
 	cfg      Config
 	log      *slog.Logger
 	backend  backends.Backend
-	admitter backends.Admitter // nil for most backends
-	audit    *detector.Audit   // nil if it is off
+	admitter backends.Admitter  // nil for most backends
+	detector *detector.Detector // nil if it is off
 	machine  *machine
 	server   server
 	journal  journal
@@ -72,18 +72,18 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 	n := &Node{cfg: cfg, log: log, failed: make(chan error, 1)}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.machine = newMachine(n)
-	if cfg.Audit != nil {
-		if n.audit, err = detector.New(cfg.ID, *cfg.Audit, audited{n}, log); err != nil {
+	if cfg.Detector != nil {
+		if n.detector, err = detector.New(cfg.ID, *cfg.Detector, detectorHost{n}, log); err != nil {
 			n.stop()
 			return nil, errors.Join(err, listener.Close())
 		}
 	}
 	if n.backend, err = factory.Open(n.backendConfig()); err != nil {
 		n.stop()
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", factory.Name, err), listener.Close(), n.closeAudit())
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", factory.Name, err), listener.Close(), n.closeDetector())
 	}
-	if n.audit != nil {
-		n.audit.Start(n.backend)
+	if n.detector != nil {
+		n.detector.Start(n.backend)
 	}
 	n.admitter, _ = n.backend.(backends.Admitter)
 	n.workers.Go(func() { n.accept(listener) })
@@ -107,8 +107,8 @@ func (n *Node) backendConfig() backends.Config {
 func (n *Node) leaderChanged(leader backends.NodeID, term uint64) {
 	n.leads.Store(leader == n.cfg.ID)
 	n.server.announce(leader, term, leader == n.cfg.ID)
-	if n.audit != nil && leader == n.cfg.ID {
-		n.audit.Elected()
+	if n.detector != nil && leader == n.cfg.ID {
+		n.detector.Elected()
 	}
 	n.log.Info("leader changed", "leader", leader, "term", term)
 	if leader != 0 {
@@ -129,7 +129,7 @@ func (n *Node) Failed() <-chan error { return n.failed }
 // Close stops the node.
 func (n *Node) Close() error {
 	n.stop()
-	err := errors.Join(n.closeAudit(), n.backend.Close())
+	err := errors.Join(n.closeDetector(), n.backend.Close())
 	n.workers.Wait()
 	return err
 }

@@ -32,7 +32,7 @@ const (
 	Hello backends.Op = 16 + iota // opens a connection: Value is the run's token, and ID names the client
 	Ask                           // who leads?
 	Open                          // opens a session, through the log
-	Mark                          // an audit's marker, which only a node may propose
+	Mark                          // a marker of the detector, which only a node may propose
 )
 
 // FirstID returns the first request id of a client. Ids carry their client's number, so that they are unique in a

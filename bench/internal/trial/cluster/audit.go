@@ -47,7 +47,7 @@ func (c *Cluster) enrol(ctx context.Context, n *Node) error {
 			return err
 		}
 	}
-	n.config.Audit = cfg
+	n.config.Detector = cfg
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.roster.Ring.Keys[uint64(n.ID)], c.roster.Addresses[uint64(n.ID)] = public, cfg.Address
@@ -123,14 +123,14 @@ func (c *Cluster) AuditAll(ctx context.Context) (final bool) {
 			continue
 		}
 		if leader != asked {
-			if _, err := node.CallAuditAll.Call(ctx, c.Node(leader).Caller(), struct{}{}); err == nil {
-				asked, before = leader, lead.Audit.Marked
+			if _, err := node.CallMarkAll.Call(ctx, c.Node(leader).Caller(), struct{}{}); err == nil {
+				asked, before = leader, lead.Detector.Marked
 			}
 			continue
 		}
 		judged, final := true, true
 		for _, m := range lead.Members {
-			s := reports[m.ID].Audit
+			s := reports[m.ID].Detector
 			judged = judged && s.Whole > before && !s.Recovering
 			final = final && s.Heard && (s.Clean || !c.Trial.BFT.Recover)
 		}

@@ -61,7 +61,7 @@ func (c *Cluster) look(ctx context.Context) (s Settled, slowest uint64, final bo
 		case !ok:
 			s.Reason = fmt.Sprintf("node %d does not answer", m.ID)
 			return s, 0, false
-		case r.Audit.Recovering:
+		case r.Detector.Recovering:
 			s.Reason = fmt.Sprintf("node %d is still recovering", m.ID)
 		case r.Applied != lead.Applied:
 			s.Reason = fmt.Sprintf("node %d stays at position %d, and the leader at %d", m.ID, r.Applied, lead.Applied)

@@ -99,9 +99,9 @@ func (n *Node) start(ctx context.Context) error {
 	n.starts++
 	n.seen = 0
 	n.mu.Unlock()
-	if n.config.Audit != nil {
-		n.config.Audit.Roster = n.cluster.Roster()
-		n.knows.Store(int64(len(n.config.Audit.Roster.Addresses)))
+	if n.config.Detector != nil {
+		n.config.Detector.Roster = n.cluster.Roster()
+		n.knows.Store(int64(len(n.config.Detector.Roster.Addresses)))
 	}
 	opening, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
