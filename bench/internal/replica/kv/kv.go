@@ -41,6 +41,7 @@ type Store struct {
 	ordered  ordered
 	sessions sessions
 	index    uint64
+	revision uint64
 	bytes    int // of all values
 	replaced uint64
 	sweep    sweep
@@ -55,24 +56,28 @@ func New() *Store {
 	return &Store{ordered: ordered{tree: new(btree.Map[string, uint32])}, views: new(atomic.Int64)}
 }
 
-// Index returns the position of the last command.
+// Index returns the log index of the last command.
 func (s *Store) Index() uint64 { return s.index }
+
+// Revision returns the position that replies give for the last command. It is the log index until several commands
+// share an entry. From then on it runs ahead, so that every command still has a position of its own.
+func (s *Store) Revision() uint64 { return s.revision }
 
 // Apply executes the write at a log index, once however often it is repeated, and fills in its reply.
 func (s *Store) Apply(index uint64, req *wire.Request, reply *wire.Reply) {
-	s.index = index
-	*reply = wire.Reply{Status: wire.Done, ID: req.ID, Position: index}
+	s.index, s.revision = index, max(index, s.revision+1)
+	*reply = wire.Reply{Status: wire.Done, ID: req.ID, Position: s.revision}
 	if req.Op == wire.Open {
-		reply.Seen = uint64(s.sessions.open(index))
+		reply.Seen = uint64(s.sessions.open(s.revision))
 		return
 	}
-	kept, refusal := s.sessions.slot(req, index)
+	kept, refusal := s.sessions.slot(req, s.revision)
 	if kept == nil {
 		reply.Status = refusal
 		return
 	}
 	if kept.position == 0 {
-		kept.position = index
+		kept.position = s.revision
 		kept.seen, kept.swapped = s.write(req)
 	}
 	reply.Position, reply.Seen = kept.position, kept.seen
@@ -152,22 +157,22 @@ func (s *Store) Holds(key []byte) uint64 {
 // Read appends the reply to a Get or a Scan.
 func (s *Store) Read(out []byte, req *wire.Request) []byte {
 	if req.Op == backends.Scan {
-		return scan(out, &s.ordered, s.index, req)
+		return scan(out, &s.ordered, s.revision, req)
 	}
-	return get(out, s.byKey.get(req.Key), s.index, req)
+	return get(out, s.byKey.get(req.Key), s.revision, req)
 }
 
-func get(out []byte, r *record, index uint64, req *wire.Request) []byte {
-	reply := wire.Reply{Status: wire.Done, ID: req.ID, Position: index}
+func get(out []byte, r *record, revision uint64, req *wire.Request) []byte {
+	reply := wire.Reply{Status: wire.Done, ID: req.ID, Position: revision}
 	if r != nil {
 		reply.Seen, reply.Body = r.id, r.value
 	}
 	return wire.AppendReply(out, &reply)
 }
 
-func scan(out []byte, records *ordered, index uint64, req *wire.Request) []byte {
+func scan(out []byte, records *ordered, revision uint64, req *wire.Request) []byte {
 	frame, fits := len(out), true
-	out = wire.AppendReply(out, &wire.Reply{Status: wire.Scanned, ID: req.ID, Position: index})
+	out = wire.AppendReply(out, &wire.Reply{Status: wire.Scanned, ID: req.ID, Position: revision})
 	records.ascend(string(req.Key), req.Limit, func(p pair) bool {
 		out, fits = wire.AppendItem(out, frame, p.key, p.id, p.value)
 		return fits

@@ -152,22 +152,6 @@ func TestAWriteBelowTheMarkOrOfAnUnknownSessionIsRefused(t *testing.T) {
 	}
 }
 
-func TestSessionsAndTheirRepliesAreBounded(t *testing.T) {
-	s := New()
-	idle, busy := open(s), open(s)
-	for id := uint64(11); id < 5000; id++ {
-		if open(s); apply(s, put(busy, id, id-10, "k", "v")).Status != wire.Done {
-			t.Fatal("a session in use expired")
-		}
-	}
-	if len(s.sessions.all) != maxSessions || cap(s.sessions.all[0].buf) > 64 {
-		t.Errorf("%d sessions; room for %d replies", len(s.sessions.all), cap(s.sessions.all[0].buf))
-	}
-	if apply(s, put(idle, 1, 1, "k", "v")).Status != wire.NoSession {
-		t.Error("the idle session did not expire")
-	}
-}
-
 func TestTheDigestCoversKeysAndValuesOnly(t *testing.T) {
 	digest := func(id uint64, key, value string) string {
 		s := New()

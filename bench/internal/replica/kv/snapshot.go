@@ -13,11 +13,11 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 )
 
-// A snapshot is the magic, then unsigned varints and bytes: version, origin, index, the audit's state, the sessions, the
-// records in key order; then a CRC-32C of all that.
+// A snapshot is the magic, then unsigned varints and bytes: version, origin, index, revision, the detector's state,
+// the sessions, the records in key order; then a CRC-32C of all that.
 const (
 	snapshotMagic   = "raftbench-kv"
-	snapshotVersion = 1
+	snapshotVersion = 2
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -49,22 +49,12 @@ func bit(set bool) uint64 {
 	return 0
 }
 
-func (t *sessions) save(w *bufio.Writer) {
-	numbers(w, uint64(t.last), uint64(len(t.all)))
-	for _, s := range t.all {
-		numbers(w, uint64(s.id), s.used, s.low, uint64(len(s.buf)))
-		for _, o := range s.buf {
-			numbers(w, o.position, o.seen, bit(o.swapped))
-		}
-	}
-}
-
 // Save writes the view as a snapshot that names origin as the node that took it, and returns its size.
 func (v *View) Save(to io.Writer, origin uint64) (int64, error) {
 	sum, out := crc32.New(castagnoli), &countingWriter{Writer: to}
 	w := bufio.NewWriterSize(io.MultiWriter(out, sum), 256<<10) // keeps its first error for Flush
 	_, _ = w.WriteString(snapshotMagic)
-	numbers(w, snapshotVersion, origin, v.index, bit(v.unattested), v.replaced)
+	numbers(w, snapshotVersion, origin, v.index, v.revision, bit(v.unattested), v.replaced)
 	numbers(w, v.sweep.marker, uint64(v.sweep.next), uint64(v.sweep.parts), uint64(len(v.sweep.from)))
 	_, _ = w.WriteString(v.sweep.from)
 	v.sessions.save(w)
@@ -136,7 +126,7 @@ func Load(from io.Reader) (*Store, Loaded, error) {
 	}
 	origin := d.number(math.MaxUint64)
 	s := New()
-	s.index = d.number(math.MaxUint64)
+	s.index, s.revision = d.number(math.MaxUint64), d.number(math.MaxUint64)
 	s.Unattested, s.replaced = d.number(1) == 1, d.number(math.MaxUint64)
 	s.sweep = sweep{marker: d.number(math.MaxUint64), next: uint32(d.number(math.MaxUint32)), parts: uint32(d.number(math.MaxUint32))}
 	s.sweep.from = string(d.bytes(make([]byte, d.number(wire.MaxKey+1))))
@@ -150,18 +140,6 @@ func Load(from io.Reader) (*Store, Loaded, error) {
 		return nil, Loaded{}, fmt.Errorf("reading a snapshot, at byte %d: %w", d.size, d.err)
 	}
 	return s, Loaded{origin, d.size}, nil
-}
-
-func (d *decoder) sessions() sessions {
-	t := sessions{last: uint32(d.number(math.MaxUint32))}
-	for range d.number(maxSessions) {
-		s := &session{id: uint32(d.number(math.MaxUint32)), used: d.number(math.MaxUint64), low: d.number(math.MaxUint64)}
-		for n := d.number(wire.MaxGap); n > 0 && d.err == nil; n-- {
-			s.buf = append(s.buf, outcome{d.number(math.MaxUint64), d.number(math.MaxUint64), d.number(1) == 1})
-		}
-		t.all = append(t.all, s)
-	}
-	return t
 }
 
 func (d *decoder) records(s *Store) {

@@ -15,6 +15,7 @@ import (
 // View is the store as it was at one index. It may be used while the store goes on.
 type View struct {
 	index      uint64
+	revision   uint64
 	ordered    ordered
 	sessions   sessions
 	replaced   uint64
@@ -28,7 +29,7 @@ func (s *Store) Freeze() *View {
 	views := s.views
 	views.Add(1)
 	s.freezes++
-	return &View{s.index, s.ordered.freeze(), s.sessions.clone(), s.replaced, s.sweep, s.Unattested, sync.OnceFunc(func() { views.Add(-1) })}
+	return &View{s.index, s.revision, s.ordered.freeze(), s.sessions.clone(), s.replaced, s.sweep, s.Unattested, sync.OnceFunc(func() { views.Add(-1) })}
 }
 
 // Release ends the use of the view.
@@ -40,9 +41,9 @@ func (v *View) Index() uint64 { return v.index }
 // Read appends the reply to a Get or a Scan.
 func (v *View) Read(out []byte, req *wire.Request) []byte {
 	if req.Op == backends.Scan {
-		return scan(out, &v.ordered, v.index, req)
+		return scan(out, &v.ordered, v.revision, req)
 	}
-	return get(out, v.ordered.get(string(req.Key)), v.index, req)
+	return get(out, v.ordered.get(string(req.Key)), v.revision, req)
 }
 
 // Digest covers the keys and values, and nothing that depends on the backend.

@@ -172,7 +172,7 @@ func (n *Node) loseWrites(c *conn, cmds [][]byte) [][]byte {
 			continue
 		}
 		store := n.machine.store
-		reply := wire.Reply{Status: wire.Done, ID: req.ID, Position: store.Index(), Seen: store.Holds(req.Key)}
+		reply := wire.Reply{Status: wire.Done, ID: req.ID, Position: store.Revision(), Seen: store.Holds(req.Key)}
 		if req.Op == backends.CAS && req.Expect == reply.Seen {
 			reply.Status = wire.Swapped
 		}

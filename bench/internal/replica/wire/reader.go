@@ -33,17 +33,27 @@ func (r *Reader) Next() ([][]byte, error) {
 		if n == 0 && err != nil {
 			return nil, err
 		}
-		for r.end += n; r.end-r.start >= 4; {
-			size := int(le.Uint32(r.buf[r.start:]))
-			if size > r.limit {
-				return nil, fmt.Errorf("%w: a frame of %d bytes", ErrMalformed, size)
-			}
-			next := r.start + 4 + size
-			if next > r.end {
-				break
-			}
-			r.bodies, r.start = append(r.bodies, r.buf[r.start+4:next:next]), next
+		r.end += n
+		if r.bodies, r.start, err = Split(r.bodies, r.buf[:r.end], r.limit); err != nil {
+			return nil, err
 		}
 	}
 	return r.bodies, nil
+}
+
+// Split appends the bodies of the whole frames at the start of data, and returns how many bytes those frames take.
+// It refuses a body longer than limit as soon as its length has come.
+func Split(bodies [][]byte, data []byte, limit int) (_ [][]byte, used int, err error) {
+	for len(data)-used >= 4 {
+		size := int(le.Uint32(data[used:]))
+		if size > limit {
+			return bodies, used, fmt.Errorf("%w: a frame of %d bytes", ErrMalformed, size)
+		}
+		next := used + 4 + size
+		if next > len(data) {
+			break
+		}
+		bodies, used = append(bodies, data[used+4:next:next]), next
+	}
+	return bodies, used, nil
 }

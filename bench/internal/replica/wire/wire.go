@@ -18,8 +18,10 @@ const (
 	// MaxRequest and MaxReply bound a frame's body. A scan that would pass MaxReply is refused.
 	MaxRequest = requestHead + 8 + MaxKey + MaxValue
 	MaxReply   = 256 << 20
-	// MaxGap bounds how far a write's id may be above its client's lowest unfinished one.
+	// MaxGap bounds how far a write's id may be above the lowest unfinished one of its session.
 	MaxGap = 1 << 22
+	// MaxConnections bounds the client connections of a trial, each of which has a session.
+	MaxConnections = 1 << 16
 )
 
 // ErrMalformed is returned for bytes that are no message.
@@ -33,6 +35,7 @@ const (
 	Ask                           // who leads?
 	Open                          // opens a session, through the log
 	Mark                          // a marker of the detector, which only a node may propose
+	Pack                          // in the log only: an entry that holds several commands
 )
 
 // FirstID returns the first request id of a client. Ids carry their client's number, so that they are unique in a
@@ -42,11 +45,11 @@ func FirstID(client uint16) uint64 { return uint64(client)<<48 | 1 }
 // ClientOf returns the number of the client that a request id belongs to.
 func ClientOf(id uint64) uint16 { return uint16(id >> 48) }
 
-// Request is a client's message. Its ID is also its serial number in its session.
+// Request is a client's message. Its ID is also its serial number: the ids of a session go up, with gaps.
 type Request struct {
 	backends.Request
 	Session uint32
-	Low     uint64 // the client's lowest unfinished id
+	Low     uint64 // the lowest unfinished id of the session
 }
 
 // op, id, session, id - low, key length; then Expect or Limit if the op has one, the key and the value.
