@@ -37,6 +37,7 @@ type Config struct {
 	// Failed, if set, is told of the error that stopped the Node, such as a failed sync. Close is still needed.
 	Failed func(error)
 	// BeforeSync, if set, runs before each sync of the log. It may block, and its error counts as that sync's.
+	// Segments are preallocated in the background, so two calls can overlap.
 	BeforeSync func() error
 	Log        *slog.Logger // nil for silence
 }

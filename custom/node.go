@@ -56,14 +56,11 @@ func Open(cfg Config) (*Node, error) {
 	}
 	cfg.MaxElectionTimeout = coreConfig.ElectionMax
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	raft, err := replica.Open(cfg.Dir, coreConfig, logstore.Options{NoSync: cfg.NoSync}, 0)
+	raft, err := replica.Open(cfg.Dir, coreConfig, logstore.Options{NoSync: cfg.NoSync, BeforeSync: cfg.BeforeSync, Log: cfg.Log}, 0)
 	if err != nil {
 		return nil, err
 	}
-	if raft.Torn {
-		cfg.Log.Warn("cut an unfinished write from the end of the log", "dir", cfg.Dir)
-	}
-	raft.BeforeSync, raft.DeferReads = cfg.BeforeSync, true
+	raft.DeferReads = true
 	n := &Node{
 		cfg: cfg, raft: raft, timerAt: never,
 		writes: make(chan *core.Write, 1), fetches: make(chan *replica.Fetch, 1),
@@ -129,7 +126,7 @@ type Status struct {
 	Applied  uint64   // the last index that the state machine has been through
 	Members  []Member // by id; during a change, both the old and the new
 	Changing bool     // a change of membership is under way
-	Syncs    uint64   // syncs of the log since Open
+	Syncs    uint64   // syncs of the log since Open, those that preallocate its segments included
 }
 
 // Status does not wait for other servers.

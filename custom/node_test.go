@@ -151,6 +151,7 @@ func TestRule21AFailedSyncStopsTheNodeAndIsNotRetried(t *testing.T) {
 	errDisk, failed := errors.New("disk on fire"), make(chan error, 2)
 	s := start(t, 1, func(c *custom.Config) {
 		c.Failed = func(err error) { failed <- err }
+		c.NoSync = true // nothing is preallocated then, so the hook sees only the syncs of batches
 		c.BeforeSync = func() error {
 			if broken.Load() && attempts.Add(1) == 1 {
 				return errDisk

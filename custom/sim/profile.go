@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
+	"github.com/raftbench/raftbench/internal/disk"
 )
 
 const (
@@ -56,7 +57,7 @@ func newProfile(rng *rand.Rand) profile {
 			CacheBytes:       pick(rng, 1, 200, 4000),
 			RetainBytes:      pick(rng, 1, 500, 100_000),
 		},
-		segmentBytes:  pick[int64](rng, 256, 1024, 4096),
+		segmentBytes:  pick[int64](rng, 2, 4, 16) * disk.MemBlockBytes,
 		snapshotEvery: pick[uint64](rng, 0, 3, 10, 40),
 		keep:          pick[uint64](rng, 0, 0, 2, 20),
 		clockSkew:     pick(rng, 0, 0, 0.1, 1),

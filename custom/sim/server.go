@@ -94,7 +94,7 @@ func (s *server) stop(downtime time.Duration) {
 		s.disk.Kill()
 	} else {
 		s.trace("%d loses power", s.id)
-		s.disk.PowerLoss(s.rng)
+		s.reached[garbledBlock] = s.disk.PowerLoss(s.rng) || s.reached[garbledBlock]
 	}
 	s.life, s.pausedUntil = nil, 0
 	s.after(downtime, s.start)

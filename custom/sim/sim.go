@@ -138,6 +138,7 @@ const (
 	snapshotInstall
 	snapshotRestart
 	tornTail
+	garbledBlock
 	recoveryCrash
 	numStates
 )
@@ -154,5 +155,6 @@ var stateNames = [numStates]string{
 	snapshotInstall:  "snapshot install",
 	snapshotRestart:  "restart from a snapshot",
 	tornTail:         "torn tail",
+	garbledBlock:     "block turned to garbage",
 	recoveryCrash:    "crash during recovery",
 }

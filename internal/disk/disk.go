@@ -23,7 +23,8 @@ type FS interface {
 	Open(path string) (File, error)
 	// OpenDirect is Open, bypassing the page cache where that is possible. The
 	// offset, length and address of every read and write must be multiples of
-	// block, which is 1 if the cache is used after all. Sync is still needed.
+	// block. That is also the unit that a loss of power can ruin during a write.
+	// Sync is still needed.
 	OpenDirect(path string) (file File, block int, err error)
 	Rename(from, to string) error
 	Remove(path string) error

@@ -70,8 +70,9 @@ func (m *Mem) Kill() {
 
 // PowerLoss is Kill, and each unsynced write is also kept, lost or torn, and
 // each unsynced change of name kept or lost, in any combination. With a nil
-// source all of them are lost.
-func (m *Mem) PowerLoss(rng *rand.Rand) {
+// source all of them are lost. A block that an unsynced write touched may also
+// come back as garbage, synced bytes and all; the result says whether one did.
+func (m *Mem) PowerLoss(rng *rand.Rand) (garbled bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.reboot()
@@ -83,8 +84,9 @@ func (m *Mem) PowerLoss(rng *rand.Rand) {
 	m.changes = nil
 	m.names = maps.Clone(m.durable)
 	for _, name := range slices.Sorted(maps.Keys(m.names)) {
-		m.names[name].losePower(rng)
+		garbled = m.names[name].losePower(rng) || garbled
 	}
+	return garbled
 }
 
 func (m *Mem) reboot() {
@@ -161,8 +163,8 @@ func (m *Mem) OpenDirect(path string) (File, int, error) {
 	if err != nil {
 		return nil, 0, err
 	}
-	file.(*memFile).block = 4 * sectorBytes
-	return file, 4 * sectorBytes, nil
+	file.(*memFile).block = MemBlockBytes
+	return file, MemBlockBytes, nil
 }
 
 // Rename works within one folder.

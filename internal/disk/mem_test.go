@@ -66,7 +66,7 @@ func TestMemAndOSAgree(t *testing.T) {
 }
 
 func TestPowerLossKeepsWhatWasSyncedAndMayKeepLoseOrTearTheRest(t *testing.T) {
-	synced, unsynced := bytes.Repeat([]byte("s"), 64), bytes.Repeat([]byte("u"), 64)
+	synced, unsynced := bytes.Repeat([]byte("s"), MemBlockBytes), bytes.Repeat([]byte("u"), 64)
 	seen := map[string]bool{}
 	for seed := range uint64(100) {
 		fs := &Mem{}
@@ -74,7 +74,7 @@ func TestPowerLossKeepsWhatWasSyncedAndMayKeepLoseOrTearTheRest(t *testing.T) {
 		must(t, err)
 		write(t, f, synced, 0)
 		must(t, errors.Join(f.Sync(), fs.SyncDir("d")))
-		write(t, f, unsynced, 64)
+		write(t, f, unsynced, MemBlockBytes)
 		must(t, fs.Rename("d/f", "d/g"))
 		fs.PowerLoss(rand.New(rand.NewPCG(seed, 0)))
 
@@ -95,5 +95,29 @@ func TestPowerLossKeepsWhatWasSyncedAndMayKeepLoseOrTearTheRest(t *testing.T) {
 	}
 	if len(seen) != 5 {
 		t.Errorf("saw only %v", seen)
+	}
+}
+
+func TestPowerLossMayRuinTheWholeBlockOfAnUnsyncedWriteAndNoOther(t *testing.T) {
+	synced, ruined := bytes.Repeat([]byte("s"), 3*MemBlockBytes), 0
+	for seed := range uint64(100) {
+		fs := &Mem{}
+		f, err := fs.Create("d/f")
+		must(t, err)
+		write(t, f, synced, 0)
+		must(t, errors.Join(f.Sync(), fs.SyncDir("d")))
+		write(t, f, []byte("s"), MemBlockBytes+100)
+		garbled := fs.PowerLoss(rand.New(rand.NewPCG(seed, 0)))
+
+		for i, block := range slices.Collect(slices.Chunk(contents(t, fs, "d/f"), MemBlockBytes)) {
+			if changed := !bytes.Equal(block, synced[:MemBlockBytes]); changed != (garbled && i == 1) {
+				t.Fatalf("seed %d: garbled is %v, and block %d holds %q", seed, garbled, i, block)
+			} else if changed {
+				ruined++
+			}
+		}
+	}
+	if ruined == 0 {
+		t.Error("no block was ever ruined")
 	}
 }

@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"math/rand/v2"
@@ -10,6 +11,9 @@ import (
 // sectorBytes is the unit in which a write is torn. It is far smaller than a
 // real sector so that the small writes of tests tear too.
 const sectorBytes = 16
+
+// MemBlockBytes is the block size of a Mem. It is small for the same reason.
+const MemBlockBytes = 512
 
 type inode struct {
 	data    []byte
@@ -37,7 +41,7 @@ func (n *inode) write(p []byte, offset int) {
 
 func (n *inode) sync() { n.writes, n.durable = n.writes[:0], len(n.data) }
 
-func (n *inode) losePower(rng *rand.Rand) {
+func (n *inode) losePower(rng *rand.Rand) (garbled bool) {
 	after := make([][]byte, len(n.writes))
 	for i, w := range slices.Backward(n.writes) {
 		after[i] = slices.Clone(n.data[w.offset : w.offset+len(w.before)])
@@ -48,6 +52,10 @@ func (n *inode) losePower(rng *rand.Rand) {
 		for i, w := range n.writes {
 			tear(n.data[w.offset:], after[i], rng)
 		}
+		if garbled = len(n.writes) > 0 && rng.IntN(4) == 0; garbled {
+			w := n.writes[rng.IntN(len(n.writes))]
+			n.garble(w.offset+rng.IntN(max(len(w.before), 1)), rng)
+		}
 		// The new length may or may not have reached the disk, whatever the bytes did.
 		size = len(n.data)
 		if size > n.durable && rng.IntN(2) == 0 {
@@ -56,6 +64,18 @@ func (n *inode) losePower(rng *rand.Rand) {
 	}
 	n.data = n.data[:size]
 	n.sync()
+	return garbled
+}
+
+// garble fills the block that holds offset with random bytes, or with zeros.
+func (n *inode) garble(offset int, rng *rand.Rand) {
+	start := offset - offset%MemBlockBytes
+	block := n.data[start:min(start+MemBlockBytes, len(n.data))]
+	if clear(block); rng.IntN(4) > 0 {
+		for i := range block {
+			block[i] = byte(rng.Uint32())
+		}
+	}
 }
 
 // tear copies all, none, a prefix or some sectors of a write to the disk.
@@ -64,7 +84,9 @@ func tear(disk, write []byte, rng *rand.Rand) {
 	case 0:
 		copy(disk, write)
 	case 1:
-		copy(disk, write[:rng.IntN(len(write)+1)])
+		// The cut falls mostly near the end of the data, where the newest bytes are. In the padding it would test nothing.
+		used := len(bytes.TrimRight(write, "\x00"))
+		copy(disk, write[:used-rng.IntN(min(used, 4<<rng.IntN(10))+1)])
 	case 2:
 		for at := 0; at < len(write); at += sectorBytes {
 			if rng.IntN(4) > 0 {

@@ -10,6 +10,10 @@ import (
 	"syscall"
 )
 
+// osBlockBytes suits disks with sectors of 512 bytes and of 4 KiB, and spares the
+// first kind from reading a physical sector in order to change part of it.
+const osBlockBytes = 4096
+
 // OS is the operating system's file system.
 type OS struct{}
 

@@ -6,17 +6,12 @@ import (
 	"syscall"
 )
 
-// directBlock suits disks with sectors of 512 bytes and of 4 KiB, and spares the
-// first kind from reading a physical sector in order to change part of it.
-const directBlock = 4096
-
 func (o OS) OpenDirect(path string) (File, int, error) {
 	file, err := openFile(path, syscall.O_DIRECT)
 	if errors.Is(err, syscall.EINVAL) { // the file system has no direct I/O
 		file, err = o.Open(path)
-		return file, 1, err
 	}
-	return file, directBlock, err
+	return file, osBlockBytes, err
 }
 
 // syncData leaves out the file's times, so that overwriting blocks that exist

@@ -6,7 +6,7 @@ import "os"
 
 func (o OS) OpenDirect(path string) (File, int, error) {
 	file, err := o.Open(path)
-	return file, 1, err
+	return file, osBlockBytes, err
 }
 
 // syncData relies on os.File.Sync, which on macOS asks for F_FULLFSYNC: a plain

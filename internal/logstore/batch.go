@@ -8,7 +8,13 @@ import (
 const (
 	batchMarker      = "\xb7RB\x9e"
 	batchHeaderBytes = 72
+)
+
+// One word of a header holds three flags, and the epoch in the bits between them.
+const (
 	flagReset        = 1
+	flagOpensSegment = 1 << 30
+	flagClosesLog    = 1 << 31
 )
 
 var (
@@ -28,10 +34,13 @@ type batchHeader struct {
 	synced uint64 // the last batch that was durable when this one was written
 	first  uint64
 	state  State
+
+	opensSegment bool // the first batch of its segment
+	closesLog    bool // written by Close: no batch was lost after it
 }
 
-// appendBatch encodes a batch that will lie at offset in segment seq.
-func appendBatch(dst []byte, h batchHeader, data [][]byte, seq uint64, offset int64) []byte {
+// appendBatch encodes all of a batch but its header's checksum, which sealBatches adds.
+func appendBatch(dst []byte, h batchHeader, data [][]byte) []byte {
 	start := len(dst)
 	dst = append(dst, make([]byte, batchHeaderBytes)...)
 	for _, part := range data {
@@ -42,15 +51,25 @@ func appendBatch(dst []byte, h batchHeader, data [][]byte, seq uint64, offset in
 	le.PutUint32(b[8:], h.size)
 	le.PutUint32(b[12:], crc32.Checksum(b[batchHeaderBytes:], castagnoli))
 	le.PutUint32(b[16:], h.count)
-	le.PutUint32(b[20:], h.epoch<<1)
-	if h.reset {
-		b[20] |= flagReset
-	}
+	le.PutUint32(b[20:], h.epoch<<1|flag(h.reset, flagReset)|flag(h.opensSegment, flagOpensSegment)|flag(h.closesLog, flagClosesLog))
 	for i, v := range [...]uint64{h.number, h.synced, h.first, h.state.Term, h.state.Vote, h.state.Commit} {
 		le.PutUint64(b[24+8*i:], v)
 	}
-	le.PutUint32(b[4:], headerSum(b, seq, offset))
 	return dst
+}
+
+func flag(set bool, bit uint32) uint32 {
+	if set {
+		return bit
+	}
+	return 0
+}
+
+// sealBatches makes the batches in b valid at offset in segment seq, and nowhere else.
+func sealBatches(b []byte, seq uint64, offset int64) {
+	for at := 0; at < len(b); at += batchHeaderBytes + int(le.Uint32(b[at+8:])) {
+		le.PutUint32(b[at+4:], headerSum(b[at:], seq, offset+int64(at)))
+	}
 }
 
 // headerSum is salted with the batch's place. Stale bytes in a reused segment lie
@@ -67,16 +86,20 @@ func decodeHeader(b []byte, seq uint64, offset int64) (batchHeader, bool) {
 	if len(b) < batchHeaderBytes || string(b[:4]) != batchMarker || le.Uint32(b[4:]) != headerSum(b, seq, offset) {
 		return batchHeader{}, false
 	}
+	flags := le.Uint32(b[20:])
 	return batchHeader{
 		size:   le.Uint32(b[8:]),
 		sum:    le.Uint32(b[12:]),
 		count:  le.Uint32(b[16:]),
-		reset:  b[20]&flagReset != 0,
-		epoch:  le.Uint32(b[20:]) >> 1,
+		reset:  flags&flagReset != 0,
+		epoch:  flags &^ (flagOpensSegment | flagClosesLog) >> 1,
 		number: le.Uint64(b[24:]),
 		synced: le.Uint64(b[32:]),
 		first:  le.Uint64(b[40:]),
 		state:  State{Term: le.Uint64(b[48:]), Vote: le.Uint64(b[56:]), Commit: le.Uint64(b[64:])},
+
+		opensSegment: flags&flagOpensSegment != 0 || offset == preambleBytes, // format 1 has no such flag
+		closesLog:    flags&flagClosesLog != 0,
 	}, true
 }
 

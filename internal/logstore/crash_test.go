@@ -149,23 +149,23 @@ func (c *crashTest) life(opts Options) error {
 }
 
 func TestACrashAtAnyPointKeepsAPrefixThatHoldsAllThatWasSynced(t *testing.T) {
-	torn := 0
+	torn, garbled := 0, 0
 	for seed := range uint64(400) {
 		c := &crashTest{rng: rand.New(rand.NewPCG(seed, 0)), possible: []model{{next: 1, entries: map[uint64]string{}}}}
-		opts := Options{FS: &c.fs, SegmentBytes: 64 << c.rng.IntN(6), Inline: true}
+		opts := Options{FS: &c.fs, SegmentBytes: block << c.rng.IntN(5), Inline: true}
 		for life := range 30 {
 			if err := c.life(opts); !errors.Is(err, disk.ErrFailed) {
 				t.Fatalf("seed %d, life %d: %v", seed, life, err)
 			}
 			if c.rng.IntN(4) == 0 {
 				c.fs.Kill()
-			} else {
-				c.fs.PowerLoss(c.rng)
+			} else if c.fs.PowerLoss(c.rng) {
+				garbled++
 			}
 		}
 		torn += c.torn
 	}
-	if torn < 100 {
-		t.Errorf("only %d recoveries met a torn tail", torn)
+	if torn < 100 || garbled < 100 {
+		t.Errorf("only %d recoveries met a torn tail, and %d a block of garbage", torn, garbled)
 	}
 }

@@ -1,8 +1,10 @@
 package logstore
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -21,10 +23,11 @@ const (
 
 // Every file opens with eight bytes that say what it is, and its format's version.
 const (
-	formatVersion = 1
-	preambleBytes = 12
-	segmentMagic  = "RAFTBLOG"
-	snapshotMagic = "RAFTBSNP"
+	preambleBytes   = 12
+	segmentMagic    = "RAFTBLOG"
+	segmentVersion  = 2
+	snapshotMagic   = "RAFTBSNP"
+	snapshotVersion = 1
 )
 
 // CorruptError reports damage that a crash cannot explain.
@@ -38,18 +41,20 @@ func (e *CorruptError) Error() string {
 	return fmt.Sprintf("%s is damaged at offset %d: %s", e.File, e.Offset, e.Reason)
 }
 
-func appendPreamble(dst []byte, magic string) []byte {
-	return le.AppendUint32(append(dst, magic...), formatVersion)
+func appendPreamble(dst []byte, magic string, version uint32) []byte {
+	return le.AppendUint32(append(dst, magic...), version)
 }
 
-func checkPreamble(b []byte, magic, path string) error {
+// checkPreamble returns the file's format version, which must be from 1 to newest.
+func checkPreamble(b []byte, magic string, newest uint32, path string) (uint32, error) {
 	if len(b) < preambleBytes || string(b[:len(magic)]) != magic {
-		return &CorruptError{path, 0, "it does not start with " + magic}
+		return 0, &CorruptError{path, 0, "it does not start with " + magic}
 	}
-	if v := le.Uint32(b[len(magic):]); v != formatVersion {
-		return fmt.Errorf("%s has format version %d, and this build reads only version %d", path, v, formatVersion)
+	version := le.Uint32(b[len(magic):])
+	if version < 1 || version > newest {
+		return 0, fmt.Errorf("%s has format version %d, and this build reads up to version %d", path, version, newest)
 	}
-	return nil
+	return version, nil
 }
 
 // folder is the store's directory. Its changes of name are durable on return.
@@ -120,6 +125,28 @@ func (f folder) create(temp, path string, fill func(disk.File) error) error {
 		return err
 	}
 	return f.rename(temp, path)
+}
+
+// createSegment makes an empty segment, in place of any that has the number.
+func (f folder) createSegment(seq uint64) error {
+	return f.create(f.path(seq, extNewLog), f.path(seq, extSegment), func(file disk.File) error {
+		_, err := file.WriteAt(appendPreamble(nil, segmentMagic, segmentVersion), 0)
+		return err
+	})
+}
+
+// isCurrentSegment reports whether a file starts as a segment of the newest format does.
+func (f folder) isCurrentSegment(path string) (bool, error) {
+	file, block, err := f.openDirect(path)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	head := disk.Aligned(roundUp(preambleBytes, block), block)
+	if _, err := file.ReadAt(head, 0); err != nil && !errors.Is(err, io.EOF) {
+		return false, err
+	}
+	return bytes.HasPrefix(head, appendPreamble(nil, segmentMagic, segmentVersion)), nil
 }
 
 // openDirect keeps the page cache when nothing is synced, since then nothing need

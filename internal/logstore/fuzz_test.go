@@ -53,7 +53,7 @@ func FuzzSegments(f *testing.F) {
 	commit(f, l, batch(4, "a", "b"))
 	first, second := contents(f, fs, pathOf(1, extSegment)), contents(f, fs, pathOf(2, extSegment))
 	f.Add(first, second)
-	f.Add(first[:200], second)
+	f.Add(first[:block+200], second)
 	f.Add(first, second[:preambleBytes])
 	f.Add([]byte{}, []byte(segmentMagic))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
@@ -75,10 +75,10 @@ func FuzzBatchHeaders(f *testing.F) {
 		if compacted {
 			seq = 5
 		}
-		b := appendPreamble(nil, segmentMagic)
-		b = appendBatch(b, batchHeader{size: 2, count: 1, number: 1, first: 1}, data, seq, int64(len(b)))
+		b := appendPreamble(nil, segmentMagic, segmentVersion)
+		b = appendSealed(b, seq, batchHeader{size: 2, count: 1, number: 1, first: 1}, data...)
 		h := batchHeader{size: size, count: count, number: number, synced: synced, first: first, reset: reset}
-		b = appendBatch(b, h, data, seq, int64(len(b)))
+		b = appendSealed(b, seq, h, data...)
 		fs := &disk.Mem{}
 		store(t, fs, pathOf(seq, extSegment), b)
 		modestly(t, len(b), func() { checkOpen(t, fs) })
@@ -89,7 +89,7 @@ func FuzzSnapshot(f *testing.F) {
 	whole := sent(f, Meta{Index: 3, Term: 2, Config: []byte("config")}, []byte("state"))
 	f.Add(whole)
 	f.Add(whole[:len(whole)-1])
-	f.Add(append(appendPreamble(nil, snapshotMagic), 0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0))
+	f.Add(append(appendPreamble(nil, snapshotMagic, snapshotVersion), 0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		s := snapshotsOn(t, &disk.Mem{})
 		modestly(t, len(b), func() {

@@ -13,7 +13,10 @@ import (
 
 const testDir = "store"
 
-func tiny(fs disk.FS) Options { return Options{FS: fs, SegmentBytes: 512, Inline: true} }
+const block = disk.MemBlockBytes
+
+// tiny has segments with room for five blocks of batches.
+func tiny(fs disk.FS) Options { return Options{FS: fs, SegmentBytes: 6 * block, Inline: true} }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -43,16 +46,24 @@ func commit(t testing.TB, l *Log, b Batch) {
 	must(t, l.Sync())
 }
 
-// fill commits entries from..to, a batch each.
+// fill commits entries from..to, a batch each. No two of them fit in one block.
 func fill(t testing.TB, l *Log, from, to uint64) {
 	t.Helper()
 	for i := from; i <= to; i++ {
-		commit(t, l, batch(i, strings.Repeat("x", 27)))
+		commit(t, l, batch(i, strings.Repeat("x", 208)))
 	}
 }
 
 // filledBytes is the size of each batch that fill writes.
-const filledBytes = batchHeaderBytes + 28
+const filledBytes = batchHeaderBytes + 210
+
+// appendSealed appends a batch that is valid where it lands in b, the contents of segment seq.
+func appendSealed(b []byte, seq uint64, h batchHeader, data ...[]byte) []byte {
+	at := len(b)
+	b = appendBatch(b, h, data)
+	le.PutUint32(b[at+4:], headerSum(b[at:], seq, int64(at)))
+	return b
+}
 
 func entriesOf(runs ...Run) (entries []string) {
 	for _, r := range runs {

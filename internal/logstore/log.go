@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -35,8 +36,11 @@ type Options struct {
 	SegmentBytes int64
 	// NoSync skips every sync. The store then survives its process, but not its machine.
 	NoSync bool
-	// BeforeSync, if set, runs before each sync of appended batches, even under NoSync.
-	BeforeSync func()
+	// BeforeSync, if set, runs before each sync of appended batches, even under NoSync, and before each sync of a
+	// segment that is being preallocated. Calls can overlap. Its error counts as that sync's.
+	BeforeSync func() error
+	// Log, if set, is told when Open cuts the log.
+	Log *slog.Logger
 	// Inline starts no goroutine: Append and Compact prepare and retire segments
 	// themselves, so that a simulation is deterministic.
 	Inline bool
@@ -105,6 +109,9 @@ func Open(dir string, opts Options) (*Log, Recovered, error) {
 	if opts.SegmentBytes <= 0 {
 		opts.SegmentBytes = defaultSegmentBytes
 	}
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
 	l := &Log{folder: folder{fs: opts.FS, dir: dir, noSync: opts.NoSync}, opts: opts}
 	found, err := l.open()
 	if err != nil {
@@ -120,11 +127,12 @@ func (l *Log) open() (found Recovered, err error) {
 	if l.lock, err = l.opts.FS.Lock(filepath.Join(l.folder.dir, "lock")); err != nil {
 		return found, err
 	}
-	l.pool = &pool{folder: l.folder, segmentBytes: l.opts.SegmentBytes}
+	l.pool = &pool{folder: l.folder, segmentBytes: l.opts.SegmentBytes, sync: l.syncFile}
 	l.pool.filling.Store(!l.opts.NoSync)
 	l.snapshots = &Snapshots{folder: l.folder}
 	r := recovery{Log: l, kept: map[uint64][]byte{}}
 	if err = r.run(); err == nil {
+		l.pool.sync = l.syncWithHook // only now, so that a stalled hook cannot hold up Open
 		err = l.pool.start(l.opts.Inline)
 	}
 	if err != nil {
@@ -144,18 +152,45 @@ func (l *Log) Append(b Batch) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(l.weigh(h), l.roll()); err != nil {
+	if err := errors.Join(l.pool.failure(), l.weigh(h), l.roll()); err != nil {
 		return l.fail("start a log segment", err)
 	}
 	h.synced = l.synced
-	offset := l.active.end
-	l.active.add(h, b.Data)
-	if h.count > 0 || l.opts.NoSync || l.active.end-l.active.flushed > heldBytes {
-		if err := l.active.flush(); err != nil {
+	s := l.active
+	s.add(h, b.Data)
+	if h.count > 0 || l.opts.NoSync || s.unwritten() > heldBytes {
+		if err := l.flush(); err != nil {
 			return l.fail("write the log", err)
 		}
 	}
-	l.advance(h, l.active.seq, offset)
+	l.advance(h, s.seq, s.writtenAt+int64(len(s.buf)-batchHeaderBytes)-int64(h.size))
+	return nil
+}
+
+// flush writes the active segment's group, and points readers at the new copy.
+func (l *Log) flush() error {
+	s := l.active
+	before := s.writtenAt
+	err := s.flush()
+	if s.writtenAt != before {
+		l.places.shift(s.seq, s.start, s.writtenAt-before)
+	}
+	return err
+}
+
+// appendMarker makes durable an empty batch that says that the log was opened or closed. All earlier batches must be
+// synced.
+func (l *Log) appendMarker(h batchHeader) error {
+	h.number, h.synced, h.first, h.state = l.written+1, l.written, l.last+1, l.state
+	l.active.add(h, nil)
+	if err := l.flush(); err != nil {
+		return err
+	}
+	if err := l.syncFile(l.active.file); err != nil {
+		return err
+	}
+	l.active.markSynced()
+	l.epoch, l.written, l.synced = h.epoch, h.number, h.number
 	return nil
 }
 
@@ -220,8 +255,8 @@ func (l *Log) roll() error {
 	switch s := l.active; {
 	case s.batches == 0: // recovery would stop at an empty segment
 		return nil
-	case s.end >= l.opts.SegmentBytes:
-	case s.end >= s.prepared && l.pool.filling.Load():
+	case s.end() >= l.opts.SegmentBytes:
+	case s.end() >= s.prepared && l.pool.filling.Load():
 		prepared = l.opts.SegmentBytes
 	default:
 		return nil
@@ -253,20 +288,32 @@ func (l *Log) sync() error {
 	if l.synced == l.written {
 		return nil
 	}
-	if err := l.active.flush(); err != nil {
+	if err := l.flush(); err != nil {
 		return err
 	}
-	if l.opts.BeforeSync != nil {
-		l.opts.BeforeSync()
+	if err := l.syncWithHook(l.active.file); err != nil {
+		return err
 	}
-	if !l.opts.NoSync {
-		if err := l.active.file.Sync(); err != nil {
-			return err
-		}
-		l.syncs.Add(1)
-	}
+	l.active.markSynced()
 	l.synced = l.written
 	return nil
+}
+
+func (l *Log) syncWithHook(segment disk.File) error {
+	if l.opts.BeforeSync != nil {
+		if err := l.opts.BeforeSync(); err != nil {
+			return err
+		}
+	}
+	return l.syncFile(segment)
+}
+
+func (l *Log) syncFile(segment disk.File) error {
+	if l.opts.NoSync {
+		return nil
+	}
+	defer l.syncs.Add(1)
+	return segment.Sync()
 }
 
 // Compact gives up the entries through index, which a durable snapshot must
@@ -297,10 +344,11 @@ func (l *Log) Compact(index uint64) error {
 // Snapshots returns the folder's snapshots.
 func (l *Log) Snapshots() *Snapshots { return l.snapshots }
 
-// Syncs counts the times that appended batches were synced. It never waits.
+// Syncs counts the syncs of segments: for batches, and for preallocation. It never waits.
 func (l *Log) Syncs() uint64 { return l.syncs.Load() }
 
-// Close syncs the log and releases the folder.
+// Close syncs the log, marks its end and releases the folder. The mark shows that the last batch was synced, so the
+// next Open cannot mistake damage to it for an unfinished write.
 func (l *Log) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -310,6 +358,9 @@ func (l *Log) Close() error {
 	err := l.err
 	if err == nil {
 		err = l.fail("sync the log", l.sync())
+	}
+	if err == nil {
+		err = l.fail("close the log", l.appendMarker(batchHeader{epoch: l.epoch, closesLog: true}))
 	}
 	l.err = ErrClosed
 	return errors.Join(err, l.release())

@@ -53,15 +53,43 @@ func TestABadBatchIsRefusedAndHarmsNothing(t *testing.T) {
 
 func TestABatchCostsOneWriteAndOneSync(t *testing.T) {
 	fs, hooked := &meter{FS: &disk.Mem{}}, 0
-	l, _ := mustOpen(t, testDir, Options{FS: fs, SegmentBytes: 1 << 16, Inline: true, BeforeSync: func() { hooked++ }})
-	*fs = meter{FS: fs.FS}
+	l, _ := mustOpen(t, testDir, Options{FS: fs, SegmentBytes: 1 << 16, Inline: true, BeforeSync: func() error { hooked++; return nil }})
+	before := l.Syncs()
+	*fs, hooked = meter{FS: fs.FS}, 0
 	for i := range uint64(10) {
 		must(t, l.Append(Batch{State: State{Term: 1, Commit: i}}))
 		commit(t, l, batch(1+3*i, "a", "b", "c"))
 		must(t, l.Sync())
 	}
-	if fs.writes != 10 || fs.syncs != 10 || l.Syncs() != 10 || hooked != 10 {
-		t.Errorf("10 batches took %d writes and %d syncs; %d were counted and %d hooked", fs.writes, fs.syncs, l.Syncs(), hooked)
+	if fs.writes != 10 || fs.syncs != 10 || l.Syncs()-before != 10 || hooked != 10 {
+		t.Errorf("10 batches took %d writes and %d syncs; %d were counted and %d hooked", fs.writes, fs.syncs, l.Syncs()-before, hooked)
+	}
+}
+
+func TestSyncsThatPreallocateAreCountedAndHooked(t *testing.T) {
+	const segmentBytes, batches = 4 * fillBytes, 5
+	hooked, refusal := 0, error(nil)
+	l, _ := mustOpen(t, testDir, Options{FS: &disk.Mem{}, SegmentBytes: segmentBytes, Inline: true, BeforeSync: func() error { hooked++; return refusal }})
+	before := l.Syncs()
+	hooked, l.opts.SegmentBytes = 0, (1+batches-1)*block // the last batch moves the log on, and another segment is made
+	fill(t, l, 1, batches)
+	if want := batches + segmentBytes/fillBytes; hooked != want || l.Syncs()-before != uint64(want) {
+		t.Errorf("%d syncs were hooked and %d counted, want %d", hooked, l.Syncs()-before, want)
+	}
+	fill(t, l, batches+1, 2*batches-2)
+	refusal = errors.New("refused")
+	if err := l.Append(batch(2*batches-1, "a")); !errors.Is(err, refusal) {
+		t.Errorf("a failed sync of the next segment gave %v", err)
+	}
+}
+
+func TestAFailedSyncInTheBackgroundStopsTheNextAppend(t *testing.T) {
+	refusal := errors.New("refused")
+	l, _ := mustOpen(t, testDir, Options{FS: &disk.Mem{}, SegmentBytes: 1 << 16, BeforeSync: func() error { return refusal }})
+	defer l.Close()
+	<-l.pool.done
+	if err := l.Append(batch(1, "a")); !errors.Is(err, refusal) {
+		t.Errorf("Append gave %v", err)
 	}
 }
 
@@ -124,8 +152,8 @@ func TestSegmentsAreWrittenBeforehandOnlyWhileBatchesAreSmall(t *testing.T) {
 		t.Errorf("logging %d bytes wrote %d", logged, fs.bytes)
 	}
 	fill(t, l, 43, 60)
-	if size := len(contents(t, fs, pathOf(l.active.seq, extSegment))); size < segmentBytes || l.active.end > 2000 {
-		t.Errorf("small batches go to offset %d of a file of %d bytes", l.active.end, size)
+	if size := len(contents(t, fs, pathOf(l.active.seq, extSegment))); size < segmentBytes || l.active.end() > 20*block {
+		t.Errorf("small batches go to offset %d of a file of %d bytes", l.active.end(), size)
 	}
 	must(t, l.Close())
 	if _, found := mustOpen(t, testDir, tiny(fs)); len(entriesOf(found.Runs...)) != 60 {
@@ -168,10 +196,9 @@ func TestALockKeepsASecondOpenerOut(t *testing.T) {
 
 func TestReadDoesNotWaitForASync(t *testing.T) {
 	opts := tiny(&disk.Mem{})
-	var l *Log
 	var during Run
-	opts.BeforeSync = func() { during, _ = l.Read(1) }
-	l, _ = mustOpen(t, testDir, opts)
+	l, _ := mustOpen(t, testDir, opts)
+	l.opts.BeforeSync = func() (err error) { during, err = l.Read(1); return err }
 	commit(t, l, batch(1, "a"))
 	if during.Count != 1 {
 		t.Errorf("read %+v during the sync", during)
@@ -180,7 +207,7 @@ func TestReadDoesNotWaitForASync(t *testing.T) {
 
 func TestReadsRaceWithCompactionOnARealDisk(t *testing.T) {
 	const entries = 300
-	dir, opts := t.TempDir(), Options{SegmentBytes: 8 << 10}
+	dir, opts := t.TempDir(), Options{SegmentBytes: 16 << 10}
 	entry := func(index uint64) string { return fmt.Sprintf("%01000d", index) }
 	l, _ := mustOpen(t, dir, opts)
 	var last atomic.Uint64

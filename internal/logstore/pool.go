@@ -23,6 +23,7 @@ const (
 type pool struct {
 	folder       folder
 	segmentBytes int64
+	sync         func(disk.File) error
 	wake         chan struct{} // nil when there is no goroutine
 	done         chan struct{}
 	filling      atomic.Bool
@@ -45,7 +46,7 @@ func (p *pool) start(inline bool) error {
 			defer close(p.done)
 			for range p.wake {
 				if p.tend() != nil {
-					return // take and retire report it
+					return // failure reports it
 				}
 			}
 		}()
@@ -76,6 +77,13 @@ func (p *pool) take(prepared int64) (*segment, error) {
 	p.ready = p.ready[1:]
 	p.mu.Unlock()
 	return next, p.kick()
+}
+
+// failure returns the error that stopped the background work, if any.
+func (p *pool) failure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.err
 }
 
 // setFilling says whether new segments are to be written beforehand.
@@ -153,18 +161,23 @@ func (p *pool) shelve(seq uint64) error {
 // sequence number voids every batch in the file.
 func (p *pool) prepare() error {
 	seq := p.nextSeq
-	path := p.folder.path(seq, extSegment)
-	var err error
 	if n := len(p.spares); n > 0 {
-		err = p.folder.rename(p.folder.path(p.spares[n-1], extSpare), path)
+		spare := p.folder.path(p.spares[n-1], extSpare)
 		p.spares = p.spares[:n-1]
-	} else {
-		err = p.folder.create(p.folder.path(seq, extNewLog), path, func(file disk.File) error {
-			_, err := file.WriteAt(appendPreamble(nil, segmentMagic), 0)
+		current, err := p.folder.isCurrentSegment(spare)
+		if err != nil {
 			return err
-		})
-	}
-	if err != nil {
+		}
+		if !current { // its preamble cannot be changed in place, since a crash could ruin that block
+			if err := p.folder.remove(spare); err != nil {
+				return err
+			}
+			return p.prepare()
+		}
+		if err := p.folder.rename(spare, p.folder.path(seq, extSegment)); err != nil {
+			return err
+		}
+	} else if err := p.folder.createSegment(seq); err != nil {
 		return err
 	}
 	p.nextSeq++
@@ -175,12 +188,12 @@ func (p *pool) prepare() error {
 func (p *pool) fill(s *segment, size int64) error {
 	zeros := disk.Aligned(roundUp(int(min(size, fillBytes)), s.block), s.block)
 	for s.prepared < size && p.filling.Load() {
-		at := int64(roundUp(int(s.prepared), s.block))
+		at := roundUp(s.prepared, s.block)
 		n := roundUp(int(min(max(size-at, 1), int64(len(zeros)))), s.block)
 		if _, err := s.file.WriteAt(zeros[:n], at); err != nil {
 			return err
 		}
-		if err := s.file.Sync(); err != nil {
+		if err := p.sync(s.file); err != nil {
 			return err
 		}
 		s.prepared = at + int64(n)

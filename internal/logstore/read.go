@@ -14,6 +14,7 @@ var ErrNoEntry = errors.New("no such entry in the log store")
 
 // place says where a batch lies, and which of its entries are still live.
 type place struct {
+	number      uint64
 	first       uint64
 	count, size uint32
 	seq         uint64
@@ -41,7 +42,16 @@ func (ps *places) add(h batchHeader, seq uint64, offset int64) {
 		ps.list[n-1].count = uint32(h.first - ps.list[n-1].first)
 	}
 	if h.count > 0 {
-		ps.list = append(ps.list, place{h.first, h.count, h.size, seq, offset})
+		ps.list = append(ps.list, place{h.number, h.first, h.count, h.size, seq, offset})
+	}
+}
+
+// shift moves the batches that lie at offset from or later in segment seq, which is the newest.
+func (ps *places) shift(seq uint64, from, by int64) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for i := len(ps.list) - 1; i >= 0 && ps.list[i].seq == seq && ps.list[i].offset >= from; i-- {
+		ps.list[i].offset += by
 	}
 }
 
@@ -73,8 +83,8 @@ func (l *Log) Read(index uint64) (Run, error) {
 	if err == nil {
 		return Run{First: p.first, Count: int(p.count), Data: data}, nil
 	}
-	// The segment may have been compacted, and even reused, under the read.
-	if now, ok := l.places.find(index); !ok || now.seq != p.seq {
+	// During the read, the batch may have moved to its group's other block, or its segment may have been compacted.
+	if now, ok := l.places.find(index); !ok || now != p {
 		return l.Read(index)
 	}
 	return Run{}, fmt.Errorf("read entry %d: %w", index, err)
@@ -95,8 +105,8 @@ func (w *window) batch(p place) ([]byte, bool) {
 	if w == nil || w.seq != p.seq || p.offset < w.offset || p.offset > w.offset+int64(len(w.data)) {
 		return nil, false
 	}
-	_, data, ok := decodeBatch(w.data[p.offset-w.offset:], p.seq, p.offset)
-	return data, ok
+	h, data, ok := decodeBatch(w.data[p.offset-w.offset:], p.seq, p.offset)
+	return data, ok && h.number == p.number
 }
 
 func (l *Log) readBatch(p place) ([]byte, error) {

@@ -3,6 +3,7 @@ package logstore
 import (
 	"bytes"
 	"fmt"
+	"iter"
 )
 
 // Recovered is what Open found.
@@ -15,7 +16,8 @@ type Recovered struct {
 	Next uint64
 	// Snapshot describes the newest snapshot. Its Index is 0 if there is none.
 	Snapshot Meta
-	// Torn says that part of an unfinished write was found, and cut.
+	// Torn says that a header was found in what was cut. A cut can also leave no such trace, so Options.Log is told
+	// whenever the log does not end with the mark that Close writes.
 	Torn bool
 }
 
@@ -34,25 +36,70 @@ type recovery struct {
 	*Log
 	found Recovered
 	kept  map[uint64][]byte // each segment's bytes, unless Options.Replay takes them
+
+	oldest uint64 // the number of the first segment
+	closed bool   // the last batch so far was written by Close
 }
 
 // image is a segment's bytes, and how far they are good.
 type image struct {
 	seq     uint64
 	path    string
+	version uint32
 	data    []byte
 	end     int
 	batches int64
 }
 
-func (im *image) header(at int) (batchHeader, bool) {
-	return decodeHeader(im.data[at:], im.seq, int64(at))
+// headers yields the offset and contents of every valid header after the good batches.
+func (im *image) headers() iter.Seq2[int, batchHeader] {
+	return func(yield func(int, batchHeader) bool) {
+		for at := im.end; ; at++ {
+			skip := bytes.Index(im.data[at:], []byte(batchMarker))
+			if skip < 0 {
+				return
+			}
+			at += skip
+			if h, ok := decodeHeader(im.data[at:], im.seq, int64(at)); ok && !yield(at, h) {
+				return
+			}
+		}
+	}
 }
 
-// nextBatch takes one of an earlier epoch for none: it was cut at an earlier Open.
-func (r *recovery) nextBatch(im *image) (batchHeader, []byte, bool) {
-	h, data, ok := decodeBatch(im.data[im.end:], im.seq, int64(im.end))
-	return h, data, ok && h.epoch >= r.epoch
+// afterPadding returns the offset of the first byte after the good batches that is not zero.
+func (im *image) afterPadding() int {
+	if rest := bytes.TrimLeft(im.data[im.end:], "\x00"); len(rest) > 0 {
+		return len(im.data) - len(rest)
+	}
+	return im.end
+}
+
+// storedBatch is a batch that passed its checksums.
+type storedBatch struct {
+	batchHeader
+	offset int
+	data   []byte
+}
+
+// nextBatch finds the batch that continues the log. It searches, since padding or a group's other copy may come first,
+// and either copy may be bad. A batch of an earlier epoch does not count: it was cut at an earlier Open.
+func (r *recovery) nextBatch(im *image) (storedBatch, bool) {
+	for at, h := range im.headers() {
+		continues := h.number == r.written+1 || r.startsCompactedLog(im)
+		if !continues || h.epoch < r.epoch || h.opensSegment != (im.batches == 0) {
+			continue
+		}
+		if _, data, ok := decodeBatch(im.data[at:], im.seq, int64(at)); ok {
+			return storedBatch{h, at, data}, true
+		}
+	}
+	return storedBatch{}, false
+}
+
+// startsCompactedLog reports whether the next batch has lost its predecessor, and so may have any number and index.
+func (r *recovery) startsCompactedLog(im *image) bool {
+	return im.seq == r.oldest && im.seq != 1 && im.batches == 0
 }
 
 // run reads the folder, and leaves the log ready to append.
@@ -72,7 +119,7 @@ func (r *recovery) run() error {
 		}
 		return r.create()
 	}
-	r.pool.spares, r.pool.nextSeq = files[extSpare], seqs[len(seqs)-1]+1
+	r.oldest, r.pool.spares, r.pool.nextSeq = seqs[0], files[extSpare], seqs[len(seqs)-1]+1
 
 	tail, err := r.replay(seqs)
 	if err != nil {
@@ -80,6 +127,10 @@ func (r *recovery) run() error {
 	}
 	if r.found.Torn, err = r.checkTail(tail); err != nil {
 		return err
+	}
+	if !r.closed || r.found.Torn {
+		r.opts.Log.Warn("the log was not closed, and is cut after its last whole batch",
+			"file", tail[0].path, "offset", tail[0].end, "last_index", r.last, "term", r.state.Term, "torn_batch_found", r.found.Torn)
 	}
 	r.found.State, r.found.Next = r.state, r.last+1
 	for _, p := range r.places.list {
@@ -92,6 +143,14 @@ func (r *recovery) run() error {
 
 // resume makes the first of these segments the active one, and queues the others.
 func (r *recovery) resume(tail []*image) (err error) {
+	for _, im := range tail {
+		if im.version < segmentVersion && im.batches == 0 {
+			if err := r.folder.createSegment(im.seq); err != nil {
+				return err
+			}
+			im.version = segmentVersion
+		}
+	}
 	if r.active, err = openSegment(r.folder, tail[0].seq, int64(tail[0].end)); err != nil {
 		return err
 	}
@@ -101,24 +160,31 @@ func (r *recovery) resume(tail []*image) (err error) {
 			return err
 		}
 	}
-	return r.beginEpoch()
+	// Earlier segments were synced before the log moved on from them.
+	if err := r.syncFile(r.active.file); err != nil {
+		return err
+	}
+	if tail[0].version < segmentVersion {
+		if err := r.leaveOldFormat(); err != nil {
+			return err
+		}
+	}
+	// A new epoch makes the cut final. Otherwise a batch that was cut could come back, once the new batches reached
+	// its number.
+	return r.appendMarker(batchHeader{epoch: r.epoch + 1})
 }
 
-// beginEpoch syncs what was recovered, and closes it with an empty batch. That
-// makes the cut final. Otherwise a batch that was lost could come back, once new
-// ones ended just where it starts, or a second tear supplied its missing bytes.
-func (r *recovery) beginEpoch() error {
-	// Earlier segments were synced before the log moved on from them.
-	if err := r.folder.sync(r.active.file); err != nil {
-		return err
+// leaveOldFormat moves on to a new segment, so that no file mixes two formats.
+func (r *recovery) leaveOldFormat() error {
+	if len(r.pool.ready) == 0 {
+		if err := r.pool.prepare(); err != nil {
+			return err
+		}
 	}
-	h := batchHeader{epoch: r.epoch + 1, number: r.written + 1, synced: r.written, first: r.last + 1, state: r.state}
-	r.active.add(h, nil)
-	if err := r.active.flush(); err != nil {
-		return err
-	}
-	r.epoch, r.written, r.synced = h.epoch, h.number, h.number
-	return r.folder.sync(r.active.file)
+	old := r.active
+	r.sealed = append(r.sealed, span{old.seq, r.last})
+	r.active, r.pool.ready = r.pool.ready[0], r.pool.ready[1:]
+	return old.file.Close()
 }
 
 // tidy removes unfinished files and lists the rest. A process that was killed
@@ -155,7 +221,8 @@ func (r *recovery) load(seq uint64) (im *image, err error) {
 	if r.opts.Replay == nil {
 		r.kept[seq] = im.data
 	}
-	return im, checkPreamble(im.data, segmentMagic, im.path)
+	im.version, err = checkPreamble(im.data, segmentMagic, segmentVersion, im.path)
+	return im, err
 }
 
 // replay follows the batches as far as they go. It returns the segment in which
@@ -170,7 +237,7 @@ func (r *recovery) replay(seqs []uint64) (tail []*image, err error) {
 			return nil, err
 		}
 		if i > 0 {
-			if len(tail) > 1 || !r.continuesIn(im) {
+			if _, continues := r.nextBatch(im); len(tail) > 1 || !continues {
 				tail = append(tail, im)
 				continue
 			}
@@ -181,68 +248,60 @@ func (r *recovery) replay(seqs []uint64) (tail []*image, err error) {
 		}
 		// Compaction syncs the log before it removes anything.
 		if im.batches == 0 && seq != 1 {
-			return nil, &CorruptError{im.path, preambleBytes, "the first batch of a compacted log is bad"}
+			return nil, &CorruptError{im.path, int64(im.afterPadding()), "the first batch of a compacted log is bad"}
 		}
 		tail = []*image{im}
 	}
 	return tail, nil
 }
 
-func (r *recovery) continuesIn(im *image) bool {
-	h, _, ok := r.nextBatch(im)
-	return ok && h.number == r.written+1
-}
-
 func (r *recovery) replaySegment(im *image) error {
 	for {
-		h, data, ok := r.nextBatch(im)
+		b, ok := r.nextBatch(im)
 		if !ok {
 			return nil
 		}
-		follows := h.number == r.written+1 && (h.reset || h.first <= r.last+1)
-		afterCompaction := r.written == 0 && im.seq != 1
-		if !follows && !afterCompaction || h.number == 0 || h.first == 0 || h.first+uint64(h.count) < h.first {
-			reason := fmt.Sprintf("batch %d at index %d cannot follow batch %d, which ends at index %d", h.number, h.first, r.written, r.last)
-			return &CorruptError{im.path, int64(im.end), reason}
+		afterCompaction := r.startsCompactedLog(im)
+		leavesGap := b.first > r.last+1 && !b.reset && !afterCompaction
+		if leavesGap || b.number == 0 || b.first == 0 || b.first+uint64(b.count) < b.first {
+			reason := fmt.Sprintf("batch %d at index %d cannot follow batch %d, which ends at index %d", b.number, b.first, r.written, r.last)
+			return &CorruptError{im.path, int64(b.offset), reason}
 		}
 		if r.opts.Replay != nil {
-			b := Batch{State: h.state, First: h.first, Count: int(h.count), Data: [][]byte{data}, Reset: h.reset || afterCompaction}
-			if err := r.opts.Replay(r.found.Snapshot, b); err != nil {
+			replayed := Batch{State: b.state, First: b.first, Count: int(b.count), Data: [][]byte{b.data}, Reset: b.reset || afterCompaction}
+			if err := r.opts.Replay(r.found.Snapshot, replayed); err != nil {
 				return err
 			}
 		}
-		r.advance(h, im.seq, int64(im.end))
-		im.end += batchHeaderBytes + len(data)
+		r.advance(b.batchHeader, im.seq, int64(b.offset))
+		r.closed = b.closesLog
+		im.end = b.offset + batchHeaderBytes + len(b.data)
 		im.batches++
 	}
 }
 
-// checkTail looks at what lies past the last good batch. That is a tear, unless a
-// header there proves that the next batch had been synced.
+// checkTail looks at what lies past the last good batch. That is a torn write, unless a header there proves that the
+// next batch had been synced.
 func (r *recovery) checkTail(tail []*image) (torn bool, err error) {
 	for _, im := range tail {
-		for at := im.end; ; at++ {
-			skip := bytes.Index(im.data[at:], []byte(batchMarker))
-			if skip < 0 {
-				break
-			}
-			at += skip
-			h, ok := im.header(at)
-			if ok && h.synced > r.written {
+		for _, h := range im.headers() {
+			if h.synced > r.written {
 				return false, r.damage(tail[0], im)
 			}
-			torn = torn || ok && h.epoch >= r.epoch
+			torn = torn || h.number > r.written && h.epoch >= r.epoch
 		}
 	}
 	return torn, nil
 }
 
-// damage names the place of the bad batch: the end of the good ones, or the
-// start of the later segment that holds the proof.
-func (r *recovery) damage(last, witness *image) error {
-	at := last
-	if h, ok := witness.header(witness.end); !ok || h.number == r.written+1 {
-		at = witness
+// damage names the place of the bad batch. It follows the good batches in last, unless it is the first batch of the
+// segment that holds the proof.
+func (r *recovery) damage(last, proof *image) error {
+	at := proof
+	for _, h := range proof.headers() {
+		if h.opensSegment && h.number > r.written+1 {
+			at = last
+		}
 	}
-	return &CorruptError{at.path, int64(at.end), fmt.Sprintf("batch %d is bad, and a later one shows that it had been synced", r.written+1)}
+	return &CorruptError{at.path, int64(at.afterPadding()), fmt.Sprintf("batch %d is bad, and a later one shows that it had been synced", r.written+1)}
 }

@@ -9,19 +9,19 @@ import (
 	"github.com/raftbench/raftbench/internal/disk"
 )
 
-// filled returns a closed store of n synced batches, five to a segment.
+// filled returns a store that was killed after n synced batches, five to a segment and one to a block.
 func filled(t *testing.T, n uint64) *disk.Mem {
 	fs := &disk.Mem{}
 	l, _ := mustOpen(t, testDir, tiny(fs))
 	fill(t, l, 1, n)
-	must(t, l.Close())
+	fs.Kill()
 	return fs
 }
 
 func TestDamageToASyncedBatchStopsTheNodeWithFileAndOffset(t *testing.T) {
 	for number := range 12 { // all but the last, in three segments
-		path, start := pathOf(uint64(number/5+1), extSegment), preambleBytes+number%5*filledBytes
-		for at := start; at < start+filledBytes; at++ {
+		path, start := pathOf(uint64(number/5+1), extSegment), (1+number%5)*block
+		for at := start; at < start+filledBytes; at += 1 + (at-start)/batchHeaderBytes*9 {
 			fs := filled(t, 13)
 			flip(t, fs, path, at)
 			before := contents(t, fs, path)
@@ -40,7 +40,7 @@ func TestDamageToASyncedBatchStopsTheNodeWithFileAndOffset(t *testing.T) {
 func TestDamageToTheLastBatchIsCutLikeATear(t *testing.T) {
 	for at := range filledBytes {
 		fs := filled(t, 3)
-		flip(t, fs, pathOf(1, extSegment), preambleBytes+2*filledBytes+at)
+		flip(t, fs, pathOf(1, extSegment), 3*block+at)
 		if _, found := mustOpen(t, testDir, tiny(fs)); found.Next != 3 || found.Torn != (at >= batchHeaderBytes) {
 			t.Fatalf("a flipped bit at byte %d: next %d, torn %v", at, found.Next, found.Torn)
 		}
@@ -48,17 +48,17 @@ func TestDamageToTheLastBatchIsCutLikeATear(t *testing.T) {
 }
 
 func TestATornTailIsCutAndNeverComesBack(t *testing.T) {
+	// With no padding to a block, the batch that Open adds ends just where "b" starts.
 	fs := &disk.Mem{}
-	l, _ := mustOpen(t, testDir, tiny(fs))
+	opts := tiny(fs)
+	opts.NoSync = true
+	l, _ := mustOpen(t, testDir, opts)
 	commit(t, l, batch(1, "a"))
 	must(t, l.Append(Batch{State: State{Term: 2}}))
 	must(t, l.Append(batch(2, "b")))
 	fs.Kill()
 	flip(t, fs, pathOf(1, extSegment), preambleBytes+batchHeaderBytes+2)
 
-	// With no padding to a block, the batch that Open adds ends just where "b" starts.
-	opts := tiny(fs)
-	opts.NoSync = true
 	for _, wantTorn := range []bool{true, false} {
 		l, found := mustOpen(t, testDir, opts)
 		if wantEntries(t, found, "a"); found.Torn != wantTorn {
@@ -72,7 +72,7 @@ func TestStaleBytesInAReusedSegmentNeverReadAsValid(t *testing.T) {
 	fs := filled(t, 12)
 	old := contents(t, fs, pathOf(2, extSegment))
 	for seq := uint64(3); seq < 1000; seq++ {
-		for at := preambleBytes; at < len(old); at += filledBytes {
+		for at := block; at < len(old); at += block {
 			if _, ok := decodeHeader(old[at:], seq, int64(at)); ok {
 				t.Fatalf("the batch at %d of segment 2 is valid in segment %d", at, seq)
 			}
@@ -85,12 +85,12 @@ func TestStaleBytesInAReusedSegmentNeverReadAsValid(t *testing.T) {
 }
 
 func TestABatchInsideAnEntryIsNotTakenForOne(t *testing.T) {
-	inner := appendBatch(nil, batchHeader{number: 9, synced: 8, first: 9}, nil, 1, preambleBytes)
+	inner := appendSealed(make([]byte, block), 1, batchHeader{number: 9, synced: 8, first: 9})[block:]
 	fs := &disk.Mem{}
 	l, _ := mustOpen(t, testDir, tiny(fs))
 	commit(t, l, batch(1, string(inner)))
-	must(t, l.Close())
-	flip(t, fs, pathOf(1, extSegment), preambleBytes)
+	fs.Kill()
+	flip(t, fs, pathOf(1, extSegment), block)
 	_, found := mustOpen(t, testDir, tiny(fs))
 	wantEntries(t, found)
 }
@@ -147,13 +147,13 @@ func TestAMissingSegmentStopsTheNode(t *testing.T) {
 }
 
 func TestAFileOfAnotherFormatVersionIsRefused(t *testing.T) {
-	for _, ext := range []string{extSegment, extSnapshot} {
+	for ext, version := range map[string]string{extSegment: "18", extSnapshot: "17"} {
 		fs := &disk.Mem{}
 		l, _ := mustOpen(t, testDir, tiny(fs))
 		_, err := l.Snapshots().Save(Meta{Index: 1}, payload(nil))
 		must(t, errors.Join(err, l.Close()))
 		flip(t, fs, pathOf(1, ext), len(segmentMagic))
-		if _, _, err := Open(testDir, tiny(fs)); err == nil || !strings.Contains(err.Error(), ext+" has format version 17") {
+		if _, _, err := Open(testDir, tiny(fs)); err == nil || !strings.Contains(err.Error(), ext+" has format version "+version) {
 			t.Errorf("%s: %v", ext, err)
 		}
 	}

@@ -35,7 +35,7 @@ type snapshotWriter struct {
 }
 
 func (w *snapshotWriter) begin(file disk.File, meta Meta) {
-	w.file, w.buf = file, appendPreamble(nil, snapshotMagic)
+	w.file, w.buf = file, appendPreamble(nil, snapshotMagic, snapshotVersion)
 	w.openFrame()
 	w.buf = append(le.AppendUint64(le.AppendUint64(w.buf, meta.Index), meta.Term), meta.Config...)
 	w.closeFrame()
@@ -112,7 +112,7 @@ func (r *snapshotReader) header() (Meta, error) {
 	if err := r.fill(preamble); err != nil {
 		return Meta{}, err
 	}
-	if err := checkPreamble(preamble, snapshotMagic, r.name); err != nil {
+	if _, err := checkPreamble(preamble, snapshotMagic, snapshotVersion, r.name); err != nil {
 		return Meta{}, err
 	}
 	r.offset = preambleBytes

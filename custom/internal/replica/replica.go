@@ -29,8 +29,6 @@ type Replica struct {
 	*core.Node
 	// Torn says that recovery cut an unfinished write from the log.
 	Torn bool
-	// BeforeSync, if set, runs before each sync of the log, and its error counts as that sync's.
-	BeforeSync func() error
 	// DeferReads keeps the core from waiting for entries to be read back. The caller must then serve NextFetch.
 	DeferReads bool
 
@@ -115,11 +113,6 @@ func (r *Replica) Persist(w *core.Write) error {
 			return err
 		}
 		clear(r.parts)
-		if r.BeforeSync != nil {
-			if err := r.BeforeSync(); err != nil {
-				return fmt.Errorf("sync the log: %w", err)
-			}
-		}
 		if err := r.log.Sync(); err != nil {
 			return err
 		}

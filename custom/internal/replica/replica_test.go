@@ -150,7 +150,8 @@ func TestRule20ABadBatchIsCutOnlyIfItWasNeverKnownToBeSynced(t *testing.T) {
 	for _, bad := range []string{"first", "second"} {
 		fs := new(disk.Mem)
 		r := open(t, fs)
-		for i, cmd := range []string{"first", "second"} {
+		// The second batch is too large to share a block, which would leave another copy of the first.
+		for i, cmd := range []string{"first", "second" + strings.Repeat(".", disk.MemBlockBytes)} {
 			receive(r, 1, uint64(i), cmd)
 			persist(t, r)
 		}
