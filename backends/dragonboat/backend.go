@@ -14,6 +14,7 @@ import (
 	sm "github.com/lni/dragonboat/v3/statemachine"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/internal/leadership"
 	"github.com/raftbench/raftbench/internal/wake"
 )
 
@@ -25,6 +26,7 @@ type backend struct {
 	tick    time.Duration
 	host    *db.NodeHost
 	machine *machine
+	leader  *leadership.Tracker // the library forwards a follower's requests, so each is checked here first
 	writes  proposer
 	reads   reader
 
@@ -35,15 +37,11 @@ type backend struct {
 
 	snapshotIndex atomic.Uint64
 	membersStale  chan struct{}
-	reporting     sync.Mutex // orders the calls of LeaderChanged and Dropped
 
 	mu            sync.Mutex
-	status        backends.Status
-	membersIndex  uint64 // of the change that status.Members is complete for
+	status        backends.Status // only Members and Changing
+	membersIndex  uint64          // of the change that status.Members is complete for
 	reconfiguring bool
-	reign         context.Context // nil unless this node leads; ends when it stops
-	endReign      context.CancelFunc
-	leaderMoved   chan struct{} // closed and replaced at each change of leader
 }
 
 func open(cfg backends.Config) (backends.Backend, error) {
@@ -57,9 +55,9 @@ func open(cfg backends.Config) (backends.Backend, error) {
 		tick:         tickOf(cfg),
 		machine:      &machine{state: cfg.Machine, failed: cfg.Failed},
 		membersStale: make(chan struct{}, 1),
-		leaderMoved:  make(chan struct{}),
 	}
 	b.life, b.end = context.WithCancel(context.Background())
+	b.leader = leadership.New(b.life, cfg)
 	b.writes.limit, b.writes.wake = cfg.Options.Int("backlog"), make(chan struct{}, 1)
 	b.reads.wake = make(chan struct{}, 1)
 	hostConfig.RaftEventListener, hostConfig.SystemEventListener = events{b}, events{b}
@@ -104,7 +102,8 @@ func (b *backend) start(hostConfig config.NodeHostConfig, raftConfig config.Conf
 func (b *backend) Status() backends.Status {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	s := b.status
+	s, now := b.status, b.leader.Current()
+	s.Leader, s.Term = now.Leader, now.Term
 	s.Members = slices.Clone(s.Members)
 	s.Changing = s.Changing || b.reconfiguring
 	return s
@@ -122,50 +121,12 @@ func (b *backend) Close() error {
 	return nil
 }
 
-// setLeader takes the library's word on who leads. Calls come one at a time.
+// setLeader records who the library says leads.
 func (b *backend) setLeader(leader backends.NodeID, term uint64) {
-	b.reporting.Lock()
-	defer b.reporting.Unlock()
-	b.mu.Lock()
-	if leader == 0 && b.status.Leader == 0 {
-		b.status.Term = max(b.status.Term, term)
-		b.mu.Unlock()
-		return
-	}
-	b.status.Leader, b.status.Term = leader, max(b.status.Term, term)
-	term = b.status.Term
-	if b.reign != nil {
-		b.endReign()
-		b.reign = nil
-	}
-	if leader == b.cfg.ID {
-		b.reign, b.endReign = context.WithCancel(b.life)
-	}
-	b.writes.reset(leader == b.cfg.ID)
-	moved := b.leaderMoved
-	b.leaderMoved = make(chan struct{})
-	b.mu.Unlock()
-	b.cfg.LeaderChanged(leader, term)
-	close(moved)
+	b.leader.Lock()
+	defer b.leader.Unlock()
+	b.leader.Set(leader, term, func() { b.writes.reset(leader == b.cfg.ID) })
 	wake.Signal(b.membersStale)
-}
-
-// leading returns a context that ends when this node stops leading. The library would forward a follower's
-// requests to the leader, so they all pass here first.
-func (b *backend) leading() (context.Context, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.reign == nil || b.reign.Err() != nil {
-		return nil, b.refusal()
-	}
-	return b.reign, nil
-}
-
-func (b *backend) refusal() error {
-	if b.life.Err() != nil {
-		return backends.ErrClosed
-	}
-	return backends.ErrNotLeader
 }
 
 // translate maps an error with which the library refused a request to the contract's.

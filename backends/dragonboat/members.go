@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	db "github.com/lni/dragonboat/v3"
 
@@ -27,7 +26,7 @@ func (b *backend) watchMembers() {
 			return
 		case <-b.membersStale: // signalled by each change of members or of leader
 		}
-		for !b.noteVoters() && b.Status().Leader != 0 {
+		for !b.noteVoters() && b.leader.Current().Leader != 0 {
 			if _, _, err := b.readMembers(b.life); err != nil && !b.pause(b.life) {
 				return
 			}
@@ -53,7 +52,7 @@ func (b *backend) noteVoters() (complete bool) {
 			observers[uint64(m.ID)] = m.Address
 		}
 	}
-	b.status.Members, b.status.Changing = memberList(info.Nodes, observers), b.status.Leader != 0
+	b.status.Members, b.status.Changing = memberList(info.Nodes, observers), b.leader.Current().Leader != 0
 	return false
 }
 
@@ -89,7 +88,7 @@ func memberList(voters, observers map[uint64]string) []backends.Member {
 // Reconfigure repeats its step until it reads the wanted configuration back. That is safe, because each request
 // names the configuration that it changes, and the library rejects it in any other.
 func (b *backend) Reconfigure(ctx context.Context, to []backends.Member) error {
-	reign, err := b.leading()
+	term, err := b.leader.Leading()
 	if err != nil {
 		return err
 	}
@@ -99,7 +98,7 @@ func (b *backend) Reconfigure(ctx context.Context, to []backends.Member) error {
 	defer b.setReconfiguring(false)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(reign, func() { cancel(errors.New("leadership was lost during the change")) })()
+	defer context.AfterFunc(term, func() { cancel(errors.New("leadership was lost during the change")) })()
 
 	var rejectedAt uint64
 	for ctx.Err() == nil {
@@ -178,36 +177,8 @@ func (b *backend) request(ctx context.Context, s step, index uint64) error {
 	return b.host.SyncRequestAddNode(ctx, group, id, s.member.Address, index)
 }
 
-// TransferLeader asks again and again, since the library gives a transfer up in silence after an election timeout.
 func (b *backend) TransferLeader(ctx context.Context, to backends.NodeID) error {
-	if _, err := b.leading(); err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(b.Status().Members, func(m backends.Member) bool { return m.ID == to && !m.Learner }) {
-		return fmt.Errorf("node %d is not a voter", to)
-	}
-	for {
-		b.mu.Lock()
-		leader, moved := b.status.Leader, b.leaderMoved
-		b.mu.Unlock()
-		switch leader {
-		case to:
-			return nil
-		case 0:
-		case b.cfg.ID:
-			if err := b.host.RequestLeaderTransfer(group, uint64(to)); err != nil {
-				return fmt.Errorf("requesting a transfer: %w", translate(err))
-			}
-		default:
-			return fmt.Errorf("node %d became leader instead of node %d", leader, to)
-		}
-		select {
-		case <-moved:
-		case <-time.After(b.cfg.ElectionTimeout + b.cfg.Heartbeat):
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-b.life.Done():
-			return backends.ErrClosed
-		}
-	}
+	return b.leader.Transfer(ctx, to, b.Status().Members, func(backends.Member) error {
+		return translate(b.host.RequestLeaderTransfer(group, uint64(to)))
+	})
 }

@@ -70,7 +70,7 @@ func (b *backend) Propose(cmds [][]byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.leading || b.life.Err() != nil {
-		return 0, b.refusal()
+		return 0, b.leader.Refusal()
 	}
 	if len(cmds) == 0 {
 		return 0, nil
@@ -214,12 +214,12 @@ func (b *backend) tendWrites() {
 		case <-b.writes.wake:
 		case <-timer.C:
 		}
-		b.reporting.Lock()
+		b.leader.Lock()
 		lost, behind := b.writes.tend()
 		for _, d := range lost {
 			b.cfg.Dropped(d.cmd, d.certain)
 		}
-		b.reporting.Unlock()
+		b.leader.Unlock()
 		if behind {
 			timer.Reset(retryFullQueue)
 		} else {

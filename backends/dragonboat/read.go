@@ -13,7 +13,7 @@ import (
 // read is a barrier that waits. Its request is nil if the library did not take it.
 type read struct {
 	request *db.RequestState
-	reign   context.Context
+	term    context.Context // ends when this node stops leading
 	done    func(error)
 }
 
@@ -28,13 +28,13 @@ type reader struct {
 }
 
 func (b *backend) ReadBarrier(done func(error)) {
-	reign, err := b.leading()
+	term, err := b.leader.Leading()
 	if err != nil {
 		done(err)
 		return
 	}
 	request, _ := b.host.ReadIndex(group, requestTimeout) // tendReads asks again
-	if !b.reads.push(read{request, reign, done}) {
+	if !b.reads.push(read{request, term, done}) {
 		done(backends.ErrClosed)
 	}
 }
@@ -90,8 +90,8 @@ func (b *backend) answer(reads []read) (again []read) {
 // retry asks for one round on behalf of all the reads whose leader still leads.
 func (b *backend) retry(reads []read) (again []read) {
 	for _, r := range reads {
-		if r.reign.Err() != nil {
-			r.done(b.refusal())
+		if r.term.Err() != nil {
+			r.done(b.leader.Refusal())
 		} else {
 			again = append(again, r)
 		}
@@ -99,10 +99,10 @@ func (b *backend) retry(reads []read) (again []read) {
 	if len(again) == 0 {
 		return nil
 	}
-	shared := read{reign: again[0].reign}
+	shared := read{term: again[0].term}
 	shared.request, _ = b.host.ReadIndex(group, requestTimeout)
 	if !confirmed(shared) {
-		b.pause(shared.reign)
+		b.pause(shared.term)
 		return again
 	}
 	for _, r := range again {
@@ -119,7 +119,7 @@ func confirmed(r read) bool {
 	case result := <-r.request.AppliedC():
 		r.request.Release()
 		return result.Completed()
-	case <-r.reign.Done(): // a leader that steps down forgets its reads without a word
+	case <-r.term.Done(): // a leader that steps down forgets its reads without a word
 		return false
 	}
 }

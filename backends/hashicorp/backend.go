@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/internal/leadership"
 )
 
 const (
@@ -35,16 +36,10 @@ type backend struct {
 
 	writes        *queue[[]byte]
 	reads         *queue[func(error)]
-	reign         atomic.Uint64 // the term in which this node leads, or 0
-	settledReign  atomic.Uint64 // the last reign in which a barrier has passed
+	leader        *leadership.Tracker
+	barrierTerm   atomic.Uint64 // the last term in which a barrier of this node has passed
 	reconfiguring atomic.Bool
 	snapshotting  atomic.Bool
-	reporting     sync.Mutex // orders the calls of LeaderChanged and Dropped
-
-	mu          sync.Mutex
-	leader      backends.NodeID
-	term        uint64
-	leaderMoved chan struct{} // closed and replaced at each change of leader
 }
 
 func open(cfg backends.Config) (backends.Backend, error) {
@@ -53,14 +48,14 @@ func open(cfg backends.Config) (backends.Backend, error) {
 		return nil, err
 	}
 	b := &backend{
-		cfg:         cfg,
-		machine:     &machine{state: cfg.Machine, failed: cfg.Failed},
-		writes:      newQueue[[]byte](cfg.Options.Int("backlog")),
-		reads:       newQueue[func(error)](maxWaitingReads),
-		offline:     make(chan struct{}),
-		leaderMoved: make(chan struct{}),
+		cfg:     cfg,
+		machine: &machine{state: cfg.Machine, failed: cfg.Failed},
+		writes:  newQueue[[]byte](cfg.Options.Int("backlog")),
+		reads:   newQueue[func(error)](maxWaitingReads),
+		offline: make(chan struct{}),
 	}
 	b.life, b.end = context.WithCancel(context.Background())
+	b.leader = leadership.New(b.life, cfg)
 	if err := b.start(config); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -136,31 +131,15 @@ func (b *backend) Close() (err error) {
 
 // noteLeader reads the leader afresh, because the library changes it from several goroutines.
 func (b *backend) noteLeader() {
-	b.reporting.Lock()
-	defer b.reporting.Unlock()
+	b.leader.Lock()
+	defer b.leader.Unlock()
 	term := b.raft.CurrentTerm()
 	_, id := b.raft.LeaderWithID()
 	for term != b.raft.CurrentTerm() {
 		term = b.raft.CurrentTerm()
 		_, id = b.raft.LeaderWithID()
 	}
-	leader := nodeID(id)
-	b.mu.Lock()
-	if leader == b.leader && (leader == 0 || term == b.term) {
-		b.mu.Unlock()
-		return
-	}
-	moved := b.leaderMoved
-	b.leader, b.term, b.leaderMoved = leader, term, make(chan struct{})
-	b.writes.discard() // they count as unknown from here on
-	if leader == b.cfg.ID {
-		b.reign.Store(term)
-	} else {
-		b.reign.Store(0)
-	}
-	b.mu.Unlock()
-	b.cfg.LeaderChanged(leader, term)
-	close(moved)
+	b.leader.Set(nodeID(id), term, b.writes.discard) // queued writes count as unknown from here on
 }
 
 func (b *backend) Status() backends.Status {
@@ -169,9 +148,8 @@ func (b *backend) Status() backends.Status {
 		Changing: b.reconfiguring.Load() || b.store.configIndex.Load() > b.raft.CommitIndex(),
 		Syncs:    b.store.syncs.Load(),
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if s.Leader, s.Term = b.leader, b.term; s.Leader == 0 {
+	now := b.leader.Current()
+	if s.Leader, s.Term = now.Leader, now.Term; s.Leader == 0 {
 		s.Term = b.raft.CurrentTerm()
 	}
 	return s
@@ -179,13 +157,8 @@ func (b *backend) Status() backends.Status {
 
 // refusal returns why this node cannot act as leader, or nil.
 func (b *backend) refusal() error {
-	switch {
-	case b.life.Err() != nil:
-		return backends.ErrClosed
-	case b.reign.Load() == 0:
-		return backends.ErrNotLeader
-	}
-	return nil
+	_, err := b.leader.Leading()
+	return err
 }
 
 // await runs a call of the library, none of which takes a context, and some of whose futures are never answered

@@ -72,46 +72,14 @@ func (b *backend) stepsTo(to []backends.Member) (steps []func() raft.Future) {
 
 // TransferLeader waits on after the library has answered, which it does as soon as this node steps down.
 func (b *backend) TransferLeader(ctx context.Context, to backends.NodeID) error {
-	if err := b.refusal(); err != nil {
-		return err
-	}
-	members := b.members()
-	i := slices.IndexFunc(members, func(m backends.Member) bool { return m.ID == to && !m.Learner })
-	if i < 0 {
-		return fmt.Errorf("node %d is not a voter", to)
-	}
-	for {
-		b.mu.Lock()
-		leader, moved := b.leader, b.leaderMoved
-		b.mu.Unlock()
-		switch leader {
-		case to:
-			return nil
-		case b.cfg.ID:
-			err := b.await(ctx, func() error {
-				if err := b.ping(members[i]); err != nil {
-					return err
-				}
-				if err := ctx.Err(); err != nil {
-					return err
-				}
-				return b.raft.LeadershipTransferToServer(serverID(to), raft.ServerAddress(members[i].Address)).Error()
-			})
-			if err != nil {
-				return fmt.Errorf("transferring leadership: %w", err)
+	return b.leader.Transfer(ctx, to, b.members(), func(m backends.Member) error {
+		return b.await(ctx, func() error {
+			if err := b.ping(m); err != nil || ctx.Err() != nil {
+				return cmp.Or(err, ctx.Err())
 			}
-		case 0:
-			select {
-			case <-moved:
-			case <-ctx.Done():
-				return ctx.Err()
-			case <-b.life.Done():
-				return backends.ErrClosed
-			}
-		default:
-			return fmt.Errorf("node %d became leader instead of node %d", leader, to)
-		}
-	}
+			return b.raft.LeadershipTransferToServer(serverID(to), raft.ServerAddress(m.Address)).Error()
+		})
+	})
 }
 
 // ping keeps transfers away from a follower that is out of reach. In v1.7.2 a second attempt on one can block for

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/internal/leadership"
 )
 
 // maxSubmissions bounds how far the feeder runs ahead of commits; past it, the backlog fills.
@@ -14,7 +15,7 @@ const maxSubmissions = 1024
 
 // submission is commands that the library has taken, with a future for each.
 type submission struct {
-	reign   uint64
+	term    *leadership.State
 	cmds    [][]byte
 	futures []raft.ApplyFuture
 }
@@ -51,7 +52,7 @@ func (b *backend) feedWrites() {
 		if len(cmds) == 0 {
 			continue
 		}
-		s := submission{reign: b.reign.Load(), cmds: cmds, futures: make([]raft.ApplyFuture, len(cmds))}
+		s := submission{term: b.leader.Current(), cmds: cmds, futures: make([]raft.ApplyFuture, len(cmds))}
 		for i, cmd := range cmds {
 			s.futures[i] = b.raft.Apply(cmd, 0)
 		}
@@ -68,17 +69,17 @@ func (b *backend) collectWrites(submitted <-chan submission) {
 		_ = s.futures[len(s.futures)-1].Error() // one wake-up for them all; the loop reads it again
 		for i, future := range s.futures {
 			if err := future.Error(); err != nil {
-				b.drop(s.reign, s.cmds[i], translate(err))
+				b.drop(s.term, s.cmds[i], translate(err))
 			}
 		}
 	}
 }
 
-// drop is silent once the reign is over: the command already counts as unknown, and may have been proposed anew.
-func (b *backend) drop(reign uint64, cmd []byte, err error) {
-	b.reporting.Lock()
-	defer b.reporting.Unlock()
-	if reign != 0 && reign == b.reign.Load() && b.life.Err() == nil {
+// drop is silent once this node no longer leads that term: the command already counts as unknown, and may have been proposed anew.
+func (b *backend) drop(term *leadership.State, cmd []byte, err error) {
+	b.leader.Lock()
+	defer b.leader.Unlock()
+	if term.Leader == b.cfg.ID && term.Err() == nil {
 		b.cfg.Dropped(cmd, errors.Is(err, backends.ErrNotLeader) || errors.Is(err, backends.ErrBusy))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/internal/leadership"
 )
 
 const (
@@ -57,8 +58,8 @@ func (b *backend) feedReads() {
 
 // confirm returns once the state may be read.
 func (b *backend) confirm() error {
-	if reign := b.reign.Load(); b.cfg.Options["reads"] == readsVerify && reign != 0 && reign == b.settledReign.Load() {
-		return b.verify(reign)
+	if now, err := b.leader.Leading(); err == nil && b.cfg.Options["reads"] == readsVerify && now.Term == b.barrierTerm.Load() {
+		return b.verify(now)
 	}
 	return b.barrier()
 }
@@ -66,33 +67,32 @@ func (b *backend) confirm() error {
 // barrier stands in for ReadIndex, which the library lacks. A barrier is an entry, so its commit proves the
 // leadership, and it is answered only when all before it has been applied.
 func (b *backend) barrier() error {
-	reign := b.reign.Load()
+	before := b.leader.Current()
 	barrier := b.raft.Barrier(0)
 	if err := barrier.Error(); err != nil {
 		return err
 	}
 	b.machine.advance(barrier.(raft.IndexFuture).Index())
-	b.settledReign.Store(reign)
+	if before.Leader == b.cfg.ID {
+		b.barrierTerm.Store(before.Term)
+	}
 	return nil
 }
 
 // verify is the weaker read. The commit index is worth something only after a barrier of the same term.
-func (b *backend) verify(reign uint64) error {
+func (b *backend) verify(term *leadership.State) error {
 	committed := b.raft.CommitIndex()
 	if err := b.raft.VerifyLeader().Error(); err != nil {
 		return err
 	}
-	b.mu.Lock()
-	moved := b.leaderMoved
-	b.mu.Unlock()
-	for b.reign.Load() == reign {
+	for term.Err() == nil {
 		advanced := b.machine.behind(committed)
 		if advanced == nil {
 			return nil
 		}
 		select {
 		case <-advanced:
-		case <-moved:
+		case <-term.Done():
 		}
 	}
 	return backends.ErrNotLeader
