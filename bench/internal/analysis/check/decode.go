@@ -63,6 +63,8 @@ func (d *decoder) record(e *event) {
 		}
 	} else if e.start > e.end {
 		d.Fail()
+	} else if flags&flagBlind != 0 && (e.kind == backends.Put || e.kind == backends.Delete) {
+		e.blind, e.hasRevision, e.seen = true, true, absent
 	}
 }
 

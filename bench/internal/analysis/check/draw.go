@@ -66,6 +66,9 @@ func (d describer) describe(e *event) string {
 	if !e.blind {
 		text += ", saw " + d.valueName(e.seen)
 	}
+	if e.hasRevision {
+		text += ", at revision " + strconv.FormatUint(e.position, 10)
+	}
 	if e.damaged {
 		text += ", damaged"
 	}

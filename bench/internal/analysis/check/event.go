@@ -16,22 +16,23 @@ const (
 // event is an operation as the checker holds it. Values are numbers: in a trial the id of the write, in a JSON
 // history the number of the text.
 type event struct {
-	start, end int64 // end includes the allowance for skew
-	position   uint64
-	ref        uint64 // what messages call it: the request's id, or the line
-	value      uint64 // what a write stores
-	seen       uint64
-	expect     uint64
-	scan       *scan
-	key        int32
-	sum        uint32
-	kind       backends.Op
-	outcome    backends.Outcome
-	swapped    bool
-	blind      bool // it does not say what the key held, so seen means nothing
-	readBack   bool
-	ofScan     bool // a Get that stands for what a scan said of one key
-	damaged    bool // a Get whose bytes are not those of the write that it names
+	start, end  int64 // end includes the allowance for skew
+	position    uint64
+	ref         uint64 // what messages call it: the request's id, or the line
+	value       uint64 // what a write stores
+	seen        uint64
+	expect      uint64
+	scan        *scan
+	key         int32
+	sum         uint32
+	kind        backends.Op
+	outcome     backends.Outcome
+	swapped     bool
+	blind       bool // it does not say what the key held, so seen means nothing
+	hasRevision bool // a blind write whose position is part of its reply, and so is held against the store
+	readBack    bool
+	ofScan      bool // a Get that stands for what a scan said of one key
+	damaged     bool // a Get whose bytes are not those of the write that it names
 }
 
 type scan struct {

@@ -8,7 +8,7 @@ package check
 // of laneEnd closes the file: without it, operations may be missing.
 const (
 	magic         = "raftbench history\n"
-	formatVersion = 1
+	formatVersion = 2 // format 1 is the same without flagBlind
 	headerBytes   = 17
 	blockBytes    = 64 << 10 // a block ends with the first record that passes this
 )
@@ -30,4 +30,5 @@ const (
 	flagUnknown  = 1 << 3
 	flagSwapped  = 1 << 4
 	flagReadBack = 1 << 5
+	flagBlind    = 1 << 6
 )

@@ -8,12 +8,23 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// countLost counts the acknowledged writes that are not in the ancestry of what was read back. On a key that is not
-// broken, the replay has already followed that ancestry through every write.
+// countLost counts the acknowledged writes that the store has lost. Values and revisions each show some of them, and
+// may show the same ones, so the larger count stands.
 func countLost(ctx context.Context, src source, r *replay) (int64, error) {
 	if !r.readBack {
 		return 0, nil
 	}
+	lost, err := countUnreached(ctx, src, r)
+	if err != nil || r.revisions.conflict == nil {
+		return lost, err
+	}
+	reissued, err := countReissued(ctx, src)
+	return max(lost, reissued), err
+}
+
+// countUnreached counts the acknowledged writes that are not in the ancestry of what was read back. On a key that is
+// not broken, the replay has already followed that ancestry through every write.
+func countUnreached(ctx context.Context, src source, r *replay) (int64, error) {
 	keys := slices.DeleteFunc(slices.Clone(r.suspects), func(key int32) bool { return !r.registers[key].broken })
 	var lost int64
 	for len(keys) > 0 {
@@ -41,6 +52,7 @@ type ancestry struct {
 	unknownDelete int64             // the start of the first
 	excuses       int               // how many unknown deletes are unused
 	before        int64             // whatever is still to be passed took effect by then
+	blind         bool              // some acknowledged write does not say what it replaced
 }
 
 func lostOnKey(events []event) int64 {
@@ -64,8 +76,8 @@ func lostOnKey(events []event) int64 {
 			a.add(e, replaced[e.value])
 		}
 	}
-	slices.SortFunc(a.puts, byPosition)
-	slices.SortFunc(a.deletes, byPosition)
+	slices.SortFunc(a.puts, a.order)
+	slices.SortFunc(a.deletes, a.order)
 	for e := final; e != nil; e = a.previous(e) {
 		if e != final && e.outcome == backends.OK {
 			lost--
@@ -78,7 +90,17 @@ func byPosition(a, b *event) int {
 	return cmp.Or(cmp.Compare(a.position, b.position), cmp.Compare(a.end, b.end))
 }
 
+// order guesses which of two writes came first. Among blind writes, taking the last to begin first leaves the most
+// of the others accounted for.
+func (a *ancestry) order(x, y *event) int {
+	if a.blind {
+		return cmp.Compare(x.start, y.start)
+	}
+	return byPosition(x, y)
+}
+
 func (a *ancestry) add(e *event, replaced bool) {
+	a.blind = a.blind || e.hasRevision
 	switch {
 	case e.kind == backends.Delete && e.outcome == backends.OK:
 		a.deletes = append(a.deletes, e)
@@ -121,7 +143,7 @@ func (a *ancestry) beforeAbsence() *event {
 			return w
 		case a.unknownDelete > a.before:
 			return top(a.deletes)
-		case w.seen != absent:
+		case w.seen != absent || w.blind:
 			return w
 		case a.excuses > 0:
 			a.excuses--
@@ -141,7 +163,7 @@ func (a *ancestry) latest() *event {
 		a.deletes = a.deletes[:len(a.deletes)-1]
 	}
 	p, d := top(a.puts), top(a.deletes)
-	if p == nil || d != nil && byPosition(d, p) > 0 {
+	if p == nil || d != nil && a.order(d, p) > 0 {
 		return d
 	}
 	return p

@@ -12,7 +12,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// Op is one finished request. [backends.Reply] says what Position and Seen mean. Start and End must enclose every
+// Op is one finished request. [backends.Reply] says what Position, Seen and Blind mean. Start and End must enclose every
 // attempt, and all generators of a trial count them from one origin.
 type Op struct {
 	Kind       backends.Op
@@ -25,6 +25,7 @@ type Op struct {
 	Expect     uint64
 	Sum        uint32 // of the value that a Put or CAS sent, or that a Get returned
 	Swapped    bool
+	Blind      bool
 	Limit      int
 	Items      []Item // fewer than Limit says that the store has no later key
 	ReadBack   bool   // part of reading the store back after the load has ended

@@ -29,7 +29,7 @@ func oracle(s *service, ops []Op, values uint64) bool {
 			cells, op := before.(state), input.(Op)
 			key := slices.IndexFunc(s.keys, func(k []byte) bool { return bytes.Equal(k, op.Key) })
 			held, unknown := cells[key], op.Outcome == backends.Unknown
-			named := unknown || values > 0 || op.Seen == held
+			named := unknown || values > 0 || op.Blind || op.Seen == held
 			switch op.Kind {
 			case backends.Get:
 				return fold(op.Seen, values) == held && (values > 0 || held == 0 || op.Sum == sumOf(held)), cells

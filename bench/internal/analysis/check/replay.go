@@ -32,7 +32,7 @@ type register struct {
 	events  int
 	sum     uint32
 	suspect bool // its replay failed
-	broken  bool // a write or the read-back found the wrong value, so writes may be lost
+	broken  bool // a write or the read-back did not fit, so writes may be lost
 }
 
 // wish names the unknown writes that would give a key a value.
@@ -57,6 +57,7 @@ type replay struct {
 	scans      bool // other than the read-back, which runs alone and so can be taken key by key
 	readBack   bool
 	misshapen  *event
+	revisions  revisionCheck
 	suspects   []int32 // in the order found
 	operations int64
 }
@@ -107,6 +108,9 @@ func (r *replay) step(e *event) {
 	}
 	reg, writes := &r.registers[e.key], e.writes()
 	reg.events++
+	if e.hasRevision {
+		r.revisions.add(e)
+	}
 	switch {
 	case e.blind:
 		if e.kind == backends.CAS && reg.value == e.expect {
@@ -124,6 +128,7 @@ func (r *replay) step(e *event) {
 func (r *replay) apply(e *event, writes bool) {
 	reg := &r.registers[e.key]
 	if !reg.admit(e, writes) {
+		reg.broken = reg.broken || writes // as when a store falls back, and is read at a position before the write
 		r.suspect(e.key)
 	}
 	if !r.whole.admit(e, writes) {
@@ -205,5 +210,5 @@ func (r *replay) suspect(key int32) {
 
 // proven says whether the order that was replayed is a linearization.
 func (r *replay) proven() bool {
-	return r.misshapen == nil && len(r.suspects) == 0 && (!r.scans || !r.outOfStep)
+	return r.misshapen == nil && r.revisions.conflict == nil && len(r.suspects) == 0 && (!r.scans || !r.outOfStep)
 }

@@ -24,10 +24,12 @@ type service struct {
 	unknown    float64 // the share of requests that get no reply
 	crashAt    int     // from this request on, one for each client gets no reply, for a long time
 	revisions  bool    // only changes have a position of their own, as in etcd
+	blind      bool    // as in NATS: a put or delete tells only its revision, and a get the revision of its key
 	defect     func(s *service, op *Op, key int) (handled bool)
 	noReadBack bool
 
 	cells    []uint64
+	written  map[int]uint64 // by key, the position of its last write
 	position uint64
 	now      int64
 	ids      uint64
@@ -35,7 +37,7 @@ type service struct {
 }
 
 func newService(seed uint64, keys, clients int, kinds ...backends.Op) *service {
-	s := &service{rng: rand.New(rand.NewPCG(seed, 0)), kinds: kinds, clients: clients, latency: 1000, cells: make([]uint64, keys)}
+	s := &service{rng: rand.New(rand.NewPCG(seed, 0)), kinds: kinds, clients: clients, latency: 1000, cells: make([]uint64, keys), written: map[int]uint64{}}
 	s.pick = func() int { return s.rng.IntN(keys) }
 	for i := range keys {
 		s.keys = append(s.keys, fmt.Appendf(nil, "user%019d", i))
@@ -146,10 +148,17 @@ func (s *service) execute(op *Op, key int) {
 			s.cells[key] = op.ID
 		}
 	}
-	if op.Kind != backends.Get && op.Kind != backends.Scan && (!s.revisions || s.cells[key] != op.Seen) {
+	op.Blind = s.blind && (op.Kind == backends.Put || op.Kind == backends.Delete)
+	if op.Blind || op.Kind != backends.Get && op.Kind != backends.Scan && (!s.revisions || s.cells[key] != op.Seen) {
 		s.position++
+		s.written[key] = s.position
 	}
-	op.Position = s.position
+	if op.Position = s.position; s.blind && op.Kind != backends.Scan {
+		op.Position = s.written[key]
+	}
+	if op.Blind {
+		op.Seen = 0
+	}
 }
 
 func (s *service) scan(op *Op, key int) (next int) {

@@ -70,8 +70,8 @@ func checkMagic(file *os.File) error {
 	if string(head[:len(magic)]) != magic {
 		return errors.New("not a raftbench history")
 	}
-	if version := head[len(magic)]; version != formatVersion {
-		return fmt.Errorf("the history has format %d, and this raftbench reads format %d", version, formatVersion)
+	if version := head[len(magic)]; version < 1 || version > formatVersion {
+		return fmt.Errorf("the history has format %d, and this raftbench reads formats 1 to %d", version, formatVersion)
 	}
 	return nil
 }

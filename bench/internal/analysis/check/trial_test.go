@@ -64,6 +64,7 @@ func TestKnownHistories(t *testing.T) {
 		{"double apply of an unknown", func(s *script) { s.lose(backends.Put, 1, 0); s.put(2, 1); s.get(1) }, "had replaced", 0},
 		{"lost branch", func(s *script) { s.put(1, 0); s.put(2, 1); s.put(3, 2); s.put(4, 1); s.readBack(4) }, "was lost", 2},
 		{"lost key", func(s *script) { s.put(1, 0); s.put(2, 1); s.readBack(0) }, "had replaced", 2},
+		{"store fallen back", func(s *script) { s.put(1, 0); s.put(2, 1); s.readBack(1); (*s)[2].Position = 1 }, "had replaced", 1},
 		{"lost delete", func(s *script) { s.put(1, 0); s.delete(1); s.readBack(1) }, "had replaced", 1},
 		{"unknown write hides no earlier loss", func(s *script) {
 			s.put(1, 0)

@@ -67,6 +67,9 @@ func judge(ctx context.Context, src source, budget time.Duration) (Verdict, erro
 	limited, cancel := context.WithTimeout(ctx, budget)
 	defer cancel()
 	found, doubt, err := investigate(limited, src, r)
+	if found == nil && r.revisions.conflict != nil {
+		found = r.revisions.violation(verdict.describer)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return Verdict{}, ctx.Err()

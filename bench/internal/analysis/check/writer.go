@@ -150,6 +150,9 @@ func flagsOf(op *Op) byte {
 	if op.Swapped {
 		flags |= flagSwapped
 	}
+	if op.Blind {
+		flags |= flagBlind
+	}
 	if op.ReadBack {
 		flags |= flagReadBack
 	}
