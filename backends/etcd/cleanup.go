@@ -2,10 +2,12 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
@@ -14,26 +16,33 @@ const (
 	deletePage = 5000
 	// deleteAttempts outlast an election. An attempt that is caught in one takes up to answerTimeout.
 	deleteAttempts = 4
-	settleTime     = 500 * time.Millisecond
+	retryDelay     = 500 * time.Millisecond
 	// maintenanceTimeout is for a compaction or a defragmentation, which rewrite the database.
 	maintenanceTimeout = 5 * time.Minute
 )
 
-// deleteKeys deletes the trial's keys and then its claim, and returns the revision after that.
+// deleteKeys shuts late writes out, deletes the trial's keys and then its claim, and returns the revision after that.
 func (s *system) deleteKeys(ctx context.Context) (revision int64, err error) {
-	if s.unsettled.Load() {
-		pause(ctx, settleTime)
+	err = retry(ctx, func(ctx context.Context) error {
+		_, err := s.admin.Put(ctx, s.prefix, "being cleaned up by raftbench")
+		return err
+	})
+	if errors.Is(err, rpctypes.ErrNoSpace) { // a full cluster takes no late put either, but still deletes
+		err = nil
 	}
 	for more := true; more && err == nil; {
-		err = insist(ctx, func(ctx context.Context) (err error) {
+		err = retry(ctx, func(ctx context.Context) (err error) {
 			more, err = s.deleteSome(ctx)
 			return err
 		})
 	}
+	if err == nil {
+		err = retry(ctx, s.revokeLease)
+	}
 	if err != nil {
 		return 0, err
 	}
-	err = insist(ctx, func(ctx context.Context) error {
+	err = retry(ctx, func(ctx context.Context) error {
 		resp, err := s.admin.Delete(ctx, s.prefix)
 		if err == nil {
 			revision = resp.Header.GetRevision()
@@ -41,6 +50,18 @@ func (s *system) deleteKeys(ctx context.Context) (revision int64, err error) {
 		return err
 	})
 	return revision, err
+}
+
+// revokeLease comes after the deletions, since it would delete all of the lease's keys in one long step.
+func (s *system) revokeLease(ctx context.Context) error {
+	if s.fence.lease == 0 {
+		return nil
+	}
+	_, err := s.admin.Revoke(ctx, clientv3.LeaseID(s.fence.lease))
+	if errors.Is(err, rpctypes.ErrLeaseNotFound) { // an earlier attempt worked
+		return nil
+	}
+	return err
 }
 
 func (s *system) deleteSome(ctx context.Context) (found bool, err error) {
@@ -52,21 +73,21 @@ func (s *system) deleteSome(ctx context.Context) (found bool, err error) {
 	return true, err
 }
 
-// insist repeats a call that is safe to repeat.
-func insist(ctx context.Context, call func(context.Context) error) (err error) {
+// retry repeats a call that is safe to repeat.
+func retry(ctx context.Context, call func(context.Context) error) (err error) {
 	for range deleteAttempts {
 		attempt, cancel := context.WithTimeout(ctx, answerTimeout)
 		err = call(attempt)
 		cancel()
-		if err == nil || !pause(ctx, settleTime) {
+		if err == nil || !sleep(ctx, retryDelay) {
 			break
 		}
 	}
 	return explain(err)
 }
 
-// pause returns false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
+// sleep returns false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 		return true
@@ -101,7 +122,7 @@ func (s *system) reclaim(ctx context.Context, revision int64) error {
 
 // leftBehind says how much space the trial still takes, on the member that grew most.
 func (s *system) leftBehind(ctx context.Context) string {
-	pause(ctx, 2*pollInterval) // for the deletions to show in the sizes
+	sleep(ctx, 2*pollInterval) // for the deletions to show in the sizes
 	var worst *member
 	var now *pb.StatusResponse
 	for _, m := range s.roster.members {

@@ -25,7 +25,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-const patience = time.Minute
+const waitTimeout = time.Minute
 
 // cluster is a real etcd on loopback.
 type cluster struct {
@@ -44,7 +44,7 @@ func check(t testing.TB, err error) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain for %s", what)
 		}

@@ -6,16 +6,39 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"strings"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 )
 
-// answerTimeout bounds each call that prepares or ends a trial.
-const answerTimeout = 5 * time.Second
+const (
+	// answerTimeout bounds each call that prepares or ends a trial.
+	answerTimeout  = 5 * time.Second
+	connectTimeout = 30 * time.Second // for all of a generator's connections
+	redialDelay    = 100 * time.Millisecond
+)
+
+// anonymous returns the settings without the login and the client's certificate, for an address that the user did
+// not name.
+func (s *settings) anonymous() *settings {
+	stripped := *s
+	stripped.user, stripped.password = "", ""
+	if stripped.tls = s.tls.Clone(); s.tls != nil {
+		stripped.tls.GetClientCertificate = nil
+	}
+	return &stripped
+}
+
+// identified reports whether the cluster may know who is calling, and so check permissions.
+func (s *settings) identified() bool {
+	return s.user != "" || s.tls != nil && s.tls.GetClientCertificate != nil
+}
 
 // dial returns a client that has logged in, and sends to the endpoints in turn.
 func (s *settings) dial(endpoints ...string) (*clientv3.Client, error) {
@@ -24,7 +47,16 @@ func (s *settings) dial(endpoints ...string) (*clientv3.Client, error) {
 		DialTimeout: answerTimeout, Logger: zap.NewNop(),
 		// A member that vanishes without closing its connections is then left out. The server allows a ping in 5 s.
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 2 * time.Second,
-		MaxCallSendMsgSize: 1 << 30, // the limit that counts is the server's
+		DialOptions: []grpc.DialOption{
+			// The limit that counts is the server's.
+			grpc.WithDefaultCallOptions(grpc.MaxCallSendMsgSize(math.MaxInt32), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+			// gRPC would wait a second and more before it dials again, which would count as the cluster's downtime.
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff:           backoff.Config{BaseDelay: redialDelay, Multiplier: 1, Jitter: 0.2, MaxDelay: redialDelay},
+				MinConnectTimeout: 20 * time.Second, // gRPC's default
+			}),
+		},
+		MaxCallSendMsgSize: 1 << 30,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("log in at %s: %w", strings.Join(endpoints, ","), explain(err))

@@ -4,15 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	"github.com/raftbench/raftbench/backends"
 )
 
 const freeSpace = "to free space, run etcdctl compact and etcdctl defrag"
+
+var (
+	errNoConnection = errors.New("no connection")
+	errFenced       = errors.New("the trial's claim on the prefix is gone")
+)
 
 // lasting lists the errors that every later request would get too, with what a user can do about each.
 var lasting = []struct {
@@ -23,6 +27,8 @@ var lasting = []struct {
 	{rpctypes.ErrRequestTooLarge, "the values are over the server's --max-request-bytes"},
 	{rpctypes.ErrPermissionDenied, "the user needs to read and write under --etcd-prefix, and the role root to compact or defragment"},
 	{rpctypes.ErrUserEmpty, "the cluster wants a login: give --user"},
+	{errFenced, "another client has changed or deleted the key that is the bare prefix"},
+	{rpctypes.ErrLeaseNotFound, "another client has revoked the trial's lease"},
 	{rpctypes.ErrCorrupt, "the cluster has raised its CORRUPT alarm"},
 }
 
@@ -53,13 +59,36 @@ func explain(err error) error {
 	return err
 }
 
-// fateOf says what became of a write that ended in err. Only a refusal is certain, and a full quota is none: etcd
-// applies the write that fills it, and reports the error all the same.
-func fateOf(err error) backends.Outcome {
-	for _, refusal := range []error{rpctypes.ErrTooManyRequests, rpctypes.ErrRequestTooLarge, rpctypes.ErrPermissionDenied} {
-		if errors.Is(err, refusal) {
-			return backends.Failed
-		}
+// refused reports whether a write that ended in err certainly had no effect. A full quota is no refusal: etcd applies
+// the write that fills it, and reports the error all the same.
+func refused(err error) bool {
+	return errors.Is(err, rpctypes.ErrTooManyRequests) || errors.Is(err, rpctypes.ErrRequestTooLarge) ||
+		errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, errFenced) || dropped(err)
+}
+
+// dropped reports whether Raft turned a proposal away, as it does while leadership is handed over.
+func dropped(err error) bool { return status.Convert(err).Message() == "raft proposal dropped" }
+
+// unavailable reports whether a read may succeed if it is sent again.
+func unavailable(err error) bool {
+	var theirs rpctypes.EtcdError
+	return status.Code(err) == codes.Unavailable || errors.As(err, &theirs) && theirs.Code() == codes.Unavailable
+}
+
+// cause is the fixed phrase by which results count an error.
+func cause(err error) string {
+	var theirs rpctypes.EtcdError
+	switch {
+	case errors.As(err, &theirs):
+		return strings.TrimPrefix(theirs.Error(), "etcdserver: ")
+	case errors.Is(err, errNoConnection):
+		return errNoConnection.Error()
+	case dropped(err):
+		return "proposal dropped"
+	case oversized(err):
+		return "request is too large"
+	case unavailable(err):
+		return "connection lost"
 	}
-	return backends.Unknown
+	return "gRPC error " + status.Code(err).String()
 }

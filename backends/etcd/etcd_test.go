@@ -28,7 +28,12 @@ type session struct {
 
 func begin(t *testing.T, options backends.Options) *session {
 	t.Helper()
-	system, err := connect(t.Context(), options, backends.Demand{})
+	return beginWith(t, options, backends.Demand{Connections: 4})
+}
+
+func beginWith(t *testing.T, options backends.Options, demand backends.Demand) *session {
+	t.Helper()
+	system, err := connect(t.Context(), options, demand)
 	check(t, err)
 	s := &session{System: system, t: t, replies: make(chan backends.Reply, 1024)}
 	s.target, err = system.Dial(func(replies []backends.Reply) { s.replies <- replies[0] })
@@ -51,7 +56,7 @@ func (s *session) next() (backends.Reply, error) {
 		return r, nil
 	case err := <-s.Halt():
 		return backends.Reply{}, err
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		s.t.Fatal("no reply")
 		panic("unreachable")
 	}
@@ -103,8 +108,14 @@ func wantRefusal(t *testing.T, options backends.Options, words ...string) {
 func TestRequestsMeanWhatTheContractSays(t *testing.T) {
 	t.Parallel()
 	c := startCluster(t, 1, nil)
+	for _, login := range []string{"", "bench:sesame"} { // each has its own fence
+		testRequests(t, c, c.with(backends.Options{optUser: login}))
+	}
+}
+
+func testRequests(t *testing.T, c *cluster, options backends.Options) {
 	start := uint64(c.put(t, "/raftbench0", "sorts just after the prefix")) + 1 // the claim
-	s := begin(t, c.options)
+	s := begin(t, options)
 	a, b, long := []byte("a"), []byte("b"), []byte("longer than a stamp")
 	for i, step := range []struct {
 		request backends.Request
@@ -112,21 +123,22 @@ func TestRequestsMeanWhatTheContractSays(t *testing.T) {
 	}{
 		{backends.Request{Op: backends.Get, Key: a}, backends.Reply{}},
 		{backends.Request{Op: backends.Put, Key: a, Value: long}, backends.Reply{Position: 1}},
-		{backends.Request{Op: backends.Get, Key: a}, backends.Reply{Position: 1, Seen: 2, Value: long}},
+		{backends.Request{Op: backends.Get, Key: a}, backends.Reply{Position: 1, Seen: 2, Value: backends.Stamp(2, long)}},
 		{backends.Request{Op: backends.CAS, Key: a, Expect: 0}, backends.Reply{Position: 1, Seen: 2}},
 		{backends.Request{Op: backends.CAS, Key: a, Expect: 1}, backends.Reply{Position: 1, Seen: 2}},
 		{backends.Request{Op: backends.CAS, Key: a, Expect: 3}, backends.Reply{Position: 1, Seen: 2}},
 		{backends.Request{Op: backends.CAS, Key: a, Expect: 2, Value: b}, backends.Reply{Position: 2, Seen: 2, Swapped: true}},
 		{backends.Request{Op: backends.CAS, Key: b, Expect: 7}, backends.Reply{Position: 2}},
 		{backends.Request{Op: backends.CAS, Key: b, Expect: 0}, backends.Reply{Position: 3, Swapped: true}},
-		{backends.Request{Op: backends.Scan, Limit: 9}, backends.Reply{Position: 3, Items: []backends.Item{{Key: a, ID: 7, Value: b}, {Key: b, ID: 9, Value: []byte{}}}}},
-		{backends.Request{Op: backends.Scan, Key: a, Limit: 1}, backends.Reply{Position: 3, Items: []backends.Item{{Key: a, ID: 7, Value: b}}}},
+		{backends.Request{Op: backends.Scan, Limit: 9}, backends.Reply{Position: 3, Items: []backends.Item{{Key: a, ID: 7, Value: backends.Stamp(7, b)}, {Key: b, ID: 9, Value: backends.Stamp(9, nil)}}}},
+		{backends.Request{Op: backends.Scan, Key: a, Limit: 1}, backends.Reply{Position: 3, Items: []backends.Item{{Key: a, ID: 7, Value: backends.Stamp(7, b)}}}},
 		{backends.Request{Op: backends.CAS, Key: b, Expect: 9, Value: long}, backends.Reply{Position: 4, Seen: 9, Swapped: true}},
 		{backends.Request{Op: backends.Put, Key: a}, backends.Reply{Position: 5, Seen: 7}},
 		{backends.Request{Op: backends.Delete, Key: a}, backends.Reply{Position: 6, Seen: 13}},
 		{backends.Request{Op: backends.Delete, Key: a}, backends.Reply{Position: 6}},
 	} {
 		step.want.ID, step.want.Outcome, step.want.Position = uint64(i+1), backends.OK, start+step.want.Position
+		step.want.Endpoint = c.endpoints[0]
 		if got := s.do(step.request); !reflect.DeepEqual(got, step.want) {
 			t.Errorf("got %+v, want %+v", got, step.want)
 		}
@@ -203,14 +215,14 @@ func TestAWriteOfUnknownFateIsNotSentAgain(t *testing.T) {
 	}
 	write(func() bool { return len(outcomes) > 500 })
 	check(t, leader.Kill())
-	recovered, deadline := s.lastID+1000, time.Now().Add(patience)
+	recovered, deadline := s.lastID+1000, time.Now().Add(waitTimeout)
 	write(func() bool {
 		return s.lastID > recovered && outcomes[s.lastID-200] == backends.OK || time.Now().After(deadline)
 	})
 
 	versions := map[uint64]int64{}
 	for _, kv := range c.read(t, "/raftbench/\x00", clientv3.WithFromKey()).Kvs {
-		versions[idOf(kv.Value)] = kv.Version
+		versions[backends.StampedID(kv.Value)] = kv.Version
 	}
 	for id, outcome := range outcomes {
 		if n := versions[id]; n > 1 || outcome == backends.OK && n == 0 || outcome == backends.Failed && n == 1 {
@@ -223,6 +235,10 @@ func TestAWriteOfUnknownFateIsNotSentAgain(t *testing.T) {
 	if outcomes[s.lastID-200] != backends.OK {
 		t.Error("service did not come back")
 	}
+	eventually(t, "a second leader", func() bool {
+		leaders := s.System.(backends.LeaderWatcher).Leaders()
+		return len(leaders) > 1 && c.servers[leaders[0].Leader-1].Process == leader && leaders[len(leaders)-1].Leader != leaders[0].Leader
+	})
 	s.end()
 	if n := c.count(t, ""); n != 0 {
 		t.Errorf("%d keys are left", n)
@@ -234,7 +250,7 @@ func TestStopsShortOfASmallQuota(t *testing.T) {
 	for _, valueSize := range []int{300, 2100, 100_000} {
 		t.Run(fmt.Sprint(valueSize), func(t *testing.T) {
 			t.Parallel()
-			c := startCluster(t, 1, nil, "--quota-backend-bytes", fmt.Sprint(quota))
+			c := startCluster(t, 1, backends.Options{optBudget: fmt.Sprint(quota)}, "--quota-backend-bytes", fmt.Sprint(quota))
 			_, err := connect(t.Context(), c.options, backends.Demand{Writes: 4000, Bytes: 4000 * 900})
 			wantError(t, err, "would add", "80% of its quota of 4.0 MiB")
 
@@ -243,6 +259,12 @@ func TestStopsShortOfASmallQuota(t *testing.T) {
 			if outcome := s.target.Abandon(s.send(backends.Request{Op: backends.Put, Key: []byte("late")})); outcome != backends.Failed {
 				t.Errorf("a write after the halt has outcome %d", outcome)
 			}
+			eventually(t, "the end of the admitted writes", func() bool {
+				g := s.System.(*system).guard
+				g.mu.Lock()
+				defer g.mu.Unlock()
+				return g.ended == g.sent
+			})
 			t.Log(s.end())
 			status, err := c.client.Status(t.Context(), c.endpoints[0])
 			check(t, err)
@@ -251,6 +273,38 @@ func TestStopsShortOfASmallQuota(t *testing.T) {
 			}
 			c.put(t, "/theirs", "is still taken")
 		})
+	}
+}
+
+func TestARunTakesATenthOfTheQuotaUnlessAskedFor(t *testing.T) {
+	t.Parallel()
+	const quota = 20 << 20
+	c := startCluster(t, 1, nil, "--quota-backend-bytes", fmt.Sprint(quota))
+	_, err := connect(t.Context(), c.options, backends.Demand{Writes: 3000, Bytes: 3000 * 900})
+	wantError(t, err, "would add", "budget of 2.0 MiB", "--etcd-budget")
+
+	first := begin(t, c.options)
+	first.do(backends.Request{Op: backends.Put, Key: []byte("k"), Value: make([]byte, 1<<20)})
+	first.end()
+	second := beginWith(t, c.options, backends.Demand{Spent: first.System.(backends.SpaceMeter).Spent()})
+	wantError(t, second.fill(2000), "budget of 2.0 MiB", "earlier trials took 1.0 MiB", "--etcd-budget")
+	second.end()
+	status, err := c.client.Status(t.Context(), c.endpoints[0])
+	check(t, err)
+	if share := status.DbSizeInUse * 100 / quota; share < 8 || share > 10 {
+		t.Errorf("the run took %d%% of the quota", share)
+	}
+}
+
+func TestWritesAskForTheOldValueOnlyForTheCheck(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, nil)
+	s := beginWith(t, c.options, backends.Demand{Unchecked: true})
+	defer s.end()
+	for _, op := range []backends.Op{backends.Put, backends.Put, backends.Delete} {
+		if got := s.do(backends.Request{Op: op, Key: []byte("k")}); got.Seen != 0 {
+			t.Errorf("etcd sent write %d back", got.Seen)
+		}
 	}
 }
 
@@ -287,10 +341,12 @@ func TestFindsTheMembersThatAreNotListed(t *testing.T) {
 	wantRefusal(t, c.options, c.endpoints[2], "connection refused")
 	c.count(t, "any") // waits out an election
 	s = begin(t, one)
-	if d, _ := s.Describe(); !strings.Contains(d.Caveat, "m2") {
+	if d, _ := s.Describe(); d.Caveat != "" {
 		t.Errorf("the caveat is %q", d.Caveat)
 	}
-	s.end()
+	if note := s.end(); !strings.Contains(note, "m2") {
+		t.Errorf("the notes are %q", note)
+	}
 }
 
 func TestTLS(t *testing.T) {
@@ -302,7 +358,7 @@ func TestTLS(t *testing.T) {
 	for _, options := range []backends.Options{c.options, c.with(backends.Options{optCACert: "", optSkipVerify: "true"})} {
 		s := begin(t, options)
 		s.do(backends.Request{Op: backends.Put, Key: []byte("k"), Value: []byte("v")})
-		if got := s.do(backends.Request{Op: backends.Get, Key: []byte("k")}); !bytes.Equal(got.Value, []byte("v")) {
+		if got := s.do(backends.Request{Op: backends.Get, Key: []byte("k")}); !bytes.Equal(got.Value, backends.Stamp(1, nil)) {
 			t.Errorf("read %q", got.Value)
 		}
 		s.end()

@@ -7,18 +7,18 @@ package etcd
 import "github.com/raftbench/raftbench/backends"
 
 const (
-	optEndpoints   = "endpoints"
-	optCACert      = "cacert"
-	optCert        = "cert"
-	optKey         = "key"
-	optSkipVerify  = "insecure_skip_tls_verify"
-	optUser        = "user"
-	optPassword    = "password"
-	optPrefix      = "prefix"
-	optQuota       = "quota"
-	optCompact     = "compact"
-	optDefragment  = "defragment"
-	optConnections = "connections"
+	optEndpoints  = "endpoints"
+	optCACert     = "cacert"
+	optCert       = "cert"
+	optKey        = "key"
+	optSkipVerify = "insecure_skip_tls_verify"
+	optUser       = "user"
+	optPassword   = "password"
+	optPrefix     = "prefix"
+	optQuota      = "quota"
+	optCompact    = "compact"
+	optDefragment = "defragment"
+	optBudget     = "budget"
 )
 
 // Factory returns the backend "etcd".
@@ -38,11 +38,12 @@ func Factory() backends.Factory {
 			{Name: optPrefix, Flag: "etcd-prefix", Default: "/raftbench/", Help: "prefix of all keys written; it must hold none"},
 			{Name: optQuota, Flag: "etcd-quota", Kind: backends.BytesOption, Default: "0",
 				Help: "the members' --quota-backend-bytes, where they report none or a larger one"},
+			{Name: optBudget, Flag: "etcd-budget", Kind: backends.BytesOption, Default: "0",
+				Help: "the most that the whole run may add to the database; 0 is a tenth of the quota"},
 			{Name: optCompact, Flag: "etcd-compact", Kind: backends.BoolOption, Default: "false",
 				Help: "after each trial, discard the old revisions of ALL keys in the cluster"},
 			{Name: optDefragment, Flag: "etcd-defragment", Kind: backends.BoolOption, Default: "false",
 				Help: "after each trial, defragment the members in turn, which blocks each for a time"},
-			{Name: optConnections, Kind: backends.IntOption, Default: "4", Help: "connections to each endpoint"},
 		},
 		Capabilities: backends.Capabilities{Replicated: true},
 		Describe:     func(backends.Options) backends.Description { return description() },

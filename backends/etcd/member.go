@@ -1,18 +1,16 @@
 package etcd
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
 )
@@ -20,20 +18,43 @@ import (
 // member is one server, with a connection of its own for asking about its size.
 type member struct {
 	endpoint string
+	settings *settings // anonymous unless the user named the endpoint
 	client   *clientv3.Client
+	scraped  bool               // its status comes from its metrics page
 	first    *pb.StatusResponse // from before the trial
 	quota    int64
 }
 
-func (m *member) status(ctx context.Context) (*pb.StatusResponse, error) {
+func (m *member) status(ctx context.Context) (s *pb.StatusResponse, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	// The client's own Status makes a new connection for each call.
-	s, err := pb.NewMaintenanceClient(m.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	if m.scraped {
+		s, err = m.settings.scrape(ctx, m.endpoint)
+	} else { // the client's own Status makes a new connection for each call
+		s, err = pb.NewMaintenanceClient(m.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("ask %s for its status: %w", m.endpoint, explain(clientv3.ContextError(ctx, err)))
 	}
 	return s, nil
+}
+
+// firstStatus turns to the metrics page if the member refuses Status, as some versions of etcd do to all but root.
+func (m *member) firstStatus(ctx context.Context) (*pb.StatusResponse, error) {
+	s, err := m.status(ctx)
+	if !errors.Is(err, rpctypes.ErrPermissionDenied) && !errors.Is(err, rpctypes.ErrUserEmpty) {
+		return s, err
+	}
+	m.scraped = true
+	s, scrapeErr := m.status(ctx)
+	switch {
+	case scrapeErr == nil:
+		return s, nil
+	case errors.Is(err, rpctypes.ErrUserEmpty):
+		return nil, err
+	}
+	return nil, fmt.Errorf("%s tells its size only to the role root, as etcd 3.5.28 to 3.5.31 and 3.6.0 to 3.6.11 do, and its /metrics "+
+		"page does not tell it either, so its quota cannot be watched: log in as root, or upgrade etcd: %w", m.endpoint, scrapeErr)
 }
 
 // inUse is the part of the database file that new writes cannot reuse.
@@ -47,13 +68,15 @@ func (s *settings) reach(ctx context.Context, endpoint string) (*member, error) 
 	if err != nil {
 		return nil, err
 	}
-	m := &member{endpoint: endpoint, client: client}
-	if m.first, err = m.status(ctx); err != nil {
+	m := &member{endpoint: endpoint, settings: s, client: client}
+	if m.first, err = m.firstStatus(ctx); err != nil {
 		client.Close()
 		return nil, err
 	}
-	if m.quota = m.first.DbSizeQuota; m.quota <= 0 {
-		m.quota = s.quotaMetric(ctx, endpoint)
+	if m.quota = m.first.DbSizeQuota; m.quota <= 0 { // before 3.6, only the metrics page tells it
+		if page, err := s.scrape(ctx, endpoint); err == nil {
+			m.quota = page.DbSizeQuota
+		}
 	}
 	if m.quota <= 0 || 0 < s.quota && s.quota < m.quota {
 		m.quota = s.quota
@@ -61,36 +84,10 @@ func (s *settings) reach(ctx context.Context, endpoint string) (*member, error) 
 	return m, nil
 }
 
-// quotaMetric returns the quota from the metrics page, the only place where etcd before 3.6 tells it, or else 0.
-func (s *settings) quotaMetric(ctx context.Context, endpoint string) int64 {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	scheme := "http"
-	if s.tls != nil {
-		scheme = "https"
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+"://"+endpoint+"/metrics", nil)
-	if err != nil {
-		return 0
-	}
-	response, err := (&http.Transport{TLSClientConfig: s.tls.Clone(), DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return 0
-	}
-	defer response.Body.Close()
-	for lines := bufio.NewScanner(io.LimitReader(response.Body, 16<<20)); lines.Scan(); {
-		if text, ok := strings.CutPrefix(lines.Text(), "etcd_server_quota_backend_bytes "); ok {
-			quota, _ := strconv.ParseFloat(text, 64)
-			return int64(quota)
-		}
-	}
-	return 0
-}
-
 // roster is the cluster as it was found.
 type roster struct {
 	members   []*member
-	size      int      // by the cluster's own list
+	ids       []uint64 // of all members, those behind the endpoints first
 	unwatched []string // names of the members that could not be reached
 }
 
@@ -107,26 +104,44 @@ func (s *settings) survey(ctx context.Context) (*roster, error) {
 	if err := group.Wait(); err != nil {
 		return r, err
 	}
-	listing, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	list, err := r.members[0].client.MemberList(listing, clientv3.WithSerializable())
+	list, err := r.list(ctx)
 	if err != nil {
-		return r, fmt.Errorf("list the members: %w", explain(err))
+		return r, err
 	}
-	r.size = len(list.Members)
-	for _, listed := range list.Members {
-		if !r.has(listed.ID) && !r.add(ctx, s, listed) {
+	for _, listed := range list {
+		if slices.Contains(r.ids, listed.ID) {
+			continue
+		}
+		if r.ids = append(r.ids, listed.ID); !r.add(ctx, s.anonymous(), listed) {
 			r.unwatched = append(r.unwatched, cmp.Or(listed.Name, strconv.FormatUint(listed.ID, 16)))
 		}
 	}
 	return r, r.check()
 }
 
-func (r *roster) has(id uint64) bool {
-	return slices.ContainsFunc(r.members, func(m *member) bool { return m.first.Header.GetMemberId() == id })
+// list returns the cluster's members, if all endpoints belong to one cluster.
+func (r *roster) list(ctx context.Context) ([]*pb.Member, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	list, err := r.members[0].client.MemberList(ctx, clientv3.WithSerializable())
+	if err != nil {
+		return nil, fmt.Errorf("list the members: %w", explain(err))
+	}
+	for _, m := range r.members {
+		id := m.first.Header.GetMemberId()
+		cluster := cmp.Or(m.first.Header.GetClusterId(), list.Header.GetClusterId()) // the metrics page has none
+		listed := slices.ContainsFunc(list.Members, func(l *pb.Member) bool { return l.ID == id })
+		if cluster != list.Header.GetClusterId() || m.scraped && !listed {
+			return nil, fmt.Errorf("endpoints %s and %s belong to different clusters", r.members[0].endpoint, m.endpoint)
+		}
+		if listed && !slices.Contains(r.ids, id) {
+			r.ids = append(r.ids, id)
+		}
+	}
+	return list.Members, nil
 }
 
-// add tries the addresses that a member advertises, which need not be valid from here.
+// add tries the addresses that a member advertises, which may lead anywhere from here.
 func (r *roster) add(ctx context.Context, s *settings, listed *pb.Member) bool {
 	for _, url := range listed.ClientURLs {
 		_, endpoint, ok := splitEndpoint(url)
@@ -147,11 +162,7 @@ func (r *roster) add(ctx context.Context, s *settings, listed *pb.Member) bool {
 }
 
 func (r *roster) check() error {
-	first := r.members[0]
 	for _, m := range r.members {
-		if m.first.Header.GetClusterId() != first.first.Header.GetClusterId() {
-			return fmt.Errorf("endpoints %s and %s belong to different clusters", first.endpoint, m.endpoint)
-		}
 		if err := m.alarm(m.first); err != nil {
 			return err
 		}
@@ -159,7 +170,7 @@ func (r *roster) check() error {
 			return fmt.Errorf("%s reports no quota: give its --quota-backend-bytes as --etcd-quota (etcd's default is 2GiB)", m.endpoint)
 		}
 	}
-	if !slices.ContainsFunc(r.members, func(m *member) bool { return m.first.Leader != 0 }) {
+	if !slices.ContainsFunc(r.members, func(m *member) bool { return m.first.Leader != 0 || m.scraped }) {
 		return errors.New("the cluster has no leader: is a majority of its members up?")
 	}
 	return nil

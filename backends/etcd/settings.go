@@ -14,23 +14,20 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-const maxConnections = 256
-
 // settings are the options, checked.
 type settings struct {
 	endpoints           []string    // host:port
 	tls                 *tls.Config // nil for plain connections
 	user, password      string
 	prefix              string
-	quota               int64
+	quota, budget       int64
 	compact, defragment bool
-	connections         int
 }
 
 func parseSettings(o backends.Options) (*settings, error) {
 	s := &settings{
 		user: o[optUser], password: o[optPassword], prefix: o[optPrefix], quota: int64(o.Int(optQuota)),
-		compact: o.Bool(optCompact), defragment: o.Bool(optDefragment), connections: o.Int(optConnections),
+		compact: o.Bool(optCompact), defragment: o.Bool(optDefragment), budget: int64(o.Int(optBudget)),
 	}
 	if s.password == "" {
 		s.user, s.password, _ = strings.Cut(s.user, ":")
@@ -40,8 +37,6 @@ func parseSettings(o backends.Options) (*settings, error) {
 		return nil, errors.New("a login needs a name and a password: give --user NAME:PASSWORD, or --user and --password")
 	case s.prefix == "":
 		return nil, errors.New("--etcd-prefix is empty, and would cover every key of the cluster")
-	case s.connections < 1 || s.connections > maxConnections:
-		return nil, fmt.Errorf("etcd.%s is %d, and must be from 1 to %d", optConnections, s.connections, maxConnections)
 	}
 	schemes, err := s.parseEndpoints(o[optEndpoints])
 	if err != nil {

@@ -29,18 +29,17 @@ func TestEndpointsAsPeopleTypeThem(t *testing.T) {
 
 func TestBadSettingsNameTheCause(t *testing.T) {
 	for want, options := range map[string]backends.Options{
-		"no default":       {optEndpoints: ""},
-		`"host" is not`:    {optEndpoints: "host"},
-		`":2379" is not`:   {optEndpoints: ":2379"},
-		`"ftp://a:1" is`:   {optEndpoints: "ftp://a:1"},
-		"takes no login":   {optEndpoints: "http://name:secret@a:1"},
-		"for all or":       {optEndpoints: "http://a:1,https://b:1"},
-		"--etcd-prefix":    {optPrefix: ""},
-		"and a password":   {optUser: "name"},
-		"go together":      {optCert: "cert.pem"},
-		"read --cacert":    {optCACert: "missing.pem"},
-		"no certificate":   {optCACert: "settings_test.go"},
-		"etcd.connections": {optConnections: "0"},
+		"no default":     {optEndpoints: ""},
+		`"host" is not`:  {optEndpoints: "host"},
+		`":2379" is not`: {optEndpoints: ":2379"},
+		`"ftp://a:1" is`: {optEndpoints: "ftp://a:1"},
+		"takes no login": {optEndpoints: "http://name:secret@a:1"},
+		"for all or":     {optEndpoints: "http://a:1,https://b:1"},
+		"--etcd-prefix":  {optPrefix: ""},
+		"and a password": {optUser: "name"},
+		"go together":    {optCert: "cert.pem"},
+		"read --cacert":  {optCACert: "missing.pem"},
+		"no certificate": {optCACert: "settings_test.go"},
 	} {
 		wantError(t, Factory().Check(changed(options)), want)
 	}

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/raftbench/raftbench/backends"
@@ -21,12 +22,14 @@ type system struct {
 	roster  *roster
 	admin   *clientv3.Client
 	guard   *guard
-	stamps  *stamps
-	targets []*target
+	fence   fence
+	demand  backends.Demand
+	leaders leaderLog
+	targets []*backends.ClientTarget
 
-	halt      chan error
-	halted    atomic.Bool
-	unsettled atomic.Bool // some write may yet take effect
+	halt   chan error
+	halted atomic.Bool
+	spent  int64
 
 	stopWatching context.CancelFunc
 	watching     sync.WaitGroup
@@ -37,23 +40,38 @@ func connect(ctx context.Context, options backends.Options, demand backends.Dema
 	if err != nil {
 		return nil, err
 	}
-	s := &system{settings: settings, stamps: newStamps(), halt: make(chan error, 1)}
-	if err := s.prepare(ctx, demand); err != nil {
+	s := &system{settings: settings, demand: demand, halt: make(chan error, 1)}
+	if err := s.prepare(ctx); err != nil {
 		s.disconnect()
 		return nil, fmt.Errorf("etcd: %w", err)
 	}
 	ctx, s.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
-	for i := range s.roster.members {
-		s.watching.Go(func() { s.guard.watch(ctx, i) })
+	for i, m := range s.roster.members {
+		s.leaders.note(s.roster.ids, m.first)
+		s.watching.Go(func() { s.watch(ctx, i) })
 	}
 	return s, nil
 }
 
-func (s *system) prepare(ctx context.Context, demand backends.Demand) (err error) {
+// watch polls one member until ctx ends.
+func (s *system) watch(ctx context.Context, i int) {
+	m, interval := s.roster.members[i], pollInterval
+	if m.scraped {
+		interval = scrapeInterval
+	}
+	for sleep(ctx, interval) {
+		if status, err := m.status(ctx); err == nil {
+			s.guard.correct(i, status)
+			s.leaders.note(s.roster.ids, status)
+		}
+	}
+}
+
+func (s *system) prepare(ctx context.Context) (err error) {
 	if s.roster, err = s.survey(ctx); err != nil {
 		return err
 	}
-	if s.guard, err = newGuard(s.roster.members, demand, s.prefix, s.stop); err != nil {
+	if s.guard, err = newGuard(s.roster.members, s.demand, s.settings, s.stop); err != nil {
 		return err
 	}
 	if s.admin, err = s.dial(s.endpoints...); err != nil {
@@ -62,7 +80,15 @@ func (s *system) prepare(ctx context.Context, demand backends.Demand) (err error
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return s.claim(context.WithoutCancel(ctx)) // a claim that was cut short might hold, with nobody to give it back
+	ctx = context.WithoutCancel(ctx) // a claim that was cut short might hold, with nobody to give it back
+	if err := s.claim(ctx); err != nil {
+		return err
+	}
+	if err := s.grantLease(ctx); err != nil {
+		_, deleteErr := s.deleteKeys(ctx)
+		return errors.Join(err, deleteErr)
+	}
+	return nil
 }
 
 // firstKey and endKey bound the trial's keys. The key that is the bare prefix holds the claim.
@@ -86,6 +112,9 @@ func (s *system) claim(ctx context.Context) error {
 			return fmt.Errorf("claim the prefix %q: %w", s.prefix, explain(err))
 		}
 		if claimed.Succeeded {
+			s.fence.claim = &pb.Compare{
+				Key: []byte(s.prefix), Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: claimed.Header.GetRevision()},
+			}
 			return nil
 		}
 	}
@@ -104,11 +133,27 @@ func (s *system) Describe() (backends.Description, int) {
 	if s.tls != nil {
 		d.Transport += " with TLS"
 	}
-	if names := s.roster.unwatched; len(names) > 0 {
-		d.Caveat = "these members of etcd could not be reached, so their quota was not watched: " + strings.Join(names, ", ")
-	}
-	return d, s.roster.size
+	return d, len(s.roster.ids)
 }
+
+func (s *system) Dial(deliver func([]backends.Reply)) (backends.Target, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
+	defer cancel()
+	pool, err := newPool(ctx, s.settings, s.endpoints, s.demand.Connections)
+	if err != nil {
+		return nil, fmt.Errorf("etcd: open %d connections: %w", s.demand.Connections, err)
+	}
+	inner := &client{pool: pool, prefix: s.prefix, fence: s.fence, previous: !s.demand.Unchecked}
+	target := backends.NewClientTarget(guarded{inner, s}, deliver)
+	s.targets = append(s.targets, target)
+	return target, nil
+}
+
+// Leaders implements backends.LeaderWatcher.
+func (s *system) Leaders() []backends.LeaderChange { return s.leaders.all() }
+
+// Spent implements backends.SpaceMeter.
+func (s *system) Spent() int64 { return s.spent }
 
 func (s *system) Halt() <-chan error { return s.halt }
 
@@ -126,12 +171,21 @@ func (s *system) Close(ctx context.Context) (notes []string, err error) {
 	for _, t := range s.targets {
 		err = errors.Join(err, t.Close())
 	}
+	s.spent = s.guard.spent()
 	revision, deleteErr := s.deleteKeys(ctx)
 	if deleteErr != nil {
 		return nil, errors.Join(err, fmt.Errorf("keys are left in etcd under %q; delete them with etcdctl del --prefix: %w", s.prefix, deleteErr))
 	}
-	err = errors.Join(err, s.reclaim(ctx, revision))
-	return []string{s.leftBehind(ctx)}, err
+	reclaimErr := s.reclaim(ctx, revision)
+	if reclaimErr == nil && s.compact { // the next trial reuses the space
+		s.spent = 0
+	}
+	notes = []string{s.leftBehind(ctx)}
+	if names := s.roster.unwatched; len(names) > 0 {
+		notes = append(notes, "the quota of these members of etcd was not watched, since they are not in --endpoints and "+
+			"did not answer without a login: "+strings.Join(names, ", "))
+	}
+	return notes, errors.Join(err, reclaimErr)
 }
 
 func (s *system) disconnect() {

@@ -41,6 +41,7 @@ type engine struct {
 	target     backends.Target
 	history    *check.Writer // nil if the trial is not checked
 	values     *values
+	stampSize  int // the first bytes of a value that the target overwrites
 	staleReads staleReadProbe
 
 	phases   []*phase  // the first is being drawn from
@@ -177,11 +178,14 @@ func (e *engine) send(half *operation, now time.Duration) {
 
 func (e *engine) queue(op *operation) {
 	if e.history != nil {
-		op.sum = check.Sum(op.request.Value)
+		op.sum = e.sum(op.request.Value)
 	}
 	e.batch = append(e.batch, op.request)
 	e.batchBytes += len(op.key) + len(op.request.Value)
 }
+
+// sum stands for a value in the history.
+func (e *engine) sum(value []byte) uint32 { return check.Sum(value[min(e.stampSize, len(value)):]) }
 
 func (e *engine) flush() {
 	if len(e.batch) > 0 {
@@ -197,7 +201,7 @@ func (e *engine) ended(op *operation, reply *backends.Reply, now time.Duration) 
 		e.remember(op, reply, now)
 	}
 	if reply.Outcome == backends.OK && op.request.Op == backends.Get && op.kind != workloads.Read {
-		e.follow(op, reply.Seen)
+		e.follow(op, reply)
 		return
 	}
 	op.conflict = reply.Outcome == backends.OK && op.request.Op == backends.CAS && !reply.Swapped
@@ -207,7 +211,7 @@ func (e *engine) ended(op *operation, reply *backends.Reply, now time.Duration) 
 	e.meter.ended(op, reply.Outcome, now)
 }
 
-func (e *engine) follow(op *operation, seen uint64) {
+func (e *engine) follow(op *operation, read *backends.Reply) {
 	if len(e.halves) < cap(e.halves) {
 		e.halves = e.halves[:len(e.halves)+1] // keeps the key's buffer
 	} else {
@@ -218,7 +222,7 @@ func (e *engine) follow(op *operation, seen uint64) {
 	*half = *op
 	half.key, half.request = key, backends.Request{Op: backends.Put, Value: op.value}
 	if op.kind == workloads.CAS {
-		half.request.Op, half.request.Expect = backends.CAS, seen
+		half.request.Op, half.request.Expect, half.request.ExpectAt = backends.CAS, read.Seen, read.Position
 	}
 }
 
@@ -226,12 +230,12 @@ func (e *engine) remember(op *operation, reply *backends.Reply, now time.Duratio
 	r, req := &e.record, &op.request
 	r.Kind, r.Outcome, r.ID, r.Key, r.Start, r.End = req.Op, reply.Outcome, req.ID, op.key, int64(op.sent), int64(now)
 	r.Position, r.Seen, r.Expect, r.Sum, r.Swapped = reply.Position, reply.Seen, req.Expect, op.sum, reply.Swapped
-	r.Limit, r.Items, r.ReadBack = req.Limit, r.Items[:0], op.phase.readBack
+	r.Limit, r.Items, r.ReadBack, r.Blind = req.Limit, r.Items[:0], op.phase.readBack, reply.Blind
 	if req.Op == backends.Get {
-		r.Sum = check.Sum(reply.Value)
+		r.Sum = e.sum(reply.Value)
 	}
 	for _, item := range reply.Items {
-		r.Items = append(r.Items, check.Item{Key: item.Key, ID: item.ID, Sum: check.Sum(item.Value)})
+		r.Items = append(r.Items, check.Item{Key: item.Key, ID: item.ID, Sum: e.sum(item.Value)})
 	}
 	e.history.Record(r)
 }

@@ -27,7 +27,7 @@ type Config struct {
 	Nodes      map[backends.NodeID]string
 	Token      string
 	RetryAfter time.Duration
-	// or a system that is running already.
+	// or a backend with a client of its own: a product that was started at Nodes, or a system that is running already.
 	System  string
 	Options backends.Options
 	Demand  backends.Demand
@@ -46,6 +46,7 @@ var (
 	CallMeasure  = control.Method[time.Duration, Measurement]{Name: "driver.measure"} // takes the window's start
 	CallProgress = control.Method[struct{}, Progress]{Name: "driver.progress"}
 	CallSetNodes = control.Method[map[backends.NodeID]string, struct{}]{Name: "driver.nodes"}
+	CallObserved = control.Method[struct{}, Observed]{Name: "driver.observed"}
 	CallReadBack = control.Method[struct{}, struct{}]{Name: "driver.readback"}
 	CallClose    = control.Method[struct{}, []string]{Name: "driver.close"} // returns a system's notes
 )
@@ -56,6 +57,7 @@ type process struct {
 	working   sync.Mutex // held by the calls that must not overlap
 	generator *generator
 	client    *client.Client
+	product   backends.Client
 	system    backends.System
 	halted    context.Context
 }
@@ -69,10 +71,8 @@ func Serve(ctx context.Context, factories []backends.Factory) error {
 	})
 	control.Handle(s, CallMeasure, p.measure)
 	control.Handle(s, CallProgress, func(context.Context, struct{}) (Progress, error) { return p.generator.progress(), nil })
-	control.Handle(s, CallSetNodes, func(_ context.Context, nodes map[backends.NodeID]string) (struct{}, error) {
-		p.client.SetNodes(nodes)
-		return struct{}{}, nil
-	})
+	control.Handle(s, CallSetNodes, p.setNodes)
+	control.Handle(s, CallObserved, p.observed)
 	control.Handle(s, CallReadBack, func(ctx context.Context, _ struct{}) (struct{}, error) {
 		return struct{}{}, p.work(ctx, p.generator.readBack)
 	})
@@ -99,20 +99,11 @@ func (p *process) open(ctx context.Context, cfg Config) (found Found, err error)
 	if i < 0 {
 		return found, fmt.Errorf("this build has no backend %q", cfg.System)
 	}
-	system, err := p.factories[i].Connect(ctx, cfg.Options, cfg.Demand)
-	if err != nil {
-		return found, err
+	cfg.Demand.Unchecked = cfg.History == ""
+	if f := p.factories[i]; !f.Attaches(cfg.Options) {
+		return found, p.dialProduct(ctx, f.Product(cfg.Options), cfg)
 	}
-	p.system = system
-	halted, halt := context.WithCancelCause(p.halted)
-	p.halted = halted
-	go func() { halt(<-system.Halt()) }()
-	found.Description, found.Nodes = system.Describe()
-	target, err := system.Dial(g.deliver)
-	if err == nil {
-		g.engine.target = target
-	}
-	return found, err
+	return p.attach(ctx, p.factories[i], cfg)
 }
 
 // work runs a phase, and stops it if the system asks for that.

@@ -1,0 +1,49 @@
+package etcd
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/raftbench/raftbench/backends"
+)
+
+// leaderLog is who has led a running cluster, as its members' statuses tell. It is safe for concurrent use.
+type leaderLog struct {
+	mu      sync.Mutex
+	later   []uint64 // ids of leaders that joined after the trial began
+	changes []backends.LeaderChange
+}
+
+// note takes one status. ids are the members that the trial began with, in the order of their numbers.
+func (l *leaderLog) note(ids []uint64, s *pb.StatusResponse) {
+	if s.Leader == 0 {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !slices.Contains(ids, s.Leader) && !slices.Contains(l.later, s.Leader) {
+		l.later = append(l.later, s.Leader)
+	}
+	number := slices.Index(slices.Concat(ids, l.later), s.Leader) + 1
+	change := backends.LeaderChange{At: time.Now(), Leader: backends.NodeID(number), Term: s.RaftTerm}
+	if len(l.changes) == 0 {
+		l.changes = append(l.changes, change)
+		return
+	}
+	switch last := &l.changes[len(l.changes)-1]; {
+	case change.Term > last.Term, change.Term == 0 && change.Leader != last.Leader: // the metrics page has no term
+		l.changes = append(l.changes, change)
+	case change.Term == last.Term:
+		// A member reads its leader and its term one after the other, so it can pair a new term with the old leader.
+		last.Leader = change.Leader
+	}
+}
+
+func (l *leaderLog) all() []backends.LeaderChange {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.changes)
+}

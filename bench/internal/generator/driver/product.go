@@ -1,0 +1,75 @@
+package driver
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/raftbench/raftbench/backends"
+)
+
+// Observed is what a generator has learnt about a running system.
+type Observed struct {
+	Leaders []backends.LeaderChange // on the generator's clock; nil if the system does not tell
+	Spent   int64                   // after CallClose, for the next trial's Demand
+}
+
+// dialProduct connects to servers that raftbench started.
+func (p *process) dialProduct(ctx context.Context, product backends.Product, cfg Config) (err error) {
+	load := backends.Load{Endpoints: endpoints(cfg.Nodes), Connections: cfg.Demand.Connections, Unchecked: cfg.Demand.Unchecked}
+	if p.product, err = product.Dial(ctx, load); err == nil {
+		p.generator.engine.use(backends.NewClientTarget(p.product, p.generator.deliver))
+	}
+	return err
+}
+
+// attach connects to a system that is running already.
+func (p *process) attach(ctx context.Context, f backends.Factory, cfg Config) (found Found, err error) {
+	system, err := f.Connect(ctx, cfg.Options, cfg.Demand)
+	if err != nil {
+		return found, err
+	}
+	p.system = system
+	halted, halt := context.WithCancelCause(p.halted)
+	p.halted = halted
+	go func() { halt(<-system.Halt()) }()
+	found.Description, found.Nodes = system.Describe()
+	target, err := system.Dial(p.generator.deliver)
+	if err == nil {
+		p.generator.engine.use(target)
+	}
+	return found, err
+}
+
+// use gives the engine a target that is not raftbench's own client.
+func (e *engine) use(target backends.Target) {
+	e.target = target
+	if _, stamps := target.(*backends.ClientTarget); stamps {
+		e.stampSize = backends.StampSize
+	}
+}
+
+func endpoints(nodes map[backends.NodeID]string) (addresses []string) {
+	for _, id := range slices.Sorted(maps.Keys(nodes)) {
+		addresses = append(addresses, nodes[id])
+	}
+	return addresses
+}
+
+func (p *process) setNodes(_ context.Context, nodes map[backends.NodeID]string) (struct{}, error) {
+	if p.product != nil {
+		return struct{}{}, p.product.SetEndpoints(endpoints(nodes))
+	}
+	p.client.SetNodes(nodes)
+	return struct{}{}, nil
+}
+
+func (p *process) observed(context.Context, struct{}) (o Observed, _ error) {
+	if watcher, ok := p.system.(backends.LeaderWatcher); ok {
+		o.Leaders = watcher.Leaders()
+	}
+	if meter, ok := p.system.(backends.SpaceMeter); ok {
+		o.Spent = meter.Spent()
+	}
+	return o, nil
+}
