@@ -20,7 +20,7 @@ type Config struct {
 	Addresses map[uint64]netip.Addr
 }
 
-// Auditor is one replica's judge under the live policy. It is for one goroutine at a time.
+// Auditor judges one replica's rounds under the live policy. It is not safe for concurrent use.
 type Auditor struct {
 	config  Config
 	limit   time.Duration
@@ -40,7 +40,7 @@ type sweep struct {
 	next, parts uint32 // both 0 if no sweep is under way
 }
 
-// NewAuditor returns an Auditor to which every node has a reliability of 1.
+// NewAuditor returns an Auditor in which every node starts with a reliability of 1.
 func NewAuditor(c Config) *Auditor {
 	c.Limit = cmp.Or(c.Limit, 500*time.Millisecond)
 	c.MaxLimit = max(cmp.Or(c.MaxLimit, 8*c.Limit), c.Limit)
@@ -67,7 +67,7 @@ func (a *Auditor) Judge(r *Round) Outcome {
 			continue
 		}
 		out.Attested = append(out.Attested, node)
-		// Clamping keeps every score at or over the lower bound, so that it bars nobody here.
+		// Scores are clamped to the lower bound, so the article's test against that bound would exclude nobody.
 		if f.Verdict == Correct && slices.Contains(r.marker.Voters, node) {
 			candidates = append(candidates, candidate{node, f.Reliability, a.config.Addresses[node]})
 		}
@@ -95,10 +95,10 @@ func (a *Auditor) examine(ans *answer, t tally) (f Finding, matched bool) {
 	switch {
 	case differs && dissent.claim.Unattested:
 		return Finding{Verdict: Unattested, Action: Restore}, false
-	case differs && t.witnesses == nil: // a non-voter, against voters who cannot prove it wrong
+	case differs && t.majority == nil: // it is a non-voter, and no attested majority proves it wrong
 		return Finding{Verdict: Inconclusive}, false
 	case differs:
-		f = Finding{Verdict: Diverged, Proof: append(proofOf(dissent), proofOf(t.witnesses...)...), Action: RollBack}
+		f = Finding{Verdict: Diverged, Proof: append(proofOf(dissent), proofOf(t.majority...)...), Action: RollBack}
 		if dissent.claim.Recovered {
 			f.Action = Replace
 		}
@@ -111,7 +111,7 @@ func (a *Auditor) examine(ans *answer, t tally) (f Finding, matched bool) {
 	return Finding{Verdict: Correct}, true
 }
 
-// remember carries a finding into the node's record, and completes it from there.
+// remember updates the node's record with a finding, and fills in the fields that depend on earlier cycles.
 func (a *Auditor) remember(f *Finding, r *Round, matched bool) {
 	rec := a.records[f.Node]
 	if rec == nil {
@@ -153,7 +153,7 @@ func (s *sweep) advance(matched Statement) bool {
 	return s.next == s.parts
 }
 
-// adaptLimit doubles a limit that all answers missed, and halves it again once a majority would meet the half.
+// adaptLimit doubles a limit that all answers missed, and halves it again once a majority answers within half of it.
 func (a *Auditor) adaptLimit(r *Round) {
 	timely, quick := 0, 0
 	for _, ans := range r.answers {

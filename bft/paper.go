@@ -67,7 +67,7 @@ func (p *paper) cycle(b behaviour) Cycle {
 }
 
 // recovery gives the first reason for backward recovery, if any, and moves the limit and bounds. The article does
-// not say how far they move. The limit doubles, and a bound is set as far from the best score as it began from 1.
+// not say how far they move. The limit doubles, and a bound becomes its first value times the best score.
 func (p *paper) recovery(c Cycle, allBelow bool, best candidate, found bool) string {
 	m := len(p.nodes)
 	if len(c.Late) == m {

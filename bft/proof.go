@@ -41,13 +41,13 @@ func (k Keyring) Verify(proof []string) (node uint64, verdict Verdict, err error
 	return accused.node, Diverged, nil
 }
 
-func provesDivergence(accused Statement, witnesses []Statement) error {
-	marker, digest := accused.claim.Marker, witnesses[0].claim.Digest
+func provesDivergence(accused Statement, majority []Statement) error {
+	marker, digest := accused.claim.Marker, majority[0].claim.Digest
 	if accused.claim.Unattested || accused.claim.Digest == digest {
-		return errors.New("it was unattested, or it agrees with the first witness")
+		return errors.New("it was unattested, or it agrees with the majority")
 	}
 	counted := map[uint64]bool{}
-	for _, w := range witnesses {
+	for _, w := range majority {
 		if w.claim.equal(marker) && w.claim.Digest == digest && !w.claim.Unattested &&
 			w.node != accused.node && slices.Contains(marker.Voters, w.node) {
 			counted[w.node] = true

@@ -12,8 +12,8 @@ import (
 // maxStatements bounds what one node can make a round hold and relay. An honest node signs once in each epoch.
 const maxStatements = 4
 
-// Round gathers the statements on one marker: the live policy's matrix. Signatures make it needless to note who
-// relayed what.
+// Round gathers the statements on one marker: the live policy's matrix. Statements are signed, so it need not note who
+// relayed which.
 type Round struct {
 	marker  Marker
 	answers map[uint64]*answer
@@ -30,8 +30,8 @@ type answer struct {
 func NewRound(m Marker) *Round { return &Round{m.normal(), map[uint64]*answer{}} }
 
 // Add takes a statement, the replica's own included, and how long after the marker it came; a node's earliest
-// counts. It says whether the statement is news, which is to be relayed. One on another marker, such as an old
-// one sent again, is refused.
+// time counts. It reports whether the statement is new, in which case the caller relays it. A statement on another
+// marker, such as an old one sent again, is refused.
 func (r *Round) Add(s Statement, took time.Duration) (news bool, err error) {
 	if s.signed == nil {
 		return false, errors.New("the statement is not signed")
@@ -78,7 +78,7 @@ func (r *Round) nodes() []uint64 {
 	return slices.Compact(nodes)
 }
 
-// vote is the statement that counts for the node. One that gave two digests, even honestly, has none.
+// vote is the statement that counts for the node. A node that signed two digests has no vote, even if it was honest.
 func (a *answer) vote() (vote Statement, votes bool) {
 	for _, s := range a.statements {
 		if s.claim.Unattested {
@@ -104,9 +104,9 @@ func (a *answer) dissent(digest [32]byte) (found Statement, differs bool) {
 
 // tally is what the voters' statements amount to.
 type tally struct {
-	verdict   Verdict // Correct if there is a digest to hold nodes to, else Inconclusive or Unattributable
-	digest    [32]byte
-	witnesses []Statement // a majority that signed it; none if it rests on unanimity
+	verdict  Verdict // Correct if a digest is agreed, else Inconclusive or Unattributable
+	digest   [32]byte
+	majority []Statement // a majority that signed it; nil if all voters agree, but too few are attested
 }
 
 func (r *Round) tally() tally {

@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 )
 
-// Signer signs one replica's claims. It is for one goroutine at a time.
+// Signer signs one replica's claims. It is not safe for concurrent use.
 //
 // A replica that restarts or recovers applies old markers again, and may honestly come to another digest. So each
 // statement names an epoch, and only two of one epoch can contradict each other. A Signer begins a random epoch when

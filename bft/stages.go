@@ -15,7 +15,7 @@ const (
 	defaultMax         = 1.180
 )
 
-// slack keeps binary fractions from deciding a comparison or a rounding that is exact in decimals.
+// slack keeps floating-point error from deciding a comparison or a rounding that is exact in decimals.
 const slack = 1e-9
 
 // plurality returns the most common value, the first of them in a tie, and its count.
@@ -36,7 +36,7 @@ func plurality[T comparable](values []T) (winner T, votes int) {
 
 func isMajority(votes, of int) bool { return 2*votes > of }
 
-// rescore is the reliability stage. The lower bound is held against the exact score, and the rounded one is kept.
+// rescore is the reliability stage. The exact score is compared with the lower bound, and the rounded one is stored.
 func rescore(score, factor float64, good bool) (exact, rounded float64) {
 	if !good {
 		factor = -factor

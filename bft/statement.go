@@ -19,7 +19,7 @@ type Marker struct {
 	Voters      []uint64
 }
 
-// normal returns the marker in the one form that is signed. No parts means one.
+// normal returns the marker in the canonical form that is signed. A Parts of 0 becomes 1.
 func (m Marker) normal() Marker {
 	m.Parts = max(m.Parts, 1)
 	m.Voters = slices.Compact(slices.Sorted(slices.Values(m.Voters)))
@@ -41,7 +41,7 @@ type Claim struct {
 	Recovered bool
 }
 
-// Statement is a signed Claim. Only a [Signer] or a [Keyring] makes one, so its signature holds.
+// Statement is a signed Claim. Only a [Signer] or a [Keyring] makes one, so its signature is valid.
 type Statement struct {
 	claim            Claim
 	run, node, epoch uint64
@@ -66,7 +66,7 @@ func (s Statement) String() string { return base64.StdEncoding.EncodeToString(s.
 
 func (s Statement) body() []byte { return s.signed[:len(s.signed)-ed25519.SignatureSize] }
 
-// contradicts says whether no honest replica can have signed both. Signatures are left out of it: one body has many.
+// contradicts says whether no honest replica can have signed both. It ignores signatures, as one body can have several.
 func (s Statement) contradicts(o Statement) bool {
 	return s.node == o.node && s.epoch == o.epoch && s.claim.Index == o.claim.Index && !bytes.Equal(s.body(), o.body())
 }
@@ -102,8 +102,8 @@ type Keyring struct {
 	Keys map[uint64]ed25519.PublicKey `json:"keys"`
 }
 
-// Open checks a statement that came from anywhere. One that fails says nothing of any node, not even of the one
-// that it came from. Open keeps none of the bytes.
+// Open checks a statement that came from anywhere. A failure is no evidence against any node, not even the one
+// that sent it. Open keeps none of the bytes.
 func (k Keyring) Open(signed []byte) (Statement, error) {
 	var h head
 	size, bodySize := binary.Size(h), len(signed)-ed25519.SignatureSize

@@ -10,7 +10,7 @@ const (
 	Diverged       Verdict = "diverged"       // signed a digest that is not the majority's
 	Late           Verdict = "late"           // the majority's digest, over the limit
 	Absent         Verdict = "absent"         // a voter that said nothing
-	Unattested     Verdict = "unattested"     // said that it is, and so is not judged
+	Unattested     Verdict = "unattested"     // claimed an unverified state, and so is not judged
 	Inconclusive   Verdict = "inconclusive"   // too few answers
 	Unattributable Verdict = "unattributable" // the answers differ, and no majority is possible
 )
@@ -23,7 +23,7 @@ type Action string
 
 // The actions.
 const (
-	// RollBack is backward recovery: to the node's checkpoint and through its input buffer again. A node that
+	// RollBack is backward recovery: the node loads its checkpoint and replays its input buffer. A node that
 	// lacks either needs Restore instead.
 	RollBack Action = "roll-back"
 	// Restore is taking the state of one of Outcome.Attested. With none, the node cannot be recovered.
@@ -42,7 +42,7 @@ type Finding struct {
 	// Isolated holds from a conviction until a whole sweep has matched, and after equivocation for good. Such a
 	// node should neither lead nor serve clients.
 	Isolated bool
-	// Convicted marks the cycle in which a conviction is news: the isolation begins, or a diverged node equivocates.
+	// Convicted marks the cycle in which a conviction is first made: the isolation begins, or a diverged node equivocates.
 	Convicted bool
 	// Swept says that the node has now matched in every part of a sweep, which began at the marker with index
 	// SweptFrom. Its state at that marker is fit to be its checkpoint, and it is unattested no longer.

@@ -13,8 +13,8 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// patience bounds every wait for something that must happen.
-const patience = 45 * time.Second
+// waitLimit bounds every wait for something that must happen.
+const waitLimit = 45 * time.Second
 
 // cluster is the nodes of one case. Only the case's goroutine calls its methods.
 type cluster struct {
@@ -36,15 +36,15 @@ func newCluster(t reporter, s settings) *cluster {
 	return &cluster{settings: s, t: t, dir: t.TempDir(), ledger: l, network: newNetwork(s.factory.Caller, l)}
 }
 
-// found starts three voters, or one if the backend does not replicate, and commits a first write.
-func (c *cluster) found() {
+// bootstrap starts three voters, or one if the backend does not replicate, and commits a first write.
+func (c *cluster) bootstrap() {
 	c.t.Helper()
-	founders := []backends.Member{c.newNode().voter()}
+	initial := []backends.Member{c.newNode().voter()}
 	if c.factory.Capabilities.Replicated {
-		founders = append(founders, c.newNode().voter(), c.newNode().voter())
+		initial = append(initial, c.newNode().voter(), c.newNode().voter())
 	}
 	for _, n := range c.nodes {
-		n.founders = slices.Clone(founders)
+		n.initial = slices.Clone(initial)
 		c.start(n)
 	}
 	c.write(1)
@@ -53,7 +53,7 @@ func (c *cluster) found() {
 func (c *cluster) close() {
 	c.stop(c.running()...)
 	c.network.close()
-	if err := c.ledger.takeBreach(); err != nil && !c.t.Failed() {
+	if err := c.ledger.takeViolation(); err != nil && !c.t.Failed() {
 		c.t.Errorf("%v", err)
 	}
 	if c.t.Failed() {
@@ -69,7 +69,7 @@ func (c *cluster) must(err error) {
 }
 
 func eventually(done func() bool) bool {
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
 		}
@@ -77,33 +77,33 @@ func eventually(done func() bool) bool {
 	return true
 }
 
-// await polls until done, and ends the case at the first breach of the contract.
+// await polls until done, and ends the case at the first violation of the contract.
 func (c *cluster) await(what string, done func() bool) {
 	c.t.Helper()
-	var breach error
+	var violation error
 	ok := eventually(func() bool {
 		finished := done()
-		breach = c.ledger.takeBreach()
-		return finished || breach != nil
+		violation = c.ledger.takeViolation()
+		return finished || violation != nil
 	})
-	c.must(breach)
+	c.must(violation)
 	if !ok {
 		c.t.Fatalf("gave up waiting for %s; last error: %v%s", what, c.lastErr, c.describe())
 	}
 }
 
-// linger gives something that must not happen the time to happen.
-func (c *cluster) linger() {
+// waitForViolation gives something that must not happen the time to happen.
+func (c *cluster) waitForViolation() {
 	c.t.Helper()
 	time.Sleep(2 * c.election)
-	c.must(c.ledger.takeBreach())
+	c.must(c.ledger.takeViolation())
 }
 
 func (c *cluster) describe() string {
 	s := fmt.Sprintf("\n%d commands are committed", c.ledger.length())
 	for _, n := range c.running() {
-		leader, term, _ := n.told()
-		s += fmt.Sprintf("\nnode %d: applied %d, last told of leader %d in term %d, status %+v",
+		leader, term, _ := n.reported()
+		s += fmt.Sprintf("\nnode %d: applied %d, last reported leader %d in term %d, status %+v",
 			n.id, len(n.machine.records()), leader, term, n.backend.Status())
 	}
 	return s
@@ -123,7 +123,7 @@ func (c *cluster) leader() *node {
 	c.await("a leader", func() bool {
 		var newest uint64
 		for _, n := range c.running() {
-			leader, term, _ := n.told()
+			leader, term, _ := n.reported()
 			if leader == n.id && n.backend.Status().Leader == n.id && term >= newest && n.id != c.network.isolated {
 				best, newest = n, term
 			}
@@ -173,7 +173,7 @@ func (c *cluster) write(count int) {
 	c.t.Helper()
 	c.await("writes to commit", func() bool {
 		n := c.leader()
-		leader, _, before := n.told()
+		leader, _, before := n.reported()
 		if leader != n.id {
 			return false
 		}
@@ -183,8 +183,8 @@ func (c *cluster) write(count int) {
 		}
 		var applied, open int
 		c.await("accepted commands to be applied or dropped", func() bool {
-			applied, open = c.ledger.fate(cmds)
-			_, _, changes := n.told()
+			applied, open = c.ledger.outcomes(cmds)
+			_, _, changes := n.reported()
 			return open == 0 || changes != before
 		})
 		count -= applied
@@ -199,10 +199,10 @@ func (c *cluster) converge() {
 	c.await("all nodes to apply every command and to agree on the leader", func() bool {
 		leader := c.leader()
 		return !slices.ContainsFunc(c.running(), func(n *node) bool {
-			told, term, _ := n.told()
+			known, term, _ := n.reported()
 			status := n.backend.Status()
 			return len(n.machine.records()) != c.ledger.length() ||
-				told != leader.id || status.Leader != told || status.Term != term
+				known != leader.id || status.Leader != known || status.Term != term
 		})
 	})
 }
@@ -240,9 +240,9 @@ func (c *cluster) awaitRead() {
 	})
 }
 
-// deafen stops connections from reaching nodes, and returns the function that undoes it. It takes a leader's
+// blockInbound stops connections from reaching nodes, and returns the function that undoes it. It takes a leader's
 // majority away at once, whereas closing the followers can take so long that the leader notices.
-func (c *cluster) deafen(nodes []*node) (undo func()) {
+func (c *cluster) blockInbound(nodes []*node) (undo func()) {
 	for _, n := range nodes {
 		c.network.route(n.id, "")
 	}

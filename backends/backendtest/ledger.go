@@ -35,17 +35,17 @@ type record struct {
 	Command command
 }
 
-// ledger holds what all replicas of a cluster have done, and notes the first breach of the contract. Callbacks
-// write to it from any goroutine; the case's own goroutine reports the breach.
+// ledger holds what all replicas of a cluster have done, and notes the first violation of the contract. Callbacks
+// write to it from any goroutine; the case's own goroutine reports the violation.
 type ledger struct {
-	mu       sync.Mutex
-	breach   error
-	issued   command
-	log      []record // the state of every replica must be a prefix of this
-	position map[command]int
-	never    map[command]bool // the adapter promised not to apply these
-	dropped  map[command]bool
-	leaders  map[uint64]backends.NodeID // by term
+	mu        sync.Mutex
+	violation error
+	issued    command
+	log       []record // the state of every replica must be a prefix of this
+	position  map[command]int
+	never     map[command]bool // the adapter promised not to apply these
+	dropped   map[command]bool
+	leaders   map[uint64]backends.NodeID // by term
 }
 
 func newLedger() *ledger {
@@ -64,17 +64,17 @@ func (l *ledger) failf(format string, args ...any) {
 }
 
 func (l *ledger) failLocked(format string, args ...any) {
-	if l.breach == nil {
-		l.breach = fmt.Errorf(format, args...)
+	if l.violation == nil {
+		l.violation = fmt.Errorf(format, args...)
 	}
 }
 
-// takeBreach returns a breach once.
-func (l *ledger) takeBreach() error {
+// takeViolation returns a violation once.
+func (l *ledger) takeViolation() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	err := l.breach
-	l.breach = nil
+	err := l.violation
+	l.violation = nil
 	return err
 }
 
@@ -128,8 +128,8 @@ func (l *ledger) drop(c command, certain bool) {
 	}
 }
 
-// fate counts the commands that some replica has applied, and those that are neither applied nor dropped.
-func (l *ledger) fate(cmds []command) (applied, open int) {
+// outcomes counts the commands that some replica has applied, and those that are neither applied nor dropped.
+func (l *ledger) outcomes(cmds []command) (applied, open int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, c := range cmds {

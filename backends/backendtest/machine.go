@@ -13,8 +13,8 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// ballast ends every snapshot. It does not compress, and makes a snapshot take several chunks.
-var ballast = sync.OnceValue(func() []byte {
+// padding ends every snapshot. It does not compress, and makes a snapshot take several chunks.
+var padding = sync.OnceValue(func() []byte {
 	b := make([]byte, 5<<19)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b) // never fails
 	return b
@@ -75,7 +75,7 @@ func (m *machine) Restore(r io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("reading a snapshot: %w", err)
 	}
-	data, ok := bytes.CutSuffix(data, ballast())
+	data, ok := bytes.CutSuffix(data, padding())
 	state := make([]record, len(data)/binary.Size(record{}))
 	if n, err := binary.Decode(data, binary.LittleEndian, state); !ok || err != nil || n != len(data) {
 		m.ledger.failf("node %d was restored from bytes that no view wrote", m.node)
@@ -106,7 +106,7 @@ func (v *view) WriteTo(w io.Writer) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	n, err := w.Write(append(data, ballast()...))
+	n, err := w.Write(append(data, padding()...))
 	return int64(n), err
 }
 

@@ -47,12 +47,12 @@ func (c *cluster) remove(n *node) {
 }
 
 func testMembership(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.write(50)
-	founders := c.running()
-	c.reconfigure(voters(founders)) // no change
+	initial := c.running()
+	c.reconfigure(voters(initial)) // no change
 	added := c.join()
-	c.reconfigure(append(voters(founders), added.learner()))
+	c.reconfigure(append(voters(initial), added.learner()))
 	c.converge()
 	c.stop(added) // it must come back as a learner
 	c.start(added)
@@ -77,13 +77,13 @@ func testMembership(c *cluster) {
 }
 
 func testLearnerHasNoVote(c *cluster) {
-	c.found()
-	founders := c.running()
+	c.bootstrap()
+	initial := c.running()
 	learner := c.join()
-	c.reconfigure(append(voters(founders), learner.learner()))
+	c.reconfigure(append(voters(initial), learner.learner()))
 	c.converge()
 	leader := c.leader()
-	heal := c.deafen(c.running(leader, learner))
+	heal := c.blockInbound(c.running(leader, learner))
 	b := c.read(leader)
 	c.expectNoCommit(leader, "only a learner could be reached")
 	c.expectRefused(b, "only a learner could be reached")
@@ -92,11 +92,11 @@ func testLearnerHasNoVote(c *cluster) {
 }
 
 func testJoinAfterCompaction(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.compact()
-	founders := c.running()
+	initial := c.running()
 	added := c.join()
-	c.reconfigure(append(voters(founders), added.learner()))
+	c.reconfigure(append(voters(initial), added.learner()))
 	c.converge()
 	if added.machine.restores.Load() == 0 {
 		c.t.Fatalf("node %d joined without a snapshot, so the others did not delete their logs", added.id)
@@ -110,7 +110,7 @@ func testJoinAfterCompaction(c *cluster) {
 }
 
 func testJointChange(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.write(50)
 	old := c.running()
 	fresh := []*node{c.join(), c.join(), c.join()}

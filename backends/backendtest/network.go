@@ -64,8 +64,8 @@ func (n *network) front(id backends.NodeID) (string, error) {
 	return l.Addr().String(), nil
 }
 
-// reserve returns an address that a node can listen on, again and again. An idle connection on its port keeps the
-// system from giving that to anyone else who asks for a free one.
+// reserve returns an address that a node can listen on after every restart. An idle connection on the port keeps the
+// system from handing it out as a free port meanwhile.
 func (n *network) reserve() (string, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -117,7 +117,7 @@ func (n *network) forward(l *link) {
 	_, _ = io.Copy(l.conn, up)
 }
 
-// identify offers Caller ever longer heads, at first byte by byte, as a slow network might.
+// identify gives Caller more and more of a connection's first bytes, at first one by one, as a slow network might.
 func (n *network) identify(l *link) (from backends.NodeID, head []byte, ok bool) {
 	if n.caller == nil {
 		return 0, nil, true

@@ -22,7 +22,7 @@ type node struct {
 	dir      string
 	address  string
 	listen   string
-	founders []backends.Member
+	initial  []backends.Member
 	*replica // nil while the node is down
 }
 
@@ -41,7 +41,7 @@ type replica struct {
 	changes int // of the leader, as LeaderChanged told them
 }
 
-func (r *replica) told() (leader backends.NodeID, term uint64, changes int) {
+func (r *replica) reported() (leader backends.NodeID, term uint64, changes int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.leader, r.term, r.changes
@@ -82,7 +82,7 @@ func (c *cluster) start(nodes ...*node) {
 
 func (c *cluster) config(n *node, r *replica) backends.Config {
 	cfg := backends.Config{
-		ID: n.id, Dir: n.dir, Listen: n.listen, Address: n.address, Members: n.founders,
+		ID: n.id, Dir: n.dir, Listen: n.listen, Address: n.address, Members: n.initial,
 		Heartbeat: c.election / 10, ElectionTimeout: c.election, Fsync: !c.fsyncOff,
 		Options: c.options, Machine: r.machine,
 		Log: slog.New(slog.NewTextHandler(&c.output, nil)).With("node", n.id),
@@ -141,7 +141,7 @@ func (c *cluster) stop(nodes ...*node) {
 			if err != nil && !r.badDisk.Load() {
 				c.t.Errorf("closing node %d: %v", n.id, err)
 			}
-		case <-time.After(patience):
+		case <-time.After(waitLimit):
 			c.t.Errorf("Close of node %d did not return", n.id)
 			continue
 		}

@@ -30,7 +30,7 @@ func testDescription(c *cluster) {
 }
 
 func testCommit(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.write(5000) // more than the queues of most libraries hold
 	c.converge()
 	c.awaitMembers(voters(c.nodes))
@@ -38,7 +38,7 @@ func testCommit(c *cluster) {
 
 // testReadBarrier reads on every node while writes are in flight. A follower may refuse, but not be stale.
 func testReadBarrier(c *cluster) {
-	c.found()
+	c.bootstrap()
 	var barriers []*barrier
 	for range 10 {
 		c.write(20)
@@ -56,7 +56,7 @@ func testReadBarrier(c *cluster) {
 }
 
 func testClose(c *cluster) {
-	c.found()
+	c.bootstrap()
 	n := c.leader()
 	closed := *n
 	c.propose(n, 100)
@@ -76,8 +76,8 @@ func testClose(c *cluster) {
 }
 
 func testUnsupported(c *cluster) {
-	c.found()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	c.bootstrap()
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	b, can := c.leader().backend, c.factory.Capabilities
 	check := func(method string, err error) {
@@ -101,8 +101,8 @@ func testUnsupported(c *cluster) {
 func (c *cluster) expectNoCommit(n *node, why string) {
 	c.t.Helper()
 	cmds := c.propose(n, 3)
-	c.linger()
-	if applied, _ := c.ledger.fate(cmds); applied > 0 {
+	c.waitForViolation()
+	if applied, _ := c.ledger.outcomes(cmds); applied > 0 {
 		c.t.Fatalf("a command was applied before it was committed: %s", why)
 	}
 }
@@ -115,28 +115,28 @@ func (c *cluster) expectRefused(b *barrier, why string) {
 }
 
 func testNoCommitWithoutMajority(c *cluster) {
-	c.found()
+	c.bootstrap()
 	leader := c.leader()
-	heal := c.deafen(c.running(leader))
+	heal := c.blockInbound(c.running(leader))
 	c.expectNoCommit(leader, "no follower could be reached")
 	heal()
 	c.converge()
 }
 
 func testNoReadWithoutMajority(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.awaitRead()
 	leader := c.leader()
-	heal := c.deafen(c.running(leader))
+	heal := c.blockInbound(c.running(leader))
 	b := c.read(leader)
-	c.linger()
+	c.waitForViolation()
 	c.expectRefused(b, "no follower could be reached")
 	heal()
 	c.awaitRead()
 }
 
 func testFailover(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.write(50)
 	old := c.leader()
 	c.propose(old, 50)
@@ -149,14 +149,14 @@ func testFailover(c *cluster) {
 
 // testDeposedLeader cuts the leader off by the names that Caller gives to connections.
 func testDeposedLeader(c *cluster) {
-	c.found()
+	c.bootstrap()
 	old := c.leader()
 	c.network.isolate(old.id)
 	lost, early := c.propose(old, 10), c.read(old)
 	c.write(10)
 	late := c.read(old)
-	c.linger()
-	if applied, _ := c.ledger.fate(lost); applied > 0 {
+	c.waitForViolation()
+	if applied, _ := c.ledger.outcomes(lost); applied > 0 {
 		c.t.Fatalf("a command of an isolated leader was applied; does Caller name the right node?")
 	}
 	c.expectRefused(early, "the node was isolated")
@@ -172,7 +172,7 @@ func testDeposedLeader(c *cluster) {
 }
 
 func testRestart(c *cluster) {
-	c.found()
+	c.bootstrap()
 	for range 2 {
 		c.write(100)
 		c.stop(c.nodes...)
@@ -184,7 +184,7 @@ func testRestart(c *cluster) {
 
 func testFsyncOff(c *cluster) {
 	c.fsyncOff = true
-	c.found()
+	c.bootstrap()
 	c.write(100)
 	c.stop(c.nodes...)
 	c.start(c.nodes...)
@@ -192,7 +192,7 @@ func testFsyncOff(c *cluster) {
 }
 
 func testTransfer(c *cluster) {
-	c.found()
+	c.bootstrap()
 	for range 2 {
 		c.propose(c.leader(), 50)
 		c.transfer(c.running(c.leader())[0])
@@ -208,12 +208,12 @@ func (c *cluster) transfer(to *node) {
 		if n == to {
 			return nil
 		}
-		_, _, before := n.told()
+		_, _, before := n.reported()
 		if err := n.backend.TransferLeader(ctx, to.id); err != nil {
 			return err
 		}
 		known := n.backend.Status().Leader
-		if _, _, changes := n.told(); known != to.id && changes == before {
+		if _, _, changes := n.reported(); known != to.id && changes == before {
 			c.t.Fatalf("TransferLeader to node %d returned, but node %d still takes %d for the leader", to.id, n.id, known)
 		}
 		return nil

@@ -11,7 +11,7 @@ import (
 func (c *cluster) snapshot(n *node, keep uint64) {
 	c.t.Helper()
 	state := n.machine.records()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	var index uint64
 	c.await("a snapshot", func() bool {
@@ -38,7 +38,7 @@ func (c *cluster) compact() {
 }
 
 func testSnapshot(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.write(100)
 	c.converge()
 	c.snapshotUnderLoad(c.leader())
@@ -60,7 +60,7 @@ func testSnapshot(c *cluster) {
 // snapshotUnderLoad holds a snapshot in the middle of being written, and demands that the node goes on applying.
 func (c *cluster) snapshotUnderLoad(n *node) {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	writing, backend := &n.machine.writing, n.backend
 	writing.shut()
@@ -82,7 +82,7 @@ func (c *cluster) snapshotUnderLoad(n *node) {
 }
 
 func testSnapshotCatchUp(c *cluster) {
-	c.found()
+	c.bootstrap()
 	c.converge()
 	behind := c.running(c.leader())[0]
 	c.stop(behind)
@@ -101,7 +101,7 @@ func testSnapshotCatchUp(c *cluster) {
 // testSlowSync stalls the syncs of each kind of majority: both followers, then the leader and one of them.
 func testSlowSync(c *cluster) {
 	c.hookSyncs = true
-	c.found()
+	c.bootstrap()
 	for _, withLeader := range []bool{false, true} {
 		c.converge()
 		leader := c.leader()
@@ -123,7 +123,7 @@ func testSlowSync(c *cluster) {
 // testFailingSync breaks the disk of a node that the majority needs.
 func testFailingSync(c *cluster) {
 	c.hookSyncs = true
-	c.found()
+	c.bootstrap()
 	c.converge()
 	spare := c.running(c.leader())[0]
 	c.stop(spare)

@@ -30,8 +30,8 @@ type backend struct {
 	writes  proposer
 	reads   reader
 
-	life      context.Context // ends with Close
-	end       context.CancelFunc
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
 	workers   sync.WaitGroup
 	closeOnce sync.Once
 
@@ -56,12 +56,12 @@ func open(cfg backends.Config) (backends.Backend, error) {
 		machine:      &machine{state: cfg.Machine, failed: cfg.Failed},
 		membersStale: make(chan struct{}, 1),
 	}
-	b.life, b.end = context.WithCancel(context.Background())
-	b.leader = leadership.New(b.life, cfg)
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.leader = leadership.New(b.ctx, cfg)
 	b.writes.limit, b.writes.wake = cfg.Options.Int("backlog"), make(chan struct{}, 1)
 	b.reads.wake = make(chan struct{}, 1)
 	hostConfig.RaftEventListener, hostConfig.SystemEventListener = events{b}, events{b}
-	hook := &syncHook{before: cfg.BeforeSync, failed: cfg.Failed, closing: b.life.Done()}
+	hook := &syncHook{before: cfg.BeforeSync, failed: cfg.Failed, closing: b.ctx.Done()}
 	if cfg.BeforeSync != nil {
 		hostConfig.Expert.FS = hook.fileSystem()
 	}
@@ -69,8 +69,8 @@ func open(cfg backends.Config) (backends.Backend, error) {
 		return nil, errors.Join(err, b.Close())
 	}
 	hook.armed.Store(true)
-	b.workers.Go(b.tendWrites)
-	b.workers.Go(b.tendReads)
+	b.workers.Go(b.writeLoop)
+	b.workers.Go(b.readLoop)
 	b.workers.Go(b.watchMembers)
 	return b, nil
 }
@@ -83,12 +83,12 @@ func (b *backend) start(hostConfig config.NodeHostConfig, raftConfig config.Conf
 	if b.host == nil { // it recovers from some of its own panics, and then returns neither a host nor an error
 		return errors.New("starting dragonboat: it gave up without a reason; see the log")
 	}
-	founders := map[uint64]db.Target{}
+	initial := map[uint64]db.Target{}
 	for _, m := range b.cfg.Members {
-		founders[uint64(m.ID)] = m.Address
+		initial[uint64(m.ID)] = m.Address
 	}
 	create := func(uint64, uint64) sm.IConcurrentStateMachine { return b.machine }
-	if err := b.host.StartConcurrentCluster(founders, len(founders) == 0, create, raftConfig); err != nil {
+	if err := b.host.StartConcurrentCluster(initial, len(initial) == 0, create, raftConfig); err != nil {
 		return fmt.Errorf("starting the Raft group: %w", err)
 	}
 	// The library applies in batches only if no entry has a session; raftbench keeps sessions of its own.
@@ -111,7 +111,7 @@ func (b *backend) Status() backends.Status {
 
 func (b *backend) Close() error {
 	b.closeOnce.Do(func() {
-		b.end()
+		b.cancel()
 		b.writes.reset(false)
 		b.workers.Wait()
 		if b.host != nil {

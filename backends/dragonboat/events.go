@@ -7,7 +7,7 @@ import (
 	"github.com/raftbench/raftbench/internal/wake"
 )
 
-// events hears the library. All calls come from one goroutine that the library waits for, so none may call it back.
+// events is the library's event listener. All calls come from one goroutine that the library waits for, so none may call it back.
 type events struct{ b *backend }
 
 func (e events) LeaderUpdated(info raftio.LeaderInfo) {

@@ -17,24 +17,24 @@ func (b *backend) attempt(ctx context.Context) (context.Context, context.CancelF
 	return context.WithTimeout(ctx, 2*b.cfg.ElectionTimeout)
 }
 
-// watchMembers keeps Status up to date. The library tells a node its voters, but its observers only through a
+// watchMembers keeps Status up to date. A node can look up the voters locally, but finding the observers takes a
 // linearizable read, which Status must not wait for.
 func (b *backend) watchMembers() {
 	for {
 		select {
-		case <-b.life.Done():
+		case <-b.ctx.Done():
 			return
 		case <-b.membersStale: // signalled by each change of members or of leader
 		}
 		for !b.noteVoters() && b.leader.Current().Leader != 0 {
-			if _, _, err := b.readMembers(b.life); err != nil && !b.pause(b.life) {
+			if _, _, err := b.readMembers(b.ctx); err != nil && !b.pause(b.ctx) {
 				return
 			}
 		}
 	}
 }
 
-// noteVoters updates Status from what this node knows by itself, and reports whether that is all there is to learn.
+// noteVoters updates Status from what this node knows by itself, and reports whether the members are then fully known.
 func (b *backend) noteVoters() (complete bool) {
 	host := b.host.GetNodeHostInfo(db.NodeHostInfoOption{SkipLogInfo: true})
 	if host == nil || len(host.ClusterInfoList) == 0 {

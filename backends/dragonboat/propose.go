@@ -24,10 +24,10 @@ const (
 // batch is the commands of one Propose. It keeps a copy of them, to offer them again if the library's queue was
 // full, and to name those that the library drops.
 type batch struct {
-	data     []byte
-	ends     []int
-	requests []*db.RequestState // one for each command submitted; nil if the library refused it for good
-	settled  int                // requests whose result has been read
+	data      []byte
+	ends      []int
+	requests  []*db.RequestState // one for each command submitted; nil if the library refused it with an error other than a full queue
+	collected int                // requests whose result has been read
 }
 
 func (b *batch) command(i int) []byte {
@@ -59,9 +59,9 @@ type proposer struct {
 	spare        []*batch
 	dropped      []dropped
 
-	// A new leader submits one command at a time until one commits. Otherwise each leader that cannot commit would log
-	// the whole backlog of retries, and the library takes a round trip to undo each such entry: after a few elections,
-	// no two logs can be matched within one term, and the cluster stays down.
+	// A new leader submits one command at a time until one commits. Otherwise a leader that cannot commit would log the
+	// whole backlog of retries. The library needs a round trip to undo each such entry, so after a few elections no
+	// leader would last long enough to repair a follower's log, and the cluster would stay down.
 	established, probing bool
 }
 
@@ -69,13 +69,13 @@ func (b *backend) Propose(cmds [][]byte) (int, error) {
 	p := &b.writes
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.leading || b.life.Err() != nil {
+	if !p.leading || b.ctx.Err() != nil {
 		return 0, b.leader.Refusal()
 	}
 	if len(cmds) == 0 {
 		return 0, nil
 	}
-	p.settle() // first, so that the library's pool of requests is full again
+	p.collect() // first, so that the library's pool of requests is full again
 	wasBehind := p.backlog > 0
 	p.add(cmds)
 	p.submit()
@@ -143,10 +143,10 @@ func (p *proposer) trim() (refused int) {
 	return refused
 }
 
-// settle reads the results that are ready, oldest first.
-func (p *proposer) settle() {
+// collect reads the results that are ready, oldest first.
+func (p *proposer) collect() {
 	done := 0
-	for done < len(p.batches) && p.settleBatch(p.batches[done]) && done < p.submitted {
+	for done < len(p.batches) && p.collectBatch(p.batches[done]) && done < p.submitted {
 		p.recycle(p.batches[done])
 		done++
 	}
@@ -154,11 +154,11 @@ func (p *proposer) settle() {
 	p.submitted -= done
 }
 
-func (p *proposer) settleBatch(b *batch) (whole bool) {
-	for ; b.settled < len(b.requests); b.settled++ {
-		request := b.requests[b.settled]
+func (p *proposer) collectBatch(b *batch) (whole bool) {
+	for ; b.collected < len(b.requests); b.collected++ {
+		request := b.requests[b.collected]
 		if request == nil {
-			p.dropped = append(p.dropped, dropped{bytes.Clone(b.command(b.settled)), true})
+			p.dropped = append(p.dropped, dropped{bytes.Clone(b.command(b.collected)), true})
 			continue
 		}
 		select {
@@ -166,7 +166,7 @@ func (p *proposer) settleBatch(b *batch) (whole bool) {
 			p.established, p.probing = p.established || result.Completed(), false
 			if !result.Completed() {
 				certain := result.Dropped() || result.Rejected()
-				p.dropped = append(p.dropped, dropped{bytes.Clone(b.command(b.settled)), certain})
+				p.dropped = append(p.dropped, dropped{bytes.Clone(b.command(b.collected)), certain})
 			}
 			request.Release()
 		default:
@@ -193,29 +193,29 @@ func (p *proposer) reset(leading bool) {
 	p.submitted, p.backlog, p.backlogBytes = 0, 0, 0
 }
 
-// tend does what Propose would, for when no more calls come.
-func (p *proposer) tend() (lost []dropped, behind bool) {
+// poll collects results and submits the backlog, as Propose does. It is needed when no more proposals come.
+func (p *proposer) poll() (lost []dropped, behind bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.settle()
+	p.collect()
 	p.submit()
 	lost, p.dropped = p.dropped, nil
 	return lost, p.backlog > 0
 }
 
-// tendWrites reports drops from a goroutine of its own, since the caller of Propose may hold a lock.
-func (b *backend) tendWrites() {
+// writeLoop reports drops from a goroutine of its own, since the caller of Propose may hold a lock.
+func (b *backend) writeLoop() {
 	timer := time.NewTimer(b.cfg.Heartbeat)
 	defer timer.Stop()
 	for {
 		select {
-		case <-b.life.Done():
+		case <-b.ctx.Done():
 			return
 		case <-b.writes.wake:
 		case <-timer.C:
 		}
 		b.leader.Lock()
-		lost, behind := b.writes.tend()
+		lost, behind := b.writes.poll()
 		for _, d := range lost {
 			b.cfg.Dropped(d.cmd, d.certain)
 		}

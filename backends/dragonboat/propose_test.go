@@ -32,7 +32,7 @@ func (n *narrowNode) Propose(_ *client.Session, cmd []byte, _ time.Duration) (*d
 
 func TestTheBacklogHoldsWhatTheLibraryCannotTakeYet(t *testing.T) {
 	node := &narrowNode{room: 2}
-	b := &backend{life: t.Context(), writes: proposer{node: node, limit: 3, leading: true, established: true}}
+	b := &backend{ctx: t.Context(), writes: proposer{node: node, limit: 3, leading: true, established: true}}
 	propose := func(words string) (int, error) {
 		var cmds [][]byte
 		for _, word := range strings.Fields(words) {
@@ -52,7 +52,7 @@ func TestTheBacklogHoldsWhatTheLibraryCannotTakeYet(t *testing.T) {
 
 	node.room = 100
 	node.requests[0].AppliedC() <- db.RequestResult{} // a timeout
-	lost, behind := b.writes.tend()
+	lost, behind := b.writes.poll()
 	if want := []string{"a", "bb", "ccc", "d", "ee"}; behind || !slices.Equal(node.taken, want) {
 		t.Errorf("the library was given %q, want %q", node.taken, want)
 	}
@@ -63,16 +63,16 @@ func TestTheBacklogHoldsWhatTheLibraryCannotTakeYet(t *testing.T) {
 
 func TestANewLeaderLogsOneCommandAtATimeUntilOneCommits(t *testing.T) {
 	node := &narrowNode{room: 100}
-	b := &backend{life: t.Context(), writes: proposer{node: node, limit: 100, established: true}}
+	b := &backend{ctx: t.Context(), writes: proposer{node: node, limit: 100, established: true}}
 	b.writes.reset(true)
 	if n, err := b.Propose([][]byte{[]byte("a"), []byte("b"), []byte("c")}); n != 3 || err != nil {
 		t.Fatalf("got %d, %v", n, err)
 	}
-	if _, behind := b.writes.tend(); !behind || len(node.taken) != 1 {
+	if _, behind := b.writes.poll(); !behind || len(node.taken) != 1 {
 		t.Fatalf("before any result, the library was given %q", node.taken)
 	}
 	node.requests[0].AppliedC() <- db.RequestResult{} // a timeout
-	if lost, _ := b.writes.tend(); len(lost) != 1 || len(node.taken) != 2 {
+	if lost, _ := b.writes.poll(); len(lost) != 1 || len(node.taken) != 2 {
 		t.Fatalf("after a timeout, %d were lost and the library was given %q", len(lost), node.taken)
 	}
 }

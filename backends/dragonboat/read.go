@@ -33,7 +33,7 @@ func (b *backend) ReadBarrier(done func(error)) {
 		done(err)
 		return
 	}
-	request, _ := b.host.ReadIndex(group, requestTimeout) // tendReads asks again
+	request, _ := b.host.ReadIndex(group, requestTimeout) // readLoop asks again
 	if !b.reads.push(read{request, term, done}) {
 		done(backends.ErrClosed)
 	}
@@ -59,12 +59,12 @@ func (r *reader) take(spare []read, closing bool) []read {
 	return taken
 }
 
-func (b *backend) tendReads() {
+func (b *backend) readLoop() {
 	var reads []read
 	for closing := false; !closing; {
 		select {
 		case <-b.reads.wake:
-		case <-b.life.Done():
+		case <-b.ctx.Done():
 			closing = true
 		}
 		reads = b.reads.take(reads, closing)
@@ -119,7 +119,7 @@ func confirmed(r read) bool {
 	case result := <-r.request.AppliedC():
 		r.request.Release()
 		return result.Completed()
-	case <-r.term.Done(): // a leader that steps down forgets its reads without a word
+	case <-r.term.Done(): // a leader that steps down drops its reads and reports nothing
 		return false
 	}
 }

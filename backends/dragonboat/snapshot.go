@@ -29,8 +29,8 @@ func (b *backend) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
 		case newest >= applied: // nothing has happened since the last one
 			return newest, nil
 		}
-		// The library was still putting the last snapshot away. It now rejects every request until it has applied
-		// another entry, so give it an empty one, again and again if that is lost.
+		// The library had not finished with the last snapshot. It now rejects every request until it has applied
+		// another entry, so propose an empty one. If that is lost, the next pass proposes another.
 		_, _ = b.writes.node.Propose(b.writes.session, nil, b.cfg.ElectionTimeout)
 		if !b.pause(ctx) {
 			return 0, ctx.Err()

@@ -15,7 +15,7 @@ type syncHook struct {
 	before  func() error
 	failed  func(error)
 	closing <-chan struct{}
-	armed   atomic.Bool // Open must be able to return
+	armed   atomic.Bool // set after Open, which the hook must not block
 	broken  atomic.Bool
 }
 

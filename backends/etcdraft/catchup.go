@@ -15,31 +15,31 @@ import (
 	"github.com/raftbench/raftbench/internal/logstore"
 )
 
-// maxHolds is how many compactions may spare the entries that a follower needs.
+// maxHolds is how many compactions in a row may be held back for one follower.
 const maxHolds = 4
 
-// catchUp is a follower that is being sent a snapshot, or log that would else be compacted.
+// catchUp is a follower that is being sent a snapshot, or entries that would otherwise be compacted.
 type catchUp struct {
 	index  uint64
 	holds  int
 	cancel context.CancelFunc
 }
 
-// offer opens a snapshot's stream. The membership and the state follow it.
-type offer struct {
+// snapshotHeader opens a snapshot's stream. The membership and the state follow it.
+type snapshotHeader struct {
 	LeaderTerm, Index, Term uint64
 	MembersBytes            uint16
 }
 
 // sendSnapshot streams the live state, as the etcd server does. The last snapshot on disk would not do: a follower
-// refuses one that does not name it, and a new member is in none yet.
+// refuses a snapshot whose members do not include it, and a new member joined after that one was taken.
 func (r *replica) sendSnapshot(to, term uint64) {
 	r.dropCatchUp(to)
 	ctx, cancel := context.WithCancel(r.ctx)
 	c := &catchUp{index: r.applied.index, cancel: cancel}
 	r.catchUps[to] = c
 	view, members := r.cfg.Machine.Freeze(), r.members.encode()
-	head := offer{LeaderTerm: term, Index: r.applied.index, Term: r.applied.term, MembersBytes: uint16(len(members))}
+	head := snapshotHeader{LeaderTerm: term, Index: r.applied.index, Term: r.applied.term, MembersBytes: uint16(len(members))}
 	r.running.Go(func() {
 		err := r.stream(ctx, to, head, members, view)
 		view.Release()
@@ -57,7 +57,7 @@ func (r *replica) sendSnapshot(to, term uint64) {
 	})
 }
 
-func (r *replica) stream(ctx context.Context, to uint64, head offer, members []byte, view backends.View) error {
+func (r *replica) stream(ctx context.Context, to uint64, head snapshotHeader, members []byte, view backends.View) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	w, err := r.net.OpenStream(ctx, to)
@@ -77,9 +77,9 @@ func (r *replica) stream(ctx context.Context, to uint64, head offer, members []b
 }
 
 // receiveSnapshot stores a snapshot before the library hears of it. One that the library then ignores does no harm:
-// it holds committed state, and goes with the next pruning.
+// it holds committed state, and the next Prune deletes it.
 func (r *replica) receiveSnapshot(from uint64, stream io.Reader) error {
-	var head offer
+	var head snapshotHeader
 	if err := binary.Read(stream, binary.LittleEndian, &head); err != nil {
 		return fmt.Errorf("read a snapshot's header: %w", err)
 	}
@@ -103,14 +103,14 @@ func (r *replica) receiveSnapshot(from uint64, stream io.Reader) error {
 	})
 }
 
-// spareCatchUps lowers a compaction point to what catching up still needs. Without that, a follower under load would
+// holdForCatchUps lowers a compaction point to keep what lagging followers still need. Without that, a follower under load would
 // finish one snapshot only to need the next.
-func (r *replica) spareCatchUps(through uint64) uint64 {
-	spared := through
+func (r *replica) holdForCatchUps(through uint64) uint64 {
+	held := through
 	r.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		c := r.catchUps[id]
 		if c == nil && p.State == tracker.StateReplicate && p.RecentActive && p.Match < through {
-			c = &catchUp{cancel: func() {}} // behind, but following: the log is cheaper than a snapshot
+			c = &catchUp{cancel: func() {}} // it lags but replicates, and entries cost less than a snapshot
 			r.catchUps[id] = c
 		}
 		if c == nil {
@@ -118,12 +118,12 @@ func (r *replica) spareCatchUps(through uint64) uint64 {
 		}
 		if need := max(c.index, p.Match); need < through && c.holds < maxHolds {
 			c.holds++
-			spared = min(spared, need)
+			held = min(held, need)
 		} else if p.Match >= through {
 			r.dropCatchUp(id)
 		}
 	})
-	return spared
+	return held
 }
 
 func (r *replica) dropCatchUp(id uint64) {

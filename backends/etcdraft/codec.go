@@ -16,7 +16,7 @@ import (
 //	message: type reject term logTerm index commit rejectHint len(context) len(entries) context entry...
 //	entry:   term type len(data) data
 //
-// The connection tells who sends to whom, and entries follow on from the message's index.
+// Sender and receiver are known from the connection. The first entry's index is the message's index plus one.
 const minEntryBytes = 3
 
 var errDamaged = errors.New("cut short or out of range")
@@ -102,7 +102,7 @@ type wireMessage struct {
 	reject                                       bool
 }
 
-// decodeMessages appends the messages of a frame, which they share one copy of.
+// decodeMessages appends the messages of a frame. They all point into one copy of it.
 func decodeMessages(msgs []*pb.Message, frame []byte, from, to uint64) ([]*pb.Message, error) {
 	d := varint.NewReader(bytes.Clone(frame))
 	for len(d.Rest()) > 0 {

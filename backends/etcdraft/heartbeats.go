@@ -6,16 +6,16 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// withoutOldHeartbeats drops each heartbeat, or answer to one, that a later one from the same read replaces. Reads
-// cause a heartbeat a round, so a follower that returns finds thousands, and the library answers every reply with the
-// same large append: enough to keep the leader silent past an election.
+// withoutOldHeartbeats keeps only the latest heartbeat, or heartbeat response, of messages that arrived together. Each
+// ReadIndex sends a heartbeat, so a follower that was paused answers thousands at once. The leader would send the same
+// large append for every response, and be too busy to prevent an election.
 func withoutOldHeartbeats(msgs []*pb.Message) []*pb.Message {
 	var later *pb.Message
 	for i, m := range slices.Backward(msgs) {
 		if m.GetType() != pb.MsgHeartbeat && m.GetType() != pb.MsgHeartbeatResp {
 			continue
 		}
-		// A context confirms all rounds up to its own, so only a message that has one can stand for another's.
+		// A context confirms all rounds up to its own, so a message with one may be replaced only by another with one.
 		if later != nil && later.GetType() == m.GetType() && later.GetTerm() == m.GetTerm() && (len(later.Context) > 0 || len(m.Context) == 0) {
 			msgs[i] = nil
 		} else {

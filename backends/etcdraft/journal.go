@@ -31,7 +31,7 @@ type write struct {
 	responses []*pb.Message
 }
 
-// needsSync is false if only the commit index has moved, which can ride on a later write.
+// needsSync is false if only the commit index has moved, which can be saved with a later write.
 func (w write) needsSync(saved hardState) bool {
 	return len(w.entries) > 0 || w.snapshot != nil || w.state.term != saved.term || w.state.vote != saved.vote
 }
@@ -42,7 +42,7 @@ type logFiles interface {
 	save(state hardState, entries []*pb.Entry) error
 	// restart makes the log go on from a snapshot that a leader sent.
 	restart(state hardState, snapshot *pb.SnapshotMetadata) error
-	// compact gives up the entries up to `through`, which the snapshot covers.
+	// compact drops the entries up to `through`, which the snapshot covers.
 	compact(snapshot *pb.SnapshotMetadata, through uint64) error
 	// purge deletes the files that compact has left for later.
 	purge() error
@@ -64,7 +64,7 @@ type journal struct {
 }
 
 type recovered struct {
-	base        position // of the snapshot, or of the founding configuration
+	base        position // of the snapshot, or of the initial configuration
 	hasSnapshot bool
 	members     membership
 	state       hardState
@@ -91,7 +91,7 @@ func openJournal(cfg backends.Config) (_ *journal, found recovered, err error) {
 	if err != nil {
 		return nil, found, errors.Join(err, store.Close())
 	}
-	// A crash can come between a snapshot's file and the state that goes with it.
+	// After a crash, the snapshot's file may be newer than the saved term and commit index.
 	if found.state.term < found.base.term {
 		found.state.term, found.state.vote = found.base.term, 0
 	}
@@ -100,15 +100,15 @@ func openJournal(cfg backends.Config) (_ *journal, found recovered, err error) {
 	return j, found, nil
 }
 
-// findBase returns where the log starts. Founders begin at index 1 with their configuration in place, as the library
-// advises; a node that joins begins with nothing.
-func findBase(snapshot logstore.Meta, founders []backends.Member) (recovered, error) {
+// findBase returns where the log starts. Initial members begin at index 1 with their configuration in place, as the
+// library advises; a node that joins begins with nothing.
+func findBase(snapshot logstore.Meta, initial []backends.Member) (recovered, error) {
 	switch {
 	case snapshot.Index > 0:
 		members, err := decodeMembership(snapshot.Config)
 		return recovered{base: position{snapshot.Index, snapshot.Term}, hasSnapshot: true, members: members}, err
-	case len(founders) > 0:
-		return recovered{base: position{1, 1}, members: membershipOf(founders)}, nil
+	case len(initial) > 0:
+		return recovered{base: position{1, 1}, members: membershipOf(initial)}, nil
 	}
 	return recovered{}, nil
 }
@@ -147,7 +147,7 @@ func (j *journal) saveCommit(index uint64) error {
 	return j.err
 }
 
-// compact deletes what a durable snapshot has made needless.
+// compact drops the older snapshots, and the log that a durable snapshot covers.
 func (j *journal) compact(snapshot *pb.SnapshotMetadata, through uint64) error {
 	if err := j.store.Snapshots().Prune(snapshot.GetIndex()); err != nil {
 		return err

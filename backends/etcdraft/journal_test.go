@@ -20,7 +20,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-var founders = []backends.Member{{ID: 1, Address: "127.0.0.1:1"}}
+var initial = []backends.Member{{ID: 1, Address: "127.0.0.1:1"}}
 
 // folder is a journal that can be opened again.
 type folder struct {
@@ -30,7 +30,7 @@ type folder struct {
 }
 
 func newFolder(t *testing.T, log string) *folder {
-	f := &folder{t: t, cfg: backends.Config{Dir: t.TempDir(), Members: founders, Options: backends.Options{optLog: log}}}
+	f := &folder{t: t, cfg: backends.Config{Dir: t.TempDir(), Members: initial, Options: backends.Options{optLog: log}}}
 	f.open()
 	t.Cleanup(func() { must(t, f.close()) })
 	return f
@@ -54,7 +54,7 @@ func (f *folder) wantAfterRestart(state hardState, entries []*pb.Entry) {
 
 func (f *folder) saveSnapshot(at position) *pb.Snapshot {
 	f.t.Helper()
-	s := describeSnapshot(at, membershipOf(founders))
+	s := describeSnapshot(at, membershipOf(initial))
 	_, err := f.store.Snapshots().Save(logstore.Meta{Index: at.index, Term: at.term, Config: s.Data}, func(io.Writer) (int64, error) { return 0, nil })
 	must(f.t, err)
 	return s

@@ -24,8 +24,8 @@ func longApply(entries []*pb.Entry) bool {
 	return size >= manyBytes
 }
 
-// run is the loop. With asynchronous storage two goroutines run it, one at a time: the one that comes upon a write
-// leaves the loop to the other and makes it itself, which spares a lone request two hand-offs on every node.
+// run is the loop. With asynchronous storage two goroutines take turns at it. The one that finds a write waiting goes to
+// the disk itself, and the other runs the loop meanwhile. That saves a lone request two hand-offs on every node.
 func (r *replica) run(ticks <-chan time.Time) {
 	for r.ctx.Err() == nil {
 		select {
@@ -77,11 +77,11 @@ func (r *replica) turn(first func()) {
 		r.stepAll(<-r.inbox)
 	}
 	r.propose()
-	r.settle()
+	r.handleReadies()
 }
 
-// settle goes on until the library has nothing more to be done.
-func (r *replica) settle() {
+// handleReadies acts on each Ready, until the library has none.
+func (r *replica) handleReadies() {
 	for r.ctx.Err() == nil {
 		r.startRound()
 		r.advanceChange()
@@ -103,15 +103,15 @@ func (r *replica) settle() {
 func (r *replica) stepAll(msgs []*pb.Message) {
 	for _, m := range msgs {
 		if m.GetType() == pb.MsgTimeoutNow {
-			// The library will not campaign with a change unapplied, and a departing leader sends this right after one.
+			// A departing leader sends this right after a membership change, and the library campaigns only once that is applied.
 			r.collectWrites()
-			r.settle()
+			r.handleReadies()
 		}
 		r.step(m)
 	}
 }
 
-// step fails only for an answer from a node that has left, which is of no use.
+// step ignores the error: Step fails only for a reply from a node that has been removed.
 func (r *replica) step(m *pb.Message) { _ = r.node.Step(m) }
 
 func (r *replica) leading() bool { return r.leader == uint64(r.cfg.ID) }
@@ -217,7 +217,7 @@ func (r *replica) send(m *pb.Message) {
 	}
 }
 
-// adopt shows a durable write to the library.
+// adopt adds a write that is now durable to the storage that the library reads.
 func (r *replica) adopt(w write) {
 	if w.snapshot != nil {
 		if err := r.install(w.snapshot); err != nil {
@@ -247,7 +247,7 @@ func (r *replica) apply(entries []*pb.Entry) {
 	if n := len(entries); n > 0 {
 		r.applyCommands()
 		r.applied = position{entries[n-1].GetIndex(), entries[n-1].GetTerm()}
-		r.log.cool(r.applied.index)
+		r.log.releaseEntries(r.applied.index)
 	}
 	r.reads.release(r.applied.index)
 }

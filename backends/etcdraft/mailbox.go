@@ -61,7 +61,7 @@ func (r *replica) Propose(cmds [][]byte) (accepted int, err error) {
 	return len(cmds), nil
 }
 
-// proposals is the loop's working memory for propose. It serves again and again, since the library copies each entry
+// proposals is the loop's working memory for propose. It can be reused, since the library copies each entry
 // that it is offered.
 type proposals struct {
 	commands commands

@@ -14,7 +14,7 @@ import (
 
 const (
 	membershipVersion = 1
-	// maxMembers keeps two disjoint sets, with the longest addresses, within a snapshot's offer.
+	// maxMembers keeps two disjoint sets, with the longest addresses, within what a snapshotHeader can announce.
 	maxMembers = 100
 )
 

@@ -7,17 +7,17 @@ import (
 
 const (
 	pageRecords = 4096
-	// entryOverhead stands for what an entry takes on the wire beside its data.
+	// entryOverhead estimates what an entry takes on the wire beside its data.
 	entryOverhead = 8
 )
 
 // memoryLog is the durable log as the library reads it. It stands in for raft.MemoryStorage, which locks, has protobuf
 // measure every entry that it returns, and leaves the garbage collector four objects an entry to trace.
 type memoryLog struct {
-	base  position // of the entry before the first
-	last  uint64
-	pages []*[pageRecords]record // pages[0] has the place of base.index
-	hot   []*pb.Entry            // the log's last entries, as the library gave them
+	base   position // of the entry before the first
+	last   uint64
+	pages  []*[pageRecords]record // pages[0] is the page in which base.index falls
+	recent []*pb.Entry            // the log's last entries, as the library gave them
 }
 
 type record struct {
@@ -39,9 +39,9 @@ func (l *memoryLog) append(entries []*pb.Entry) {
 	}
 	first := entries[0].GetIndex()
 	if first <= l.last {
-		l.hot = nil // not overwritten: messages on their way may share it
+		l.recent = nil // not overwritten: messages on their way may share it
 	}
-	l.hot = append(l.hot, entries...)
+	l.recent = append(l.recent, entries...)
 	l.last = first + uint64(len(entries)) - 1
 	for uint64(len(l.pages)) <= l.last/pageRecords-l.base.index/pageRecords {
 		l.pages = append(l.pages, new([pageRecords]record))
@@ -51,12 +51,12 @@ func (l *memoryLog) append(entries []*pb.Entry) {
 	}
 }
 
-// cool lets go of the library's form of the entries up to index. Only a lagging follower asks for them again.
-func (l *memoryLog) cool(index uint64) {
+// releaseEntries drops the pb.Entry objects up to index, and keeps their records. Only a lagging follower asks for them again.
+func (l *memoryLog) releaseEntries(index uint64) {
 	if keep := l.last - min(index, l.last); keep == 0 {
-		l.hot = nil
-	} else if n := uint64(len(l.hot)); keep < n {
-		l.hot = l.hot[n-keep:]
+		l.recent = nil
+	} else if n := uint64(len(l.recent)); keep < n {
+		l.recent = l.recent[n-keep:]
 	}
 }
 
@@ -100,8 +100,8 @@ func (l *memoryLog) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 			break
 		}
 	}
-	if firstHot := l.last + 1 - uint64(len(l.hot)); lo >= firstHot {
-		return l.hot[lo-firstHot : end-firstHot : end-firstHot], nil
+	if firstRecent := l.last + 1 - uint64(len(l.recent)); lo >= firstRecent {
+		return l.recent[lo-firstRecent : end-firstRecent : end-firstRecent], nil
 	}
 	return makeEntries(lo, int(end-lo), func(index uint64) record { return *l.at(index) }), nil
 }

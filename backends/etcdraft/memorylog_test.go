@@ -18,7 +18,7 @@ func TestMemoryLogAgreesWithTheLibrarysStorage(t *testing.T) {
 		switch random.IntN(8) {
 		case 0:
 			applied = within(applied, log.last)
-			log.cool(applied)
+			log.releaseEntries(applied)
 		case 1:
 			index := within(log.base.index, applied)
 			log.compact(index)

@@ -19,7 +19,7 @@ type outbox struct {
 	buf    []byte
 	frames []frame
 	parts  int
-	urgent bool // holds more than news of the commit index
+	urgent bool // some message does more than announce the commit index
 
 	// The entries last encoded. The next follower is usually sent the same.
 	first, last *pb.Entry
@@ -63,7 +63,7 @@ func (o *outbox) frameFor(to uint64) *frame {
 	return &o.frames[len(o.frames)-1]
 }
 
-// flushUrgent lets bare commit notices wait until the clients have their replies.
+// flushUrgent sends now, unless the messages only announce the commit index. Those can wait until clients are answered.
 func (o *outbox) flushUrgent() {
 	if o.urgent {
 		o.flush()

@@ -50,8 +50,8 @@ func (m *mailbox) takeReads() []func(error) {
 	return waiters
 }
 
-// startRound asks once for all queued reads. It waits for an entry of this term itself, since the library skips that
-// test when there is one voter, whose commit index may be behind after a restart.
+// startRound asks once for all queued reads. It first waits for an entry of this term to be applied. The library skips
+// that check for a lone voter, although its commit index may be out of date after a restart.
 func (r *replica) startRound() {
 	if !r.established() || r.restoring != nil || len(r.reads.rounds) >= maxRounds {
 		return
@@ -67,7 +67,7 @@ func (r *replica) askReadIndex() uint64 {
 	return r.reads.lastID
 }
 
-// repeatRounds asks again after a change of members, since those who owe an answer may be gone.
+// repeatRounds asks again after a change of members, since the nodes that have yet to answer may have been removed.
 func (r *replica) repeatRounds() {
 	for i := range r.reads.rounds {
 		if round := &r.reads.rounds[i]; round.index == 0 {

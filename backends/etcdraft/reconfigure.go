@@ -12,8 +12,8 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// errDeposed is not ErrNotLeader, which promises that nothing happened.
-var errDeposed = errors.New("leadership was lost during the change, which the next leader may finish")
+// errLeadershipLost is not ErrNotLeader, which promises that nothing happened.
+var errLeadershipLost = errors.New("leadership was lost during the change, which the next leader may finish")
 
 // change is a waiting call of Reconfigure.
 type change struct {
@@ -48,12 +48,12 @@ func (r *replica) endChange(err error) {
 // library silently turns a change that it refuses into an empty entry.
 func (r *replica) advanceChange() {
 	if r.change != nil && !r.leading() {
-		r.endChange(errDeposed)
+		r.endChange(errLeadershipLost)
 	}
 	if !r.established() || r.changing || r.transfer != nil {
 		return
 	}
-	if r.members.joint() { // whoever began it
+	if r.members.joint() { // even if an earlier leader began the change
 		r.leaveJoint()
 		return
 	}
@@ -104,7 +104,7 @@ func (r *replica) applyChange(e *pb.Entry) error {
 	if err != nil {
 		return fmt.Errorf("read the membership change at index %d: %w", e.GetIndex(), err)
 	}
-	// A change counts once it is applied. A node that forgot this commit would wait for voters who have left.
+	// A change takes effect when it is applied. If a restart lost this commit index, the node would wait for removed voters.
 	if err := r.journal.saveCommit(e.GetIndex()); err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (r *replica) applyChange(e *pb.Entry) error {
 	r.setMembers(r.members.after(r.node.ApplyConfChange(cc), goal.Addresses))
 	r.repeatRounds()
 	if r.change != nil && r.established() && !r.members.joint() && len(r.members.stepsTo(r.change.goal)) == 0 {
-		r.endChange(nil) // here, since a leader that has left is deposed by the next turn
+		r.endChange(nil) // now, because a leader that was removed steps down in the next turn
 	}
 	return nil
 }

@@ -133,7 +133,7 @@ func (r *replica) recover() (err error) {
 	r.state, r.applied, r.members = found.state, found.base, found.members
 	r.log.reset(found.base)
 	r.log.append(found.entries)
-	r.log.cool(r.log.last)
+	r.log.releaseEntries(r.log.last)
 	if found.hasSnapshot {
 		return r.restore(found.base.index)
 	}

@@ -65,7 +65,7 @@ func (r *replica) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
 		return 0, err
 	}
 	return index, r.await(ctx, func(done chan<- error) {
-		r.log.compact(r.spareCatchUps(through))
+		r.log.compact(r.holdForCatchUps(through))
 		done <- nil
 	})
 }

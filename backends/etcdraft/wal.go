@@ -83,14 +83,14 @@ func readWAL(dir string, found *recovered) (*wal.WAL, error) {
 		return nil, err
 	}
 	_, state, entries, err := w.ReadAll()
-	// The snapshot's file is the authority, and a crash can come before the WAL hears of it.
+	// After a crash the WAL may have no record of the newest snapshot. The snapshot's file is what counts.
 	if err == nil || errors.Is(err, wal.ErrSnapshotNotFound) {
 		err = w.Sync() // a killed process may have left its last write in the page cache
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
-	// The WAL cannot erase, so a deposed leader's entries can outlive the snapshot that overruled them.
+	// The WAL is never truncated, so it may still hold an old leader's entries that a received snapshot replaced.
 	if len(entries) > 0 && entries[0].GetTerm() < found.base.term {
 		entries = nil
 	}
@@ -99,7 +99,7 @@ func readWAL(dir string, found *recovered) (*wal.WAL, error) {
 }
 
 func (l *walLog) save(state hardState, entries []*pb.Entry) error {
-	// The first Save after opening may sync though nothing changed, never the reverse.
+	// This predicts whether Save syncs. It can be wrong only on the first call, and then costs one more sync.
 	synced := write{state: state, entries: entries}.needsSync(l.saved)
 	l.saved = state
 	if err := l.wal.Save(state.proto(), entries); err != nil || synced {

@@ -29,7 +29,7 @@ func (w *writer) add(next write) {
 	w.queue = append(w.queue, next)
 }
 
-// waiting reports whether there are writes, and nobody at work who will come to them.
+// waiting reports whether there are writes, and no flush under way that will take them.
 func (w *writer) waiting() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -28,8 +28,8 @@ type backend struct {
 	snapshots raft.SnapshotStore
 	transport *raft.NetworkTransport
 
-	life      context.Context // ends with Close
-	end       context.CancelFunc
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
 	offline   chan struct{} // closed once Close has cut the network
 	workers   sync.WaitGroup
 	closeOnce sync.Once
@@ -54,8 +54,8 @@ func open(cfg backends.Config) (backends.Backend, error) {
 		reads:   newQueue[func(error)](maxWaitingReads),
 		offline: make(chan struct{}),
 	}
-	b.life, b.end = context.WithCancel(context.Background())
-	b.leader = leadership.New(b.life, cfg)
+	b.ctx, b.cancel = context.WithCancel(context.Background())
+	b.leader = leadership.New(b.ctx, cfg)
 	if err := b.start(config); err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
@@ -92,13 +92,13 @@ func (b *backend) start(config *raft.Config) (err error) {
 		MaxRPCsInFlight: b.cfg.Options.Int("max_inflight") + 4*int(b.cfg.RoundTrip/time.Millisecond), MsgpackUseNewTimeFormat: true,
 	})
 	if len(b.cfg.Members) > 0 {
-		var founders raft.Configuration
+		var initial raft.Configuration
 		for _, m := range b.cfg.Members {
-			founders.Servers = append(founders.Servers, raft.Server{ID: serverID(m.ID), Address: raft.ServerAddress(m.Address)})
+			initial.Servers = append(initial.Servers, raft.Server{ID: serverID(m.ID), Address: raft.ServerAddress(m.Address)})
 		}
-		err := raft.BootstrapCluster(config, b.logs, b.store, b.snapshots, b.transport, founders)
+		err := raft.BootstrapCluster(config, b.logs, b.store, b.snapshots, b.transport, initial)
 		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) { // which means a restart
-			return fmt.Errorf("founding the cluster: %w", err)
+			return fmt.Errorf("bootstrapping the cluster: %w", err)
 		}
 	}
 	if b.raft, err = raft.NewRaft(config, b.machine, b.logs, b.store, b.snapshots, transport{b.transport}); err != nil {
@@ -109,7 +109,7 @@ func (b *backend) start(config *raft.Config) (err error) {
 
 func (b *backend) Close() (err error) {
 	b.closeOnce.Do(func() {
-		b.end()
+		b.cancel()
 		var stopped raft.Future
 		if b.raft != nil {
 			stopped = b.raft.Shutdown()
@@ -171,7 +171,7 @@ func (b *backend) await(ctx context.Context, call func() error) error {
 		return translate(err)
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-b.life.Done():
+	case <-b.ctx.Done():
 		return backends.ErrClosed
 	}
 }

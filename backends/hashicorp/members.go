@@ -70,7 +70,7 @@ func (b *backend) stepsTo(to []backends.Member) (steps []func() raft.Future) {
 	return steps
 }
 
-// TransferLeader waits on after the library has answered, which it does as soon as this node steps down.
+// TransferLeader waits for the new leader. The library answers sooner, when this node steps down.
 func (b *backend) TransferLeader(ctx context.Context, to backends.NodeID) error {
 	return b.leader.Transfer(ctx, to, b.members(), func(m backends.Member) error {
 		return b.await(ctx, func() error {
@@ -82,8 +82,8 @@ func (b *backend) TransferLeader(ctx context.Context, to backends.NodeID) error 
 	})
 }
 
-// ping keeps transfers away from a follower that is out of reach. In v1.7.2 a second attempt on one can block for
-// good, and the node then refuses every write whenever it leads. An append of term 0 is answered and ignored.
+// ping checks that a follower is reachable. In v1.7.2 a second transfer to an unreachable one can block for
+// ever, and the node then refuses every write whenever it leads. An append of term 0 is answered and ignored.
 func (b *backend) ping(m backends.Member) error {
 	stale := raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
 	return b.transport.AppendEntries(serverID(m.ID), raft.ServerAddress(m.Address), &stale, new(raft.AppendEntriesResponse))

@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// transport is the library's own, less a deadlock. After a refused append the library stops reading a pipeline's
+// transport wraps the library's own, to avoid a deadlock. After a refused append the library stops reading a pipeline's
 // answers. If it is sending on it just then, the sender waits for room for ever: that follower gets no more
 // entries from this leader, and Shutdown never ends.
 type transport struct{ *raft.NetworkTransport }

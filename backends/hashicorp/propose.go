@@ -45,7 +45,7 @@ func (b *backend) feedWrites() {
 	defer close(submitted)
 	go b.collectWrites(submitted) // Close cannot wait for it: a future may never be answered after a shutdown
 	for {
-		cmds, open := b.writes.take(b.life.Done())
+		cmds, open := b.writes.take(b.ctx.Done())
 		if !open {
 			return
 		}
@@ -58,7 +58,7 @@ func (b *backend) feedWrites() {
 		}
 		select {
 		case submitted <- s:
-		case <-b.life.Done():
+		case <-b.ctx.Done():
 		}
 	}
 }

@@ -27,7 +27,7 @@ func (b *backend) ReadBarrier(done func(error)) {
 func (b *backend) feedReads() {
 	rounds := make(chan struct{}, maxReadRounds)
 	for {
-		reads, open := b.reads.take(b.life.Done())
+		reads, open := b.reads.take(b.ctx.Done())
 		finish := func(err error) {
 			for _, done := range reads {
 				done(err)
@@ -40,10 +40,10 @@ func (b *backend) feedReads() {
 		if len(reads) == 0 {
 			continue
 		}
-		stillOpen := context.AfterFunc(b.life, func() { finish(backends.ErrClosed) })
+		stillOpen := context.AfterFunc(b.ctx, func() { finish(backends.ErrClosed) })
 		select {
 		case rounds <- struct{}{}:
-		case <-b.life.Done():
+		case <-b.ctx.Done():
 			continue
 		}
 		go func() {
@@ -79,7 +79,7 @@ func (b *backend) barrier() error {
 	return nil
 }
 
-// verify is the weaker read. The commit index is worth something only after a barrier of the same term.
+// verify is the weaker read. The commit index is known to be current only after a barrier of the same term.
 func (b *backend) verify(term *leadership.State) error {
 	committed := b.raft.CommitIndex()
 	if err := b.raft.VerifyLeader().Error(); err != nil {

@@ -29,7 +29,7 @@ func (b *backend) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
 	return index, nil
 }
 
-// save returns the index of the newest snapshot, once there is nothing to add to it.
+// save takes a snapshot, unless nothing has changed, and returns the index of the newest.
 func (b *backend) save() (uint64, error) {
 	switch err := b.raft.Snapshot().Error(); {
 	case err == nil, errors.Is(err, raft.ErrNothingNewToSnapshot):

@@ -16,12 +16,12 @@ import (
 // store is raft-wal, as both log and stable store, with the sync hook. Each of its writes ends in one sync. A write
 // that fails stops the replica, where the library would try again or panic.
 type store struct {
-	*mendedWAL
+	*patchedWAL
 	before  func() error
 	failed  func(error)
 	closing <-chan struct{}
 
-	armed       atomic.Bool // until then, errors go to the caller of Open
+	armed       atomic.Bool // set after Open; before that, errors are simply returned
 	broken      atomic.Bool
 	syncs       atomic.Uint64
 	configIndex atomic.Uint64 // of the newest configuration written since Open
@@ -37,13 +37,13 @@ func openStore(cfg backends.Config, log hclog.Logger, closing <-chan struct{}) (
 	if err != nil {
 		return nil, fmt.Errorf("opening raft-wal: %w", err)
 	}
-	return &store{mendedWAL: w, before: cfg.BeforeSync, failed: cfg.Failed, closing: closing}, nil
+	return &store{patchedWAL: w, before: cfg.BeforeSync, failed: cfg.Failed, closing: closing}, nil
 }
 
 func (s *store) Close() error {
 	s.inUse.Lock()
 	defer s.inUse.Unlock()
-	return s.mendedWAL.Close()
+	return s.patchedWAL.Close()
 }
 
 func (s *store) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
@@ -74,8 +74,8 @@ func (s *store) SetUint64(key []byte, value uint64) error {
 	return s.stable(func() error { return s.WAL.SetUint64(key, value) })
 }
 
-// stable writes the term or the vote. An error only comes back from synced once Close has cut the network, so
-// hiding it from the library, which would panic, tells no peer anything untrue.
+// stable writes the term or the vote. It hides errors, on which the library would panic. That is safe: synced
+// returns one only after Close has cut the network, so no peer can hear of a vote that was not saved.
 func (s *store) stable(write func() error) error {
 	if !s.armed.Load() {
 		return write()
@@ -86,7 +86,7 @@ func (s *store) stable(write func() error) error {
 	return nil
 }
 
-// synced runs a write behind the hook. If either fails, it reports that and hangs until Close.
+// synced runs the sync hook and then a write. If either fails, it reports that and hangs until Close.
 func (s *store) synced(write func() error) (err error) {
 	if s.before != nil {
 		err = s.before()

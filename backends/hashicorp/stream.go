@@ -15,7 +15,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// Each connection starts with this, whose last byte is a version, and the dialling node's id.
+// Each connection starts with a magic string, whose last byte is a version, and then the dialling node's id.
 const (
 	preambleMagic = "RBH\x01"
 	preambleSize  = len(preambleMagic) + 8
@@ -36,8 +36,8 @@ type stream struct {
 	net.Listener
 	address  advertised
 	preamble []byte
-	life     context.Context
-	end      context.CancelFunc
+	ctx      context.Context
+	cancel   context.CancelFunc
 	open     sync.Map // of *conn
 }
 
@@ -51,7 +51,7 @@ func listen(cfg backends.Config) (*stream, error) {
 		address:  advertised(cfg.Address),
 		preamble: binary.BigEndian.AppendUint64([]byte(preambleMagic), uint64(cfg.ID)),
 	}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s, nil
 }
 
@@ -64,7 +64,7 @@ func (advertised) Network() string  { return "tcp" }
 func (a advertised) String() string { return string(a) }
 
 func (s *stream) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	c, err := (&net.Dialer{Timeout: timeout}).DialContext(s.life, "tcp", string(address))
+	c, err := (&net.Dialer{Timeout: timeout}).DialContext(s.ctx, "tcp", string(address))
 	if err != nil {
 		return nil, err
 	}
@@ -84,14 +84,14 @@ func (s *stream) Accept() (net.Conn, error) {
 
 func (s *stream) track(c *conn) *conn {
 	s.open.Store(c, nil)
-	if s.life.Err() != nil {
+	if s.ctx.Err() != nil {
 		c.Close()
 	}
 	return c
 }
 
 func (s *stream) Close() error {
-	s.end()
+	s.cancel()
 	for c := range s.open.Range {
 		c.(*conn).Close()
 	}

@@ -13,16 +13,16 @@ import (
 	"github.com/hashicorp/raft-wal/types"
 )
 
-// mendedWAL is raft-wal v0.4.0, with its defects worked around through its own extension points. None of them is on
-// the path of a write. wal_test.go shows each with and without the mend.
-type mendedWAL struct {
+// patchedWAL is raft-wal v0.4.0, with its defects worked around through its own extension points. None of them is on
+// the path of a write. wal_test.go shows each with and without the workaround.
+type patchedWAL struct {
 	*wal.WAL
 	meta *metadb.BoltMetaDB
 }
 
-func openWAL(dir string, segmentBytes int, log hclog.Logger) (*mendedWAL, error) {
+func openWAL(dir string, segmentBytes int, log hclog.Logger) (*patchedWAL, error) {
 	files := &filer{SegmentFiler: segment.NewFiler(dir, fs.New())}
-	w := &mendedWAL{meta: new(metadb.BoltMetaDB)}
+	w := &patchedWAL{meta: new(metadb.BoltMetaDB)}
 	var err error
 	w.WAL, err = wal.Open(dir,
 		wal.WithMetaStore(w.meta), wal.WithSegmentFiler(files), wal.WithSegmentSize(segmentBytes), wal.WithLogger(log))
@@ -40,7 +40,7 @@ func openWAL(dir string, segmentBytes int, log hclog.Logger) (*mendedWAL, error)
 
 // finishRotation records that the last segment ends at index last, and names its successor. The library does that
 // in the background when a segment fills; if it stops first, it refuses every append after the restart.
-func (w *mendedWAL) finishRotation(dir string, last uint64) error {
+func (w *patchedWAL) finishRotation(dir string, last uint64) error {
 	state, err := w.meta.Load(dir)
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (w *mendedWAL) finishRotation(dir string, last uint64) error {
 
 // GetLog refuses deleted entries. The library goes on serving those of its newest segment, so a follower would be
 // sent a log that every other backend has given up.
-func (w *mendedWAL) GetLog(index uint64, log *raft.Log) error {
+func (w *patchedWAL) GetLog(index uint64, log *raft.Log) error {
 	if first, err := w.FirstIndex(); err == nil && index < first {
 		return raft.ErrLogNotFound
 	}
@@ -64,7 +64,7 @@ func (w *mendedWAL) GetLog(index uint64, log *raft.Log) error {
 }
 
 // Close also closes the metadata file, which the library leaves open and locked.
-func (w *mendedWAL) Close() error { return errors.Join(w.WAL.Close(), w.meta.Close()) }
+func (w *patchedWAL) Close() error { return errors.Join(w.WAL.Close(), w.meta.Close()) }
 
 type filer struct {
 	types.SegmentFiler

@@ -39,9 +39,9 @@ func holds(store raft.LogStore, terms ...uint64) error {
 	return nil
 }
 
-// mends demands that use fails on the library as it is, and works with the mend. When an upgrade makes the first
-// half fail, that mend can go.
-func mends(t *testing.T, prepare func(*wal.WAL), meta func(*metadb.BoltMetaDB) types.MetaStore, use func(raft.LogStore) error) {
+// needsWorkaround demands that use fails on the library as it is, and works with the workaround. When an upgrade makes the first
+// half fail, that workaround can go.
+func needsWorkaround(t *testing.T, prepare func(*wal.WAL), meta func(*metadb.BoltMetaDB) types.MetaStore, use func(raft.LogStore) error) {
 	t.Helper()
 	prepared := func() string {
 		dir, bolt := t.TempDir(), new(metadb.BoltMetaDB)
@@ -59,15 +59,15 @@ func mends(t *testing.T, prepare func(*wal.WAL), meta func(*metadb.BoltMetaDB) t
 	}
 	check(t, errors.Join(plain.Close(), bolt.Close()))
 
-	mended, err := openWAL(prepared(), testSegment, hclog.NewNullLogger())
+	patched, err := openWAL(prepared(), testSegment, hclog.NewNullLogger())
 	check(t, err)
-	check(t, errors.Join(use(mended), mended.Close()))
+	check(t, errors.Join(use(patched), patched.Close()))
 }
 
 func asItIs(bolt *metadb.BoltMetaDB) types.MetaStore { return bolt }
 
 func TestALogThatWasCutIsReadableAfterARestart(t *testing.T) {
-	mends(t, func(w *wal.WAL) {
+	needsWorkaround(t, func(w *wal.WAL) {
 		check(t, w.StoreLogs(entries(1, 4, 1, 10)))
 		check(t, w.DeleteRange(3, 4))
 		check(t, w.StoreLogs(entries(3, 5, 2, 10)))
@@ -85,7 +85,7 @@ func (s stopsBeforeRotating) CommitState(state types.PersistentState) error {
 }
 
 func TestAppendsGoOnAfterAStopAtAFullSegment(t *testing.T) {
-	mends(t, func(w *wal.WAL) { check(t, w.StoreLogs(entries(1, 2, 1, testSegment/2))) },
+	needsWorkaround(t, func(w *wal.WAL) { check(t, w.StoreLogs(entries(1, 2, 1, testSegment/2))) },
 		func(bolt *metadb.BoltMetaDB) types.MetaStore { return stopsBeforeRotating{bolt} },
 		func(store raft.LogStore) error {
 			return errors.Join(store.StoreLogs(entries(3, 3, 2, 10)), holds(store, 1, 1, 2))
@@ -93,7 +93,7 @@ func TestAppendsGoOnAfterAStopAtAFullSegment(t *testing.T) {
 }
 
 func TestCompactedEntriesAreGone(t *testing.T) {
-	mends(t, func(w *wal.WAL) { check(t, w.StoreLogs(entries(1, 4, 1, 10))) }, asItIs, func(store raft.LogStore) error {
+	needsWorkaround(t, func(w *wal.WAL) { check(t, w.StoreLogs(entries(1, 4, 1, 10))) }, asItIs, func(store raft.LogStore) error {
 		check(t, store.DeleteRange(1, 2))
 		check(t, store.GetLog(3, new(raft.Log)))
 		if err := store.GetLog(2, new(raft.Log)); !errors.Is(err, raft.ErrLogNotFound) {

@@ -24,15 +24,15 @@ type State struct {
 // Config.Dropped too.
 type Tracker struct {
 	sync.Mutex
-	cfg     backends.Config
-	life    context.Context
-	current atomic.Pointer[State]
+	cfg      backends.Config
+	lifetime context.Context
+	current  atomic.Pointer[State]
 }
 
-// New returns a Tracker that knows no leader. life ends when the replica closes.
-func New(life context.Context, cfg backends.Config) *Tracker {
-	t := &Tracker{cfg: cfg, life: life}
-	ctx, end := context.WithCancel(life)
+// New returns a Tracker that knows no leader. lifetime ends when the replica closes.
+func New(lifetime context.Context, cfg backends.Config) *Tracker {
+	t := &Tracker{cfg: cfg, lifetime: lifetime}
+	ctx, end := context.WithCancel(lifetime)
 	t.current.Store(&State{Context: ctx, end: end})
 	return t
 }
@@ -51,7 +51,7 @@ func (t *Tracker) Set(leader backends.NodeID, term uint64, reset func()) {
 	}
 	old.end()
 	reset()
-	ctx, end := context.WithCancel(t.life)
+	ctx, end := context.WithCancel(t.lifetime)
 	t.current.Store(&State{ctx, leader, term, end})
 	t.cfg.LeaderChanged(leader, term)
 }
@@ -66,7 +66,7 @@ func (t *Tracker) Leading() (*State, error) {
 
 // Refusal is the error for a request that needs a leader, on a node that does not lead.
 func (t *Tracker) Refusal() error {
-	if t.life.Err() != nil {
+	if t.lifetime.Err() != nil {
 		return backends.ErrClosed
 	}
 	return backends.ErrNotLeader
@@ -82,7 +82,7 @@ func (t *Tracker) Transfer(ctx context.Context, to backends.NodeID, members []ba
 	if i < 0 {
 		return fmt.Errorf("node %d is not a voter", to)
 	}
-	for t.life.Err() == nil {
+	for t.lifetime.Err() == nil {
 		t.Lock() // so that LeaderChanged has reported this state
 		s := t.Current()
 		t.Unlock()

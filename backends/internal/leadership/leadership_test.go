@@ -14,8 +14,8 @@ import (
 
 func TestOnlyAChangeOfLeaderIsReportedAndEndsTheOldState(t *testing.T) {
 	var calls []string
-	life, stop := context.WithCancel(t.Context())
-	tr := New(life, backends.Config{ID: 1, LeaderChanged: func(id backends.NodeID, term uint64) { calls = append(calls, fmt.Sprint(id, term)) }})
+	lifetime, stop := context.WithCancel(t.Context())
+	tr := New(lifetime, backends.Config{ID: 1, LeaderChanged: func(id backends.NodeID, term uint64) { calls = append(calls, fmt.Sprint(id, term)) }})
 	reset := func() { calls = append(calls, "reset") }
 	tr.Set(0, 1, reset)
 	tr.Set(1, 2, reset)

@@ -1,6 +1,6 @@
 package kv
 
-// KeyAt returns the nth key, counting round and round, or nil if there is none.
+// KeyAt returns the nth key, modulo the number of keys, or nil if there is none.
 func (s *Store) KeyAt(n uint64) []byte {
 	if s.ordered.len() == 0 {
 		return nil
@@ -8,7 +8,7 @@ func (s *Store) KeyAt(n uint64) []byte {
 	return []byte(s.ordered.keyAt(int(n % uint64(s.ordered.len()))))
 }
 
-// Damage injects a fault: it adds by to one byte of the key's value, behind the back of the running digest. An empty
+// Damage injects a fault: it adds by to one byte of the key's value, without updating the running digest. An empty
 // value gains a byte. It reports whether the key exists.
 func (s *Store) Damage(key []byte, at uint64, by byte) bool {
 	old := s.byKey.get(key)

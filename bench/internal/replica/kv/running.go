@@ -2,8 +2,8 @@ package kv
 
 import "github.com/zeebo/xxh3"
 
-// retire accounts for a value that is being overwritten or deleted. Once audits have begun it goes into a running
-// digest, or damage to it would vanish unseen.
+// retire accounts for a value that is being overwritten or deleted. Once the detector has begun, the value is added
+// to a running digest. Otherwise an overwrite would hide any damage to it.
 func (s *Store) retire(old *record) {
 	s.bytes -= len(old.value)
 	if s.sweep.marker != 0 {

@@ -4,16 +4,16 @@ import (
 	"sort"
 )
 
-// What one audit digests, about. A larger state is swept in several parts.
+// About how much one audit digests. A larger state is swept in several parts.
 const (
 	partRecords = 16 << 10
 	partBytes   = 32 << 20
 )
 
-// sweep is how far the audits have come. It is part of the replicated state, so that every replica cuts the same
+// sweep is how far the detector has got through the keys. It is part of the replicated state, so that every replica cuts the same
 // ranges, whatever was written in between and whoever leads.
 type sweep struct {
-	marker      uint64 // the log index of the last one; 0 in a cluster that is not audited
+	marker      uint64 // the log index of the last one; 0 if the detector is off
 	next, parts uint32
 	from        string // the next part starts at this key
 }
@@ -38,7 +38,7 @@ func (s *Store) NextPart() (part, parts uint32) {
 }
 
 // Mark applies a marker, whose part is below parts, and returns its share of the records that are left to sweep.
-// It does not move Index, which therefore stands still in an idle cluster.
+// It does not move Index, so that stays the same in an idle cluster.
 func (s *Store) Mark(index uint64, part, parts uint32) Range {
 	if part == 0 {
 		s.sweep.from = ""
