@@ -17,10 +17,10 @@ const maxApplyEntries = 1024
 // maxWaitingReads bounds what piles up at a leader that is cut off, or whose state machine is stuck.
 const maxWaitingReads = 1 << 16
 
-// applier is the right to use the state machine, which one goroutine holds at a time.
+// applier guards the state machine, which one goroutine uses at a time, for one turn.
 type applier struct {
-	busy     bool
-	borrowed bool // by a goroutine that has other duties
+	busy   bool
+	inline bool // the holder is a connection's reader, which reads nothing meanwhile
 	// slowAfter is how long a turn may take before the next ones are left to the applier's own goroutine.
 	slowAfter time.Duration
 	slowUntil time.Duration
@@ -34,7 +34,7 @@ type applier struct {
 }
 
 type read struct {
-	ticket  core.Ticket
+	ticket  core.ReadTicket
 	done    func(error)
 	decided bool
 	index   uint64
@@ -64,7 +64,7 @@ func (n *Node) queueRead(done func(error)) error {
 	ticket, err := n.raft.Read()
 	if err == nil {
 		n.applier.reads = append(n.applier.reads, read{ticket: ticket, done: done})
-		n.settle(n.now())
+		n.processOutputs(n.now())
 	}
 	return err
 }
@@ -86,13 +86,13 @@ func (n *Node) hasApplyWork() bool {
 	return n.raft.WantsApply() || a.freeze != nil || len(a.reads) > 0 && n.isDue(&a.reads[0], n.raft.Status().Applied)
 }
 
-// applyHere saves a hand-off by taking one turn on the caller's goroutine, as long as turns have been short.
-func (n *Node) applyHere() {
+// applyInline saves a hand-off by taking one turn on the caller's goroutine, as long as turns have been short.
+func (n *Node) applyInline() {
 	a := &n.applier
 	if n.hasApplyWork() && !n.raft.WantsRestore() && n.now() >= a.slowUntil {
-		a.borrowed = true
+		a.inline = true
 		n.applyTurn()
-		a.borrowed = false
+		a.inline = false
 	}
 	if n.hasApplyWork() {
 		wake.Signal(n.wakeApplier)
@@ -142,15 +142,15 @@ func (n *Node) applyTurn() {
 		}
 		n.raft.Applied()
 	case work != nil:
-		n.serve(work.Runs, work.Last)
+		n.applyAndAnswerReads(work.Entries, work.Last)
 		n.raft.Applied()
 	default:
-		n.serve(nil, n.raft.Status().Applied)
+		n.applyAndAnswerReads(nil, n.raft.Status().Applied)
 	}
 }
 
-// serve applies the runs, which end at index last, and then answers the reads that were waiting for no more.
-func (n *Node) serve(runs []core.Run, last uint64) {
+// applyAndAnswerReads applies the entries up to index last, and then answers the reads that need no later one.
+func (n *Node) applyAndAnswerReads(batches []core.EntryBatch, last uint64) {
 	a, due := &n.applier, 0
 	for due < len(a.reads) && n.isDue(&a.reads[due], last) {
 		due++
@@ -160,7 +160,7 @@ func (n *Node) serve(runs []core.Run, last uint64) {
 	start := n.now()
 	n.mu.Unlock()
 
-	n.applyRuns(runs)
+	n.applyBatches(batches)
 	for _, r := range a.due {
 		r.done(r.err)
 	}
@@ -173,13 +173,13 @@ func (n *Node) serve(runs []core.Run, last uint64) {
 	}
 }
 
-func (n *Node) applyRuns(runs []core.Run) {
+func (n *Node) applyBatches(batches []core.EntryBatch) {
 	entries := n.applier.entries[:0]
-	for _, run := range runs {
-		if run.Kind != core.KindCommand {
+	for _, batch := range batches {
+		if batch.Kind != core.KindCommand {
 			continue
 		}
-		for index, rest := run.First, run.Data; len(rest) > 0; index++ {
+		for index, rest := batch.First, batch.Data; len(rest) > 0; index++ {
 			if len(entries) == maxApplyEntries {
 				n.cfg.Machine.Apply(entries)
 				entries = entries[:0]

@@ -19,7 +19,7 @@ type Config struct {
 	Dir     string // holds the log and the snapshots; made if need be
 	Listen  string // host:port to listen on
 	Address string // host:port that peers dial; by default the one listened on
-	// Members are the founders, the same on each of them. They count only until the log holds a configuration.
+	// Members are the initial members, the same on each of them. They count until the log holds a configuration.
 	// A server that joins later has none, and waits to be added by Reconfigure.
 	Members []Member
 	Machine StateMachine
@@ -101,10 +101,10 @@ func (c Config) core() (core.Config, error) {
 		return cfg, err
 	}
 	var err error
-	if cfg.Founders, err = membership(c.Members); err != nil {
+	if cfg.InitialMembers, err = membership(c.Members); err != nil {
 		return cfg, err
 	}
-	if _, ok := cfg.Founders.Find(c.ID); !ok {
+	if _, ok := cfg.InitialMembers.Find(c.ID); !ok {
 		return cfg, fmt.Errorf("server %d is not among its Members; one that joins later has none", c.ID)
 	}
 	return cfg, nil

@@ -9,17 +9,17 @@ import (
 	"github.com/raftbench/raftbench/internal/wake"
 )
 
-// links is the Node's side of the network.
-type links struct {
-	transport *transport.Transport
-	members   core.Membership // whose addresses the transport has
-	encoder   core.Encoder
-	incoming  core.Message
-	shipments map[uint64]func() // cancels the snapshot on its way to each follower
+// network is the Node's side of the network.
+type network struct {
+	transport     *transport.Transport
+	members       core.Membership // whose addresses the transport has
+	encoder       core.Encoder
+	incoming      core.Message
+	snapshotSends map[uint64]func() // cancels the snapshot on its way to each follower
 }
 
-// settle acts on all that the core has to say after an input. The caller holds the lock.
-func (n *Node) settle(now time.Duration) {
+// processOutputs sends, writes and applies what the core asks for after an input. The caller holds the lock.
+func (n *Node) processOutputs(now time.Duration) {
 	n.flush(now)
 	n.startWrite()
 	if n.hasApplyWork() {
@@ -27,7 +27,7 @@ func (n *Node) settle(now time.Duration) {
 	}
 }
 
-// flush is settle for a caller that sees to the disk and the state machine itself.
+// flush is processOutputs without starting a write or an apply, for a caller that does that itself.
 func (n *Node) flush(now time.Duration) {
 	if n.err != nil {
 		return
@@ -36,10 +36,10 @@ func (n *Node) flush(now time.Duration) {
 		n.checkWaiters()
 	}
 	status := n.raft.Status()
-	if !slices.Equal(status.Membership, n.links.members) {
-		n.links.members = status.Membership
-		for _, m := range n.raft.Contacts() {
-			n.links.transport.SetPeer(m.ID, m.Address)
+	if !slices.Equal(status.Membership, n.network.members) {
+		n.network.members = status.Membership
+		for _, m := range n.raft.Peers() {
+			n.network.transport.SetPeer(m.ID, m.Address)
 		}
 	}
 	n.noteLeader(leadership{status.Leader, status.Term})
@@ -60,8 +60,8 @@ func (n *Node) send(messages []core.Message) {
 	for i := range messages {
 		m := &messages[i]
 		if m.Type == core.MsgSnapshot {
-			n.shipSnapshot(*m)
-		} else if !n.links.transport.Send(m.To, n.links.encoder.Encode(m)...) {
+			n.sendSnapshot(*m)
+		} else if !n.network.transport.Send(m.To, n.network.encoder.Encode(m)...) {
 			n.raft.Unreachable(m.To)
 		}
 	}
@@ -83,7 +83,7 @@ func (n *Node) receive(from uint64, frames [][]byte) {
 	if n.err != nil {
 		return
 	}
-	now, m := n.now(), &n.links.incoming
+	now, m := n.now(), &n.network.incoming
 	for _, frame := range frames {
 		// A snapshot's message is good only after its file, which comes on a stream.
 		if err := core.Decode(frame, m); err != nil || m.From != from || m.Type == core.MsgSnapshot {
@@ -94,7 +94,7 @@ func (n *Node) receive(from uint64, frames [][]byte) {
 	}
 	n.flush(now)
 	n.startWrite()
-	n.applyHere()
+	n.applyInline()
 }
 
 func (n *Node) unreachable(id uint64) {
@@ -110,12 +110,12 @@ func (n *Node) tick() {
 		return
 	}
 	now := n.now()
-	if n.applier.borrowed && n.leader.id != n.cfg.ID {
-		n.raft.Postpone(now) // the leader's messages may be waiting behind the state machine
+	if n.applier.inline && n.leader.id != n.cfg.ID {
+		n.raft.ResetElectionTimer(now) // the leader's messages may be waiting behind the state machine
 	}
 	n.timerAt = never
 	n.raft.Tick(now)
-	n.settle(now)
+	n.processOutputs(now)
 }
 
 // writeLoop is the group commit: each sync takes all that arrived during the one before, and no timer is involved.
@@ -140,7 +140,7 @@ func (n *Node) write(w *core.Write) {
 	}
 	now := n.now()
 	n.raft.Saved(now)
-	n.settle(now)
+	n.processOutputs(now)
 }
 
 func (n *Node) startFetch() {
@@ -159,7 +159,7 @@ func (n *Node) fetchLoop() {
 			if err := n.raft.Fetched(f); err != nil {
 				n.fail(err)
 			}
-			n.settle(n.now())
+			n.processOutputs(n.now())
 			n.mu.Unlock()
 			idle = time.After(time.Second)
 		case <-idle:

@@ -17,7 +17,7 @@ func (n *Node) noteLeader(l leadership) {
 		return
 	}
 	n.leader = l
-	for _, cancel := range n.links.shipments {
+	for _, cancel := range n.network.snapshotSends {
 		cancel()
 	}
 	n.reports = append(n.reports, l)
@@ -109,7 +109,7 @@ func (n *Node) await(ctx context.Context, step func(core.Status) (bool, error)) 
 	n.mu.Lock()
 	if n.err == nil {
 		n.waiters = append(n.waiters, w)
-		n.settle(n.now())
+		n.processOutputs(n.now())
 	}
 	n.mu.Unlock()
 	select {

@@ -39,7 +39,7 @@ type Node struct {
 	raft    *replica.Replica
 	timer   *time.Timer
 	timerAt time.Duration
-	links   links
+	network network
 	applier applier
 	leader  leadership   // as last reported
 	reports []leadership // not yet given to LeaderChanged
@@ -85,7 +85,7 @@ func (n *Node) start() (err error) {
 		}
 		n.raft.Applied()
 	}
-	n.links.transport, err = transport.Listen(transport.Config{
+	n.network.transport, err = transport.Listen(transport.Config{
 		ID: n.cfg.ID, Listen: n.cfg.Listen, Address: n.cfg.Address, Log: n.cfg.Log,
 		Receive: n.receive, Stream: n.receiveSnapshot, Unreachable: n.unreachable,
 	})
@@ -98,7 +98,7 @@ func (n *Node) start() (err error) {
 	n.running.Go(n.fetchLoop)
 	n.running.Go(n.applyLoop)
 	n.running.Go(n.reportLoop)
-	n.settle(0)
+	n.processOutputs(0)
 	return nil
 }
 
@@ -113,7 +113,7 @@ func (n *Node) Propose(cmds ...[]byte) (accepted int, err error) {
 		return 0, n.err
 	}
 	if accepted, err = n.raft.Propose(cmds); accepted > 0 {
-		n.settle(n.now())
+		n.processOutputs(n.now())
 	}
 	return accepted, err
 }
@@ -149,7 +149,7 @@ func (n *Node) shutDown() error {
 	n.mu.Lock()
 	n.stop(ErrStopped)
 	n.mu.Unlock()
-	err := n.links.transport.Close()
+	err := n.network.transport.Close()
 	n.running.Wait()
 	return errors.Join(err, n.raft.Close())
 }

@@ -58,7 +58,7 @@ func (n *Node) Snapshot(ctx context.Context, keep uint64) (index uint64, err err
 			return 0, n.failIfDisk(err)
 		}
 	}
-	return state.Index, n.adopt(func(time.Duration) { n.raft.SnapshotSaved(state.Snapshot, keep) })
+	return state.Index, n.registerSnapshot(func(time.Duration) { n.raft.SnapshotSaved(state.Snapshot, keep) })
 }
 
 // freeze has the applier freeze the state machine between two of its turns.
@@ -91,14 +91,14 @@ func (n *Node) freeze(ctx context.Context) (frozen, error) {
 	}
 }
 
-// adopt tells the core of a durable snapshot, and deletes those that it no longer needs.
-func (n *Node) adopt(tell func(now time.Duration)) error {
+// registerSnapshot tells the core of a durable snapshot, and deletes those that it no longer needs.
+func (n *Node) registerSnapshot(register func(now time.Duration)) error {
 	n.mu.Lock()
 	err := n.err
 	if err == nil {
 		now := n.now()
-		tell(now)
-		n.settle(now)
+		register(now)
+		n.processOutputs(now)
 	}
 	index := n.raft.Snapshot().Index
 	n.mu.Unlock()
@@ -118,21 +118,21 @@ func (n *Node) failIfDisk(err error) error {
 	return err
 }
 
-// shipSnapshot sends a snapshot on a connection of its own, so that heartbeats pass it. The caller holds the lock.
-func (n *Node) shipSnapshot(m core.Message) {
+// sendSnapshot sends a snapshot on a connection of its own, so that heartbeats pass it. The caller holds the lock.
+func (n *Node) sendSnapshot(m core.Message) {
 	file, err := n.raft.OpenSnapshot(m.Index)
 	if err != nil {
 		n.fail(err)
 		return
 	}
-	if n.links.shipments == nil {
-		n.links.shipments = map[uint64]func(){}
+	if n.network.snapshotSends == nil {
+		n.network.snapshotSends = map[uint64]func(){}
 	}
-	if cancel := n.links.shipments[m.To]; cancel != nil {
+	if cancel := n.network.snapshotSends[m.To]; cancel != nil {
 		cancel()
 	}
 	ctx, cancel := context.WithCancel(n.ctx)
-	n.links.shipments[m.To] = cancel
+	n.network.snapshotSends[m.To] = cancel
 	n.running.Go(func() {
 		defer cancel()
 		defer file.Close()
@@ -150,7 +150,7 @@ func (n *Node) streamSnapshot(ctx context.Context, m *core.Message, file *logsto
 	defer cancel()
 	watchdog := time.AfterFunc(stallLimit, cancel)
 	defer watchdog.Stop()
-	stream, err := n.links.transport.OpenStream(ctx, m.To)
+	stream, err := n.network.transport.OpenStream(ctx, m.To)
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func (n *Node) receiveSnapshot(from uint64, stream io.Reader) error {
 	if err != nil {
 		return n.failIfDisk(fmt.Errorf("snapshot from server %d: %w", from, err))
 	}
-	return n.adopt(func(now time.Duration) { n.raft.Step(now, &m) })
+	return n.registerSnapshot(func(now time.Duration) { n.raft.Step(now, &m) })
 }
 
 // watchedWriter calls before ahead of each write, and fails if that does.

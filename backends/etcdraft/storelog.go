@@ -19,7 +19,7 @@ type storeLog struct {
 func openStoreLog(store *logstore.Log, stored logstore.Recovered, found *recovered) (logFiles, error) {
 	found.state = hardState{stored.State.Term, stored.State.Vote, stored.State.Commit}
 	var entries []*pb.Entry
-	for _, run := range stored.Runs {
+	for _, run := range stored.Entries {
 		d := varint.NewReader(run.Data)
 		if entries = append(entries, decodeEntries(&d, run.First, uint64(run.Count))...); d.Failed() {
 			return nil, fmt.Errorf("read the log at index %d: %w", run.First, errDamaged)

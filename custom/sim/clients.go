@@ -8,18 +8,18 @@ import (
 
 // atLeaders gives a request to every server that thinks it leads. Deposed leaders
 // are the ones that can do harm.
-func (w *world) atLeaders(request func(*life)) {
+func (w *simulation) atLeaders(request func(*process)) {
 	for _, s := range w.cluster {
-		if l := s.life; l != nil && l.status.Role == core.Leader {
+		if l := s.process; l != nil && l.status.Role == core.Leader {
 			l.do(func() { request(l) })
 		}
 	}
 }
 
-func (w *world) write() { w.atLeaders((*life).propose) }
-func (w *world) read()  { w.atLeaders((*life).startRead) }
+func (w *simulation) write() { w.atLeaders((*process).propose) }
+func (w *simulation) read()  { w.atLeaders((*process).startRead) }
 
-func (l *life) propose() {
+func (l *process) propose() {
 	commands := make([][]byte, pick(l.rng, 1, 1, 1, 2, 5))
 	for i := range commands {
 		l.commands++
@@ -27,27 +27,27 @@ func (l *life) propose() {
 	}
 	taken, _ := l.node.Propose(commands) // a refusal is an answer like any other
 	for _, command := range commands[:taken] {
-		l.tip = l.oracle.extend(l.tip, l.status.Term, command)
-		l.proposed[l.tip] = true
+		l.lastEntry = l.oracle.extend(l.lastEntry, l.status.Term, command)
+		l.proposed[l.lastEntry] = true
 	}
 }
 
 // pendingRead must see entry floor, since some client had seen it when the read arrived.
 type pendingRead struct {
-	ticket core.Ticket
+	ticket core.ReadTicket
 	floor  uint64
 	index  uint64
 	ready  bool
 }
 
-func (l *life) startRead() {
+func (l *process) startRead() {
 	if ticket, err := l.node.Read(); err == nil {
 		l.reads = append(l.reads, pendingRead{ticket: ticket, floor: max(l.oracle.acknowledged, l.oracle.lastRead)})
 		l.reached[leaderOverlap] = l.reached[leaderOverlap] || l.status.Term < l.oracle.lastCommitted().term
 	}
 }
 
-func (l *life) serveReads() {
+func (l *process) serveReads() {
 	waiting := l.reads[:0]
 	for _, r := range l.reads {
 		var err error
@@ -69,8 +69,8 @@ func (l *life) serveReads() {
 
 // changeMembers asks for any set of voters and learners, even a disjoint one, and
 // does not wait for newcomers to catch up.
-func (w *world) changeMembers() {
-	w.atLeaders(func(l *life) {
+func (w *simulation) changeMembers() {
+	w.atLeaders(func(l *process) {
 		var members []core.Member
 		voters := pick(w.rng, 1, 2, 3, 3, 3, 5)
 		for i, at := range w.rng.Perm(w.servers) {
@@ -84,8 +84,8 @@ func (w *world) changeMembers() {
 	})
 }
 
-func (w *world) transferLeader() {
-	w.atLeaders(func(l *life) {
+func (w *simulation) transferLeader() {
+	w.atLeaders(func(l *process) {
 		if to := pick(w.rng, w.cluster...).id; l.node.Transfer(l.localTime(), to) == nil {
 			w.trace("%d transfers leadership to %d", l.id, to)
 		}

@@ -72,7 +72,7 @@ type voter struct {
 func (t *trial) run() (time.Duration, error) {
 	cfg := core.Config{Heartbeat: t.TimeoutMin / 2, ElectionMin: t.TimeoutMin, ElectionMax: t.TimeoutMax, MaxAppendBytes: 64}
 	for id := range core.ID(oldLeader) {
-		cfg.Founders = append(cfg.Founders, member(id+1, true))
+		cfg.InitialMembers = append(cfg.InitialMembers, member(id+1, true))
 	}
 	for i := range t.voters {
 		cfg.ID, cfg.Seed = core.ID(i+1), t.rng.Uint64()
@@ -94,7 +94,7 @@ func (t *trial) start(cfg core.Config) error {
 		return err
 	}
 	for index := range cfg.ID {
-		node.Replay(core.Run{First: index + 1, Count: 1, Term: 1, Kind: core.KindCommand, Data: core.AppendEntry(nil, nil)})
+		node.Replay(core.EntryBatch{First: index + 1, Count: 1, Term: 1, Kind: core.KindCommand, Data: core.AppendEntry(nil, nil)})
 	}
 	t.voters[cfg.ID-1] = &voter{Node: node}
 	t.send(core.Message{Type: core.MsgAppend, From: oldLeader, To: cfg.ID, Term: 1, Index: cfg.ID, LogTerm: 1})

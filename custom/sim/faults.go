@@ -5,24 +5,24 @@ import "github.com/raftbench/raftbench/custom/internal/core"
 type fault int
 
 const (
-	crash    fault = iota
-	bounce         // a crash with a restart before anybody notices
-	blackout       // a crash of every server
-	failDisk       // a crash at one of the next few disk operations
+	crash        fault = iota
+	quickRestart       // a crash with a restart before anybody notices
+	crashAll           // a crash of every server
+	failDisk           // a crash at one of the next few disk operations
 	pause
 	isolate
-	split  // into two sides
-	oneWay // the server cannot send, or cannot hear
-	shred  // each direction of each link is cut or not
+	split       // into two sides
+	oneWay      // the server cannot send, or cannot hear
+	randomLinks // each direction of each link is cut or not
 	numFaults
 )
 
-// moment is a point at which a server has just made a promise or learnt something
+// faultPoint is a point at which a server has just made a promise or learnt something
 // that the others have not. A fault at a random time seldom lands on one.
-type moment int
+type faultPoint int
 
 const (
-	voted moment = iota
+	voted faultPoint = iota
 	elected
 	accepted
 	committedFirst // as leader of its term
@@ -30,34 +30,34 @@ const (
 	writing // entries, which are not on its disk yet
 	reconfigured
 	received // a snapshot, which the core has yet to hear of
-	numMoments
+	numFaultPoints
 )
 
-// ambushChance is the highest chance of a fault at each moment: lower at those that come often.
-var ambushChance = [numMoments]float64{
+// maxFaultChance is the highest chance of a fault at each fault point: lower at those that come often.
+var maxFaultChance = [numFaultPoints]float64{
 	voted: 0.6, elected: 0.5, accepted: 0.05, committedFirst: 0.8, acknowledged: 0.1,
 	writing: 0.05, reconfigured: 0.4, received: 0.5,
 }
 
-// moment may strike the server as soon as its present step is over.
-func (s *server) moment(m moment) {
-	if s.chance(s.ambush[m]) {
-		s.after(s.upTo(pick(s.rng, 0, 0, s.latency)), func() { s.strike(s) })
+// faultPoint may inject a fault on the server as soon as its present step is over.
+func (s *server) faultPoint(m faultPoint) {
+	if s.chance(s.faultChance[m]) {
+		s.after(s.upTo(pick(s.rng, 0, 0, s.latency)), func() { s.injectFault(s) })
 	}
 }
 
-// strike brings one of this run's faults on a server.
-func (w *world) strike(s *server) {
-	if w.calm {
+// injectFault injects one of this run's kinds of fault.
+func (w *simulation) injectFault(s *server) {
+	if w.healed {
 		return
 	}
 	lasts := w.upTo(w.outage)
 	switch f := pick(w.rng, w.faults...); f {
 	case crash:
 		s.crash(lasts)
-	case bounce:
+	case quickRestart:
 		s.crash(w.upTo(w.latency / 4))
-	case blackout:
+	case crashAll:
 		for _, s := range w.cluster {
 			s.crash(w.upTo(lasts))
 		}
@@ -72,7 +72,7 @@ func (w *world) strike(s *server) {
 }
 
 // cuts draws the shape of a partition around a server.
-func (w *world) cuts(f fault, id core.ID) func(from, to core.ID) bool {
+func (w *simulation) cuts(f fault, id core.ID) func(from, to core.ID) bool {
 	bits := w.rng.Uint64()
 	switch f {
 	case isolate:
@@ -88,7 +88,7 @@ func (w *world) cuts(f fault, id core.ID) func(from, to core.ID) bool {
 
 // partition replaces the one before, so that servers with rival logs take turns.
 // It outlasts an election, or it would only be a burst of loss.
-func (w *world) partition(cut func(from, to core.ID) bool) {
+func (w *simulation) partition(cut func(from, to core.ID) bool) {
 	until := w.now + 2*timeout + w.upTo(w.outage)
 	var links [][2]core.ID
 	for _, from := range w.cluster {
@@ -104,13 +104,13 @@ func (w *world) partition(cut func(from, to core.ID) bool) {
 
 // heal ends every fault. Half the runs first cut all power once more, so that
 // nothing survives by being in some server's memory alone.
-func (w *world) heal() {
+func (w *simulation) heal() {
 	w.trace("healing")
-	w.calm = true
+	w.healed = true
 	clear(w.cutUntil[:])
-	lastBlackout := w.chance(0.5)
+	crashFirst := w.chance(0.5)
 	for _, s := range w.cluster {
-		if lastBlackout {
+		if crashFirst {
 			s.crash(0)
 		}
 		s.disk.Repair()

@@ -23,7 +23,7 @@ func (m machine) encode() []byte {
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, m.index), m.sum)
 }
 
-func (l *life) startApply() {
+func (l *process) startApply() {
 	work := l.node.NextApply()
 	if work == nil {
 		return
@@ -39,15 +39,15 @@ func (l *life) startApply() {
 		if file != nil {
 			l.restore(file)
 		}
-		for _, run := range work.Runs {
-			l.applyRun(run)
+		for _, batch := range work.Entries {
+			l.applyBatch(batch)
 		}
 		l.node.Applied()
 		l.startSnapshot()
 	})
 }
 
-func (l *life) restore(file *logstore.Snapshot) {
+func (l *process) restore(file *logstore.Snapshot) {
 	defer file.Close()
 	state, err := io.ReadAll(file)
 	if err != nil {
@@ -60,26 +60,26 @@ func (l *life) restore(file *logstore.Snapshot) {
 	l.machine = want
 }
 
-func (l *life) applyRun(run core.Run) {
-	for index, data := run.First, run.Data; index <= run.Last(); index++ {
+func (l *process) applyBatch(batch core.EntryBatch) {
+	for index, data := batch.First, batch.Data; index <= batch.Last(); index++ {
 		var command []byte
-		if command, data = core.NextEntry(data); run.Kind != core.KindCommand {
+		if command, data = core.NextEntry(data); batch.Kind != core.KindCommand {
 			command = nil
 		}
-		e := l.oracle.committedAt(l.id, index, run.Term)
+		e := l.oracle.committedAt(l.id, index, batch.Term)
 		if l.machine = l.machine.apply(command); l.machine != e.machine {
 			violated(checkApplies, "after entry %d, server %d has state %x and not %x", index, l.id, l.machine, e.machine)
 		}
 		if l.proposed[e] {
 			delete(l.proposed, e)
 			l.oracle.acknowledged = max(l.oracle.acknowledged, index)
-			l.moment(acknowledged)
+			l.faultPoint(acknowledged)
 		}
 	}
 }
 
 // startSnapshot freezes the state now and saves it later, while applies go on.
-func (l *life) startSnapshot() {
+func (l *process) startSnapshot() {
 	if l.snapshotEvery == 0 || l.snapshotting || l.machine.index < l.node.Snapshot().Index+l.snapshotEvery {
 		return
 	}

@@ -11,21 +11,21 @@ import (
 	"github.com/raftbench/raftbench/internal/disk"
 )
 
-func (l *life) send(m *core.Message) {
+func (l *process) send(m *core.Message) {
 	l.oracle.checkSent(m)
 	switch {
 	case m.Type == core.MsgSnapshot:
 		l.sendSnapshot(*m)
 		return
 	case m.Type == core.MsgVoteReply && !m.Reject:
-		l.moment(voted)
+		l.faultPoint(voted)
 	case m.Type == core.MsgAppendReply && !m.Reject && m.Index > l.status.Commit:
-		l.moment(accepted)
+		l.faultPoint(accepted)
 	case m.Type == core.MsgVote && m.Transfer:
 		l.reached[transfer] = true
 	}
 	frame := bytes.Join(l.encoder.Encode(m), nil)
-	l.carry(m.To, func(to *life) {
+	l.transmit(m.To, func(to *process) {
 		var m core.Message
 		if err := core.Decode(frame, &m); err != nil {
 			violated(checkRunning, "server %d cannot decode a message from %d: %v", to.id, l.id, err)
@@ -34,22 +34,22 @@ func (l *life) send(m *core.Message) {
 	})
 }
 
-func (l *life) receive(m *core.Message) {
+func (l *process) receive(m *core.Message) {
 	if l.tracing() {
 		l.trace("%d <- %d %s", l.id, m.From, describe(m))
 	}
 	l.node.Step(l.localTime(), m)
 }
 
-// carry delivers something never, once or many times, each after a delay of its
+// transmit delivers something never, once or many times, each after a delay of its
 // own, to whichever process the other server has by then.
-func (l *life) carry(id core.ID, deliver func(to *life)) {
-	if !l.calm && l.chance(l.repeat) {
-		l.carry(id, deliver)
+func (l *process) transmit(id core.ID, deliver func(to *process)) {
+	if !l.healed && l.chance(l.repeat) {
+		l.transmit(id, deliver)
 	}
-	lost := !l.calm && l.chance(l.loss)
+	lost := !l.healed && l.chance(l.loss)
 	l.after(l.transitTime(), func() {
-		switch to := l.cluster[id-1].life; {
+		switch to := l.cluster[id-1].process; {
 		case !lost && to != nil && l.now >= l.cutUntil[l.id][id]:
 			to.do(func() { deliver(to) })
 		case l.chance(0.1): // a transport notices only some losses
@@ -58,16 +58,16 @@ func (l *life) carry(id core.ID, deliver func(to *life)) {
 	})
 }
 
-func (w *world) transitTime() time.Duration {
-	if !w.calm && w.chance(w.straggle) {
+func (w *simulation) transitTime() time.Duration {
+	if !w.healed && w.chance(w.longDelay) {
 		return w.upTo(pick(w.rng, timeout/4, timeout, 6*timeout))
 	}
 	return w.upTo(w.latency)
 }
 
-// sendSnapshot ships the real file. The stream may break off, and the sender
+// sendSnapshot sends the real file. The stream may break off, and the sender
 // learns that it has ended at a time unrelated to its arrival.
-func (l *life) sendSnapshot(m core.Message) {
+func (l *process) sendSnapshot(m core.Message) {
 	var stream bytes.Buffer
 	file, err := l.node.OpenSnapshot(m.Index)
 	if err == nil {
@@ -78,15 +78,15 @@ func (l *life) sendSnapshot(m core.Message) {
 	if err != nil {
 		violated(checkRunning, "server %d cannot send snapshot %d: %v", l.id, m.Index, err)
 	}
-	broken := stream.Len() == 0 || !l.calm && l.chance(l.loss)
+	broken := stream.Len() == 0 || !l.healed && l.chance(l.loss)
 	if broken {
 		stream.Truncate(l.rng.IntN(max(stream.Len(), 1)))
 	}
 	l.later(l.transitTime()+l.upTo(l.syncTime), func() { l.node.SnapshotSent(&m) })
-	l.carry(m.To, func(to *life) { to.receiveSnapshot(stream.Bytes(), broken) })
+	l.transmit(m.To, func(to *process) { to.receiveSnapshot(stream.Bytes(), broken) })
 }
 
-func (l *life) receiveSnapshot(stream []byte, broken bool) {
+func (l *process) receiveSnapshot(stream []byte, broken bool) {
 	m, err := l.node.ReceiveSnapshot(bytes.NewReader(stream))
 	if broken && err == nil {
 		violated(checkApplies, "server %d accepted part of a snapshot", l.id)
@@ -94,7 +94,7 @@ func (l *life) receiveSnapshot(stream []byte, broken bool) {
 	if broken && !errors.Is(err, disk.ErrFailed) || l.failed(err) {
 		return
 	}
-	l.moment(received)
+	l.faultPoint(received)
 	l.later(l.upTo(l.syncTime), func() {
 		before := l.node.Snapshot().Index
 		l.receive(&m)
@@ -111,7 +111,7 @@ var messageNames = map[core.Type]string{
 func describe(m *core.Message) string {
 	text := fmt.Sprintf("%s term=%d entry=%d/%d hint=%d commit=%d round=%d reject=%v",
 		messageNames[m.Type], m.Term, m.Index, m.LogTerm, m.Hint, m.Commit, m.Round, m.Reject)
-	for _, r := range m.Runs {
+	for _, r := range m.Entries {
 		text += fmt.Sprintf(" %d-%d/%d", r.First, r.Last(), r.Term)
 	}
 	return text

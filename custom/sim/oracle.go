@@ -44,7 +44,7 @@ func (e *entry) ancestor(index uint64) *entry {
 // oracle sees everything and forgets nothing. It reads the servers through their
 // public calls, and shares no logic with them.
 type oracle struct {
-	*world
+	*simulation
 	entries      map[[2]uint64]*entry // by index and term
 	committed    []*entry             // by index
 	leaders      map[uint64]core.ID
@@ -53,10 +53,10 @@ type oracle struct {
 	lastRead     uint64                // the last that a reader saw
 }
 
-func newOracle(w *world) oracle {
-	root := &entry{members: w.raft.Founders}
+func newOracle(w *simulation) oracle {
+	root := &entry{members: w.raft.InitialMembers}
 	return oracle{
-		world: w, entries: map[[2]uint64]*entry{{}: root}, committed: []*entry{root},
+		simulation: w, entries: map[[2]uint64]*entry{{}: root}, committed: []*entry{root},
 		leaders: map[uint64]core.ID{}, votes: map[[2]uint64]core.ID{},
 	}
 }
@@ -84,7 +84,7 @@ func (o *oracle) extend(previous *entry, term uint64, command []byte) *entry {
 }
 
 // observe checks a server after each of its steps.
-func (o *oracle) observe(l *life) {
+func (o *oracle) observe(l *process) {
 	now, before := l.node.Status(), l.status
 	leads := now.Role == core.Leader
 	if leads && (before.Role != core.Leader || before.Term != now.Term) {
@@ -103,58 +103,58 @@ func (o *oracle) observe(l *life) {
 	l.status = now
 }
 
-func (o *oracle) noteElection(l *life, now core.Status) {
+func (o *oracle) noteElection(l *process, now core.Status) {
 	if other, taken := o.leaders[now.Term]; taken {
 		violated(checkOneLeader, "servers %d and %d were both elected in term %d", other, l.id, now.Term)
 	}
 	o.leaders[now.Term] = l.id
 	o.reached[leaderChange] = len(o.leaders) > 1
 	o.reached[jointElection] = o.reached[jointElection] || now.Membership.Joint()
-	l.moment(elected)
+	l.faultPoint(elected)
 }
 
 // followLog finds the server's place in the tree, and checks the path to it.
-func (o *oracle) followLog(l *life, now core.Status) {
-	old := l.tip
+func (o *oracle) followLog(l *process, now core.Status) {
+	old := l.lastEntry
 	// A leader adds entries of its own accord: its no-op, and configurations.
-	for now.Role == core.Leader && l.tip.index < now.Last {
-		if l.tip = o.extend(l.tip, now.Term, nil); l.tip.index == now.MembershipIndex {
-			l.tip.members, l.tip.configIndex = now.Membership, l.tip.index
+	for now.Role == core.Leader && l.lastEntry.index < now.Last {
+		if l.lastEntry = o.extend(l.lastEntry, now.Term, nil); l.lastEntry.index == now.MembershipIndex {
+			l.lastEntry.members, l.lastEntry.configIndex = now.Membership, l.lastEntry.index
 			o.reached[jointConfig] = o.reached[jointConfig] || now.Membership.Joint()
-			l.moment(reconfigured)
+			l.faultPoint(reconfigured)
 		}
 	}
-	if term := l.node.TermAt(now.Last); old == nil || l.tip.index != now.Last || l.tip.term != term {
-		if l.tip = o.entries[[2]uint64{now.Last, term}]; l.tip == nil {
+	if term := l.node.TermAt(now.Last); old == nil || l.lastEntry.index != now.Last || l.lastEntry.term != term {
+		if l.lastEntry = o.entries[[2]uint64{now.Last, term}]; l.lastEntry == nil {
 			violated(checkLogMatching, "server %d holds entry %d of term %d, which no leader created", l.id, now.Last, term)
 		}
 	}
-	for e := l.tip; e != nil && e.index >= max(now.Base, l.status.Commit); e = e.previous {
+	for e := l.lastEntry; e != nil && e.index >= max(now.Base, l.status.Commit); e = e.previous {
 		if term := l.node.TermAt(e.index); term != e.term {
 			violated(checkLogMatching, "server %d ends with entry %d of term %d, but has term %d at %d where that entry's leader had %d",
-				l.id, now.Last, l.tip.term, term, e.index, e.term)
+				l.id, now.Last, l.lastEntry.term, term, e.index, e.term)
 		}
 	}
-	if old != nil && l.tip.ancestor(old.index) != old {
+	if old != nil && l.lastEntry.ancestor(old.index) != old {
 		o.reached[truncation] = true
 		config := old.ancestor(old.configIndex)
-		o.reached[configTruncation] = o.reached[configTruncation] || l.tip.ancestor(config.index) != config
+		o.reached[configTruncation] = o.reached[configTruncation] || l.lastEntry.ancestor(config.index) != config
 	}
 }
 
-func (o *oracle) followCommit(l *life, now core.Status) {
+func (o *oracle) followCommit(l *process, now core.Status) {
 	if now.Commit > now.Last || now.Commit < l.status.Commit {
 		violated(checkApplies, "server %d moved its commit index from %d to %d, with %d entries", l.id, l.status.Commit, now.Commit, now.Last)
 	}
-	e, known := l.tip.ancestor(now.Commit), o.lastCommitted()
+	e, known := l.lastEntry.ancestor(now.Commit), o.lastCommitted()
 	if shared := o.committed[min(e.index, known.index)]; e.ancestor(shared.index) != shared {
-		violated(o.blame(checkApplies, e), "server %d has committed a log without committed entry %d of term %d", l.id, shared.index, shared.term)
+		violated(o.worstViolation(checkApplies, e), "server %d has committed a log without committed entry %d of term %d", l.id, shared.index, shared.term)
 	}
 	if e.index <= known.index {
 		return
 	}
 	if known.committedIn < now.Term {
-		l.moment(committedFirst)
+		l.faultPoint(committedFirst)
 	}
 	for ; e != known; e = e.previous {
 		e.committedIn, o.committed = now.Term, append(o.committed, e)
@@ -163,33 +163,33 @@ func (o *oracle) followCommit(l *life, now core.Status) {
 }
 
 // checkCompleteness demands every entry that was committed in the leader's term or before.
-func (o *oracle) checkCompleteness(l *life, now core.Status) {
+func (o *oracle) checkCompleteness(l *process, now core.Status) {
 	e := o.lastCommitted()
 	for e.committedIn > now.Term {
 		e = e.previous
 	}
-	if l.tip.ancestor(e.index) != e {
-		violated(o.blame(checkCompleteness, l.tip), "server %d leads term %d without entry %d of term %d, committed in term %d",
+	if l.lastEntry.ancestor(e.index) != e {
+		violated(o.worstViolation(checkCompleteness, l.lastEntry), "server %d leads term %d without entry %d of term %d, committed in term %d",
 			l.id, now.Term, e.index, e.term, e.committedIn)
 	}
 }
 
-// blame names the graver check if a log that has gone astray lacks an acknowledged write.
-func (o *oracle) blame(check string, tip *entry) string {
-	if tip.ancestor(o.acknowledged) != o.committed[o.acknowledged] {
+// worstViolation names the more serious check if a diverged log also lacks an acknowledged write.
+func (o *oracle) worstViolation(check string, lastEntry *entry) string {
+	if lastEntry.ancestor(o.acknowledged) != o.committed[o.acknowledged] {
 		return checkWrites
 	}
 	return check
 }
 
-func (o *oracle) checkConfig(l *life, now core.Status) {
-	if !o.opts.outcomesOnly && l.tip.configIndex > 0 && !slices.Equal(now.Membership, l.tip.members) {
-		violated(checkConfig, "server %d uses %v, but the newest configuration in its log is %v, at %d", l.id, now.Membership, l.tip.members, l.tip.configIndex)
+func (o *oracle) checkConfig(l *process, now core.Status) {
+	if !o.opts.outcomesOnly && l.lastEntry.configIndex > 0 && !slices.Equal(now.Membership, l.lastEntry.members) {
+		violated(checkConfig, "server %d uses %v, but the newest configuration in its log is %v, at %d", l.id, now.Membership, l.lastEntry.members, l.lastEntry.configIndex)
 	}
 }
 
 func (o *oracle) checkSent(m *core.Message) {
-	o.checkRuns(m.From, m.Runs)
+	o.checkEntries(m.From, m.Entries)
 	choice := m.To
 	if m.Type == core.MsgVote {
 		choice = m.From
@@ -203,17 +203,17 @@ func (o *oracle) checkSent(m *core.Message) {
 	o.votes[ballot] = choice
 }
 
-// checkRuns compares entries that a server sends or writes with what their leader was given.
-func (o *oracle) checkRuns(id core.ID, runs []core.Run) {
-	for _, run := range runs {
-		for index, data := run.First, run.Data; index <= run.Last(); index++ {
+// checkEntries compares entries that a server sends or writes with what their leader was given.
+func (o *oracle) checkEntries(id core.ID, batches []core.EntryBatch) {
+	for _, batch := range batches {
+		for index, data := batch.First, batch.Data; index <= batch.Last(); index++ {
 			var command []byte
-			if command, data = core.NextEntry(data); run.Kind != core.KindCommand {
+			if command, data = core.NextEntry(data); batch.Kind != core.KindCommand {
 				command = nil
 			}
-			e := o.entries[[2]uint64{index, run.Term}]
-			if e == nil || !bytes.Equal(command, e.command) || (run.Kind == core.KindConfig) != (e.configIndex == index) {
-				violated(checkLogMatching, "server %d has other contents for entry %d of term %d than its leader had", id, index, run.Term)
+			e := o.entries[[2]uint64{index, batch.Term}]
+			if e == nil || !bytes.Equal(command, e.command) || (batch.Kind == core.KindConfig) != (e.configIndex == index) {
+				violated(checkLogMatching, "server %d has other contents for entry %d of term %d than its leader had", id, index, batch.Term)
 			}
 		}
 	}

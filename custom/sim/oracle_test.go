@@ -9,23 +9,23 @@ import (
 )
 
 // settled returns three healthy servers that have acknowledged a write.
-func settled() *world {
-	w := newWorld(1, Options{})
-	w.founders, w.servers, w.snapshotEvery, w.calm = 3, 3, 0, true
-	w.populate()
+func settled() *simulation {
+	w := newSimulation(1, Options{})
+	w.initialMembers, w.servers, w.snapshotEvery, w.healed = 3, 3, 0, true
+	w.addServers()
 	for _, s := range w.cluster {
 		s.start()
 	}
-	w.demandProgress()
+	w.requireProgress()
 	return w
 }
 
 // The planted bugs do not reach every check, so these do harm from outside.
 func TestEachCheckHasAnInputThatItRejects(t *testing.T) {
-	for check, harm := range map[string]func(*world){
-		checkWrites: func(w *world) {
+	for check, harm := range map[string]func(*simulation){
+		checkWrites: func(w *simulation) {
 			for _, s := range w.cluster {
-				s.life, s.disk = nil, disk.Mem{}
+				s.process, s.disk = nil, disk.Mem{}
 			}
 			// The new leader must not fail on an old term first.
 			clear(w.oracle.leaders)
@@ -36,20 +36,20 @@ func TestEachCheckHasAnInputThatItRejects(t *testing.T) {
 			}
 			w.heal()
 		},
-		checkApplies: func(w *world) { w.cluster[0].life.machine.sum++ },
-		checkLogMatching: func(w *world) {
-			w.atLeaders(func(l *life) {
+		checkApplies: func(w *simulation) { w.cluster[0].process.machine.sum++ },
+		checkLogMatching: func(w *simulation) {
+			w.atLeaders(func(l *process) {
 				l.propose()
-				l.tip.command = []byte("something else")
+				l.lastEntry.command = []byte("something else")
 			})
 		},
-		checkProgress: func(w *world) {
+		checkProgress: func(w *simulation) {
 			for _, s := range w.cluster[1:] {
 				s.pausedUntil = time.Hour
 			}
 		},
-		checkRunning: func(w *world) {
-			w.atLeaders(func(l *life) {
+		checkRunning: func(w *simulation) {
+			w.atLeaders(func(l *process) {
 				l.node.Step(l.localTime(), &core.Message{Type: core.MsgAppend, From: 9, To: l.id, Term: l.status.Term})
 			})
 		},
@@ -57,7 +57,7 @@ func TestEachCheckHasAnInputThatItRejects(t *testing.T) {
 		w := settled()
 		f := w.guard(func() {
 			harm(w)
-			w.demandProgress()
+			w.requireProgress()
 		})
 		if f == nil || f.Check != check {
 			t.Errorf("want a failure of %q, got %v", check, f)

@@ -11,41 +11,41 @@ import (
 const (
 	heartbeat = 15 * time.Millisecond
 	timeout   = 50 * time.Millisecond // the shortest election timeout
-	// stormTime is how long faults go on, and calmTime how long the cluster then has to recover.
-	stormTime = 60 * timeout
-	calmTime  = 400 * timeout
-	// maxServers counts the founders and those that may join.
+	// faultTime is how long faults go on, and recoveryTime how long the cluster then has to recover.
+	faultTime    = 60 * timeout
+	recoveryTime = 400 * timeout
+	// maxServers counts the initial members and those that may join.
 	maxServers = 7
 )
 
-// profile is the weather of one run. Each run has its own, with many kinds of
+// profile is the settings and the mix of faults of one run. Each run has its own, with many kinds of
 // fault left out altogether: all of them at once would keep the cluster from
 // ever getting as far as the states in which bugs hide.
 type profile struct {
-	founders, servers int
-	raft              core.Config
-	segmentBytes      int64
-	snapshotEvery     uint64 // entries; 0 means never
-	keep              uint64
-	clockSkew         float64 // how much faster a server's clock may run
+	initialMembers, servers int
+	raft                    core.Config
+	segmentBytes            int64
+	snapshotEvery           uint64 // entries; 0 means never
+	keep                    uint64
+	clockSkew               float64 // how much faster a server's clock may run
 
 	latency, syncTime, applyTime time.Duration // the usual upper bounds
-	loss, repeat, straggle       float64       // for each message
+	loss, repeat, longDelay      float64       // for each message
 	stall                        float64       // for each write or apply
-	dawdle                       float64       // that a server takes more input before its next output
+	deferOutput                  float64       // that a server takes more input before its next output
 
 	// The mean times between these; 0 means never.
 	writeEvery, readEvery, changeEvery, transferEvery, faultEvery time.Duration
 
-	faults []fault
-	outage time.Duration // the longest that a fault lasts
-	ambush [numMoments]float64
+	faults      []fault
+	outage      time.Duration // the longest that a fault lasts
+	faultChance [numFaultPoints]float64
 }
 
 func newProfile(rng *rand.Rand) profile {
 	const ms, us = time.Millisecond, time.Microsecond
 	p := profile{
-		founders: pick(rng, 1, 2, 3, 3, 3, 3, 3, 4, 5, 5),
+		initialMembers: pick(rng, 1, 2, 3, 3, 3, 3, 3, 4, 5, 5),
 		raft: core.Config{
 			Heartbeat: heartbeat, ElectionMin: timeout, ElectionMax: pick(rng, timeout*6/5, 2*timeout),
 			PreVote: rng.IntN(2) == 0, CheckQuorum: rng.IntN(2) == 0,
@@ -62,14 +62,14 @@ func newProfile(rng *rand.Rand) profile {
 		keep:          pick[uint64](rng, 0, 0, 2, 20),
 		clockSkew:     pick(rng, 0, 0, 0.1, 1),
 
-		latency:   pick(rng, 200*us, 2*ms, 10*ms),
-		syncTime:  pick(rng, 200*us, 2*ms, 10*ms),
-		applyTime: pick(rng, 10*us, 10*us, 2*ms),
-		loss:      pick(rng, 0, 0, 0.02, 0.2),
-		repeat:    pick(rng, 0, 0.02, 0.2),
-		straggle:  pick(rng, 0, 0.02, 0.2),
-		stall:     pick(rng, 0, 0, 0.02),
-		dawdle:    pick(rng, 0, 0.3),
+		latency:     pick(rng, 200*us, 2*ms, 10*ms),
+		syncTime:    pick(rng, 200*us, 2*ms, 10*ms),
+		applyTime:   pick(rng, 10*us, 10*us, 2*ms),
+		loss:        pick(rng, 0, 0, 0.02, 0.2),
+		repeat:      pick(rng, 0, 0.02, 0.2),
+		longDelay:   pick(rng, 0, 0.02, 0.2),
+		stall:       pick(rng, 0, 0, 0.02),
+		deferOutput: pick(rng, 0, 0.3),
 
 		writeEvery:    pick(rng, 8*ms, 25*ms, 100*ms),
 		readEvery:     pick(rng, 15*ms, 60*ms),
@@ -78,8 +78,8 @@ func newProfile(rng *rand.Rand) profile {
 		faultEvery:    pick(rng, timeout, 4*timeout, 15*timeout),
 		outage:        pick(rng, timeout/10, 3*timeout, 10*timeout),
 	}
-	if p.servers = p.founders; p.changeEvery > 0 {
-		p.servers += 1 + rng.IntN(maxServers-p.founders)
+	if p.servers = p.initialMembers; p.changeEvery > 0 {
+		p.servers += 1 + rng.IntN(maxServers-p.initialMembers)
 	}
 	for len(p.faults) == 0 {
 		for f := range numFaults {
@@ -88,8 +88,8 @@ func newProfile(rng *rand.Rand) profile {
 			}
 		}
 	}
-	for m, often := range ambushChance {
-		p.ambush[m] = pick(rng, 0, 0, often/4, often)
+	for m, often := range maxFaultChance {
+		p.faultChance[m] = pick(rng, 0, 0, often/4, often)
 	}
 	switch rng.IntN(8) {
 	case 0:
@@ -103,21 +103,21 @@ func newProfile(rng *rand.Rand) profile {
 // rivalLeaders cuts leaders off just as they are elected or first commit, with
 // entries going one at a time. Logs then fork, and branches overtake each other.
 func (p *profile) rivalLeaders(rng *rand.Rand) {
-	p.founders, p.servers, p.changeEvery = 3, 3, 0
+	p.initialMembers, p.servers, p.changeEvery = 3, 3, 0
 	p.raft.MaxAppendBytes, p.raft.MaxInflight = 1, 1
-	p.loss, p.straggle, p.stall, p.latency = 0, 0, 0, timeout/25
+	p.loss, p.longDelay, p.stall, p.latency = 0, 0, 0, timeout/25
 	p.writeEvery, p.faultEvery, p.outage = pick(rng, timeout, 4*timeout), 10*timeout, 3*timeout
 	p.faults = []fault{isolate}
-	p.ambush = [numMoments]float64{elected: 0.6, committedFirst: 1}
+	p.faultChance = [numFaultPoints]float64{elected: 0.6, committedFirst: 1}
 }
 
 // closeElections has several candidates in most terms, and voters that restart
 // between their requests.
 func (p *profile) closeElections(rng *rand.Rand) {
 	p.raft.PreVote, p.raft.ElectionMax, p.clockSkew = false, timeout*6/5, 0
-	p.founders = pick(rng, 3, 3, 5)
-	p.servers = max(p.servers, p.founders)
+	p.initialMembers = pick(rng, 3, 3, 5)
+	p.servers = max(p.servers, p.initialMembers)
 	p.latency, p.syncTime, p.loss = timeout/5, timeout/100, 0
-	p.faults = []fault{bounce}
-	p.ambush[voted], p.ambush[elected], p.ambush[committedFirst] = 0.9, 0, 1
+	p.faults = []fault{quickRestart}
+	p.faultChance[voted], p.faultChance[elected], p.faultChance[committedFirst] = 0.9, 0, 1
 }

@@ -12,22 +12,22 @@ import (
 
 // server is a machine: what outlasts a crash.
 type server struct {
-	*world
+	*simulation
 	id          core.ID
 	disk        disk.Mem
 	speed       float64 // of its clock
 	pausedUntil time.Duration
-	life        *life // nil while it is down
+	process     *process // nil while it is down
 }
 
-// life is a server's process, from a start to a crash. It drives a replica as
+// process is a server's process, from a start to a crash. It drives a replica as
 // the library's goroutines do, with events in their place.
-type life struct {
+type process struct {
 	*server
-	node    *replica.Replica
-	machine machine
-	status  core.Status // as the oracle last saw it
-	tip     *entry      // its last entry, likewise
+	node      *replica.Replica
+	machine   machine
+	status    core.Status // as the oracle last saw it
+	lastEntry *entry      // its last entry, likewise
 
 	tickAt       time.Duration // on its own clock; 0 if no tick is due
 	writing      *core.Write   // taken from the core and not yet on disk
@@ -39,15 +39,15 @@ type life struct {
 func (s *server) localTime() time.Duration { return time.Duration(float64(s.now) * s.speed) }
 
 func (s *server) start() {
-	if s.life != nil {
+	if s.process != nil {
 		return
 	}
 	cfg := s.raft
 	cfg.ID, cfg.Seed = s.id, s.rng.Uint64()
-	if int(s.id) > s.founders {
-		cfg.Founders = nil
+	if int(s.id) > s.initialMembers {
+		cfg.InitialMembers = nil
 	}
-	if !s.calm && s.now > 0 && s.chance(0.05) {
+	if !s.healed && s.now > 0 && s.chance(0.05) {
 		s.disk.FailAfter(s.rng.IntN(4))
 	}
 	node, err := replica.Open("data", cfg, logstore.Options{FS: &s.disk, SegmentBytes: s.segmentBytes, Inline: true}, s.localTime())
@@ -59,8 +59,8 @@ func (s *server) start() {
 	s.reached[tornTail] = s.reached[tornTail] || node.Torn
 	s.reached[snapshotRestart] = s.reached[snapshotRestart] || node.Snapshot().Index > 0
 	node.DeferReads = s.chance(0.8)
-	s.life = &life{server: s, node: node, proposed: map[*entry]bool{}}
-	s.life.do(func() {})
+	s.process = &process{server: s, node: node, proposed: map[*entry]bool{}}
+	s.process.do(func() {})
 }
 
 // failed crashes the server if its disk has failed. Nothing else may go wrong.
@@ -76,12 +76,12 @@ func (s *server) failed(err error) bool {
 
 // crash stops the server, in the middle of its write if it has one.
 func (s *server) crash(downtime time.Duration) {
-	if s.life == nil {
+	if s.process == nil {
 		return
 	}
-	if w := s.life.writing; w != nil {
+	if w := s.process.writing; w != nil {
 		s.disk.FailAfter(pick(s.rng, 0, 1, 1, 1, 2, 4)) // 1 is mostly between the write and its sync
-		if err := s.life.node.Persist(w); !errors.Is(err, disk.ErrFailed) {
+		if err := s.process.node.Persist(w); !errors.Is(err, disk.ErrFailed) {
 			s.failed(err)
 		}
 	}
@@ -96,18 +96,18 @@ func (s *server) stop(downtime time.Duration) {
 		s.trace("%d loses power", s.id)
 		s.reached[garbledBlock] = s.disk.PowerLoss(s.rng) || s.reached[garbledBlock]
 	}
-	s.life, s.pausedUntil = nil, 0
+	s.process, s.pausedUntil = nil, 0
 	s.after(downtime, s.start)
 }
 
-func (l *life) alive() bool { return l.life == l }
+func (l *process) alive() bool { return l.process == l }
 
 // later is do after a delay.
-func (l *life) later(delay time.Duration, input func()) { l.after(delay, func() { l.do(input) }) }
+func (l *process) later(delay time.Duration, input func()) { l.after(delay, func() { l.do(input) }) }
 
 // do gives the process an input, unless it has crashed, and once it is not paused.
 // Then the oracle looks at it, and its outputs are taken.
-func (l *life) do(input func()) {
+func (l *process) do(input func()) {
 	if !l.alive() {
 		return
 	}
@@ -119,7 +119,7 @@ func (l *life) do(input func()) {
 		return
 	}
 	l.oracle.observe(l)
-	if !l.calm && l.chance(l.dawdle) {
+	if !l.healed && l.chance(l.deferOutput) {
 		l.later(l.upTo(l.latency), func() {})
 		return
 	}
@@ -135,7 +135,7 @@ func (l *life) do(input func()) {
 	l.failed(l.node.Err())
 }
 
-func (l *life) setTimer() {
+func (l *process) setTimer() {
 	due := max(l.node.Deadline(), 1)
 	if l.tickAt != 0 && l.tickAt <= due {
 		return
@@ -150,8 +150,8 @@ func (l *life) setTimer() {
 }
 
 // workTime is how long a write or an apply takes.
-func (l *life) workTime(usual time.Duration) time.Duration {
-	if !l.calm && l.chance(l.stall) {
+func (l *process) workTime(usual time.Duration) time.Duration {
+	if !l.healed && l.chance(l.stall) {
 		return l.upTo(4 * timeout)
 	}
 	return l.upTo(usual)
@@ -159,16 +159,16 @@ func (l *life) workTime(usual time.Duration) time.Duration {
 
 // startWrite reads the Write's bytes only later, and reports it later still, as a
 // disk's goroutine would. A core that reuses them too soon is found out.
-func (l *life) startWrite() {
+func (l *process) startWrite() {
 	w := l.node.NextWrite()
 	if w == nil {
 		return
 	}
-	if l.writing = w; len(w.Runs) > 0 {
-		l.moment(writing)
+	if l.writing = w; len(w.Entries) > 0 {
+		l.faultPoint(writing)
 	}
 	l.later(l.workTime(l.syncTime), func() {
-		l.oracle.checkRuns(l.id, w.Runs)
+		l.oracle.checkEntries(l.id, w.Entries)
 		if l.writing = nil; l.failed(l.node.Persist(w)) {
 			return
 		}
@@ -177,7 +177,7 @@ func (l *life) startWrite() {
 }
 
 // startFetch reads evicted entries back later, and hands them over later still.
-func (l *life) startFetch() {
+func (l *process) startFetch() {
 	f := l.node.NextFetch()
 	if f == nil {
 		return

@@ -107,7 +107,7 @@ func TestOneBadBlockAnywhereCostsAtMostTheLastBatchAndThatIsLogged(t *testing.T)
 				lost := int(whole.Next - found.Next)
 				outcomes[fmt.Sprint("lost ", lost)]++
 				if lost > 1 || lost == 1 && (closed || !strings.Contains(log.String(), fmt.Sprint("last_index=", found.Next-1))) ||
-					found.State.Term != found.Next-1 || !slices.Equal(entriesOf(found.Runs...), entries[whole.Runs[0].First-1:found.Next-1]) {
+					found.State.Term != found.Next-1 || !slices.Equal(entriesOf(found.Entries...), entries[whole.Entries[0].First-1:found.Next-1]) {
 					t.Fatalf("seed %d, closed %v: a bad block at %s:%d left %+v of %d batches, and logged %q", seed, closed, path, at, found, len(entries), log)
 				}
 			}

@@ -72,7 +72,7 @@ func sealBatches(b []byte, seq uint64, offset int64) {
 	}
 }
 
-// headerSum is salted with the batch's place. Stale bytes in a reused segment lie
+// headerSum is salted with the batch's location. Stale bytes in a reused segment lie
 // at the same offset under another seq, which changes the salt and so, with
 // certainty, the sum. The offset keeps a copy of a batch inside an entry from
 // passing for one.

@@ -36,9 +36,9 @@ func (m model) after(b Batch, entries []string) model {
 
 // matches allows entries up to compacted to be missing, and nothing else to differ.
 func (m model) matches(found Recovered, compacted uint64) bool {
-	entries := entriesOf(found.Runs...)
+	entries := entriesOf(found.Entries...)
 	first := found.Next - uint64(len(entries))
-	if found.State != m.state || found.Next != m.next || len(entries) > 0 && found.Runs[0].First != first {
+	if found.State != m.state || found.Next != m.next || len(entries) > 0 && found.Entries[0].First != first {
 		return false
 	}
 	for i, e := range entries {
@@ -111,7 +111,7 @@ func (c *crashTest) life(opts Options) error {
 	replayed := model{next: 1, entries: map[uint64]string{}}
 	if c.rng.IntN(2) == 0 {
 		opts.Replay = func(_ Meta, b Batch) error {
-			replayed = replayed.after(b, entriesOf(Run{Count: b.Count, Data: b.Data[0]}))
+			replayed = replayed.after(b, entriesOf(EntryBatch{Count: b.Count, Data: b.Data[0]}))
 			return nil
 		}
 	}
@@ -120,7 +120,7 @@ func (c *crashTest) life(opts Options) error {
 		return err
 	}
 	for _, i := range slices.Sorted(maps.Keys(replayed.entries)) {
-		found.Runs = append(found.Runs, Run{First: i, Count: 1, Data: slices.Concat(batch(i, replayed.entries[i]).Data...)})
+		found.Entries = append(found.Entries, EntryBatch{First: i, Count: 1, Data: slices.Concat(batch(i, replayed.entries[i]).Data...)})
 	}
 	if found.Torn {
 		c.torn++
@@ -138,7 +138,7 @@ func (c *crashTest) life(opts Options) error {
 	// A Reset or truncation that was lost may have been all that allowed a compaction.
 	c.compacted = min(c.compacted, found.Next-1)
 	for i := range now[0].entries {
-		if len(found.Runs) == 0 || i < found.Runs[0].First {
+		if len(found.Entries) == 0 || i < found.Entries[0].First {
 			delete(now[0].entries, i)
 		}
 	}

@@ -1,12 +1,12 @@
 // Package logstore keeps a Raft node's durable state in one folder: its log, its
 // term and vote, and its snapshots. docs/storage.md gives the file formats.
 //
-// The store never looks inside an entry. The caller hands it runs of entries
-// that are already encoded, and gets the runs back from Open, or one at a time
+// The store never looks inside an entry. The caller hands it batches of entries
+// that are already encoded, and gets them back from Open, or one at a time
 // from Read:
 //
 //	log, found, err := logstore.Open(dir, logstore.Options{})
-//	// found.State, found.Snapshot, and found.Runs: Count entries from First in each Data
+//	// found.State, found.Snapshot, and found.Entries: Count entries from First in each Data
 //
 //	err = log.Append(logstore.Batch{State: state, First: 7, Count: 2, Data: parts}) // one write
 //	err = log.Sync()                                                                // one sync

@@ -29,8 +29,8 @@ func checkOpen(t *testing.T, fs *disk.Mem) {
 		return
 	}
 	next := found.Next
-	for i := len(found.Runs) - 1; i >= 0; i-- {
-		run := found.Runs[i]
+	for i := len(found.Entries) - 1; i >= 0; i-- {
+		run := found.Entries[i]
 		if run.Count <= 0 || run.First+uint64(run.Count) != next {
 			t.Fatalf("run %d+%d does not end before %d", run.First, run.Count, next)
 		}

@@ -65,7 +65,7 @@ func appendSealed(b []byte, seq uint64, h batchHeader, data ...[]byte) []byte {
 	return b
 }
 
-func entriesOf(runs ...Run) (entries []string) {
+func entriesOf(runs ...EntryBatch) (entries []string) {
 	for _, r := range runs {
 		for range r.Count {
 			size, n := binary.Uvarint(r.Data)
@@ -77,7 +77,7 @@ func entriesOf(runs ...Run) (entries []string) {
 
 func wantEntries(t *testing.T, found Recovered, want ...string) {
 	t.Helper()
-	if got := entriesOf(found.Runs...); !slices.Equal(got, want) {
+	if got := entriesOf(found.Entries...); !slices.Equal(got, want) {
 		t.Fatalf("recovered %q, want %q", got, want)
 	}
 }

@@ -20,7 +20,7 @@ const (
 	// Batches with no entries wait, up to this many bytes, for the next write or
 	// sync, so that noting a commit index costs no visit to the disk.
 	heldBytes = 4 << 10
-	// Writing a segment beforehand saves each sync a journal commit, at the price
+	// Preallocating a segment with zeros saves each sync a journal commit, at the price
 	// of writing every byte twice. For batches this large that is a loss.
 	largeBatchBytes = 128 << 10
 )
@@ -44,7 +44,7 @@ type Options struct {
 	// Inline starts no goroutine: Append and Compact prepare and retire segments
 	// themselves, so that a simulation is deterministic.
 	Inline bool
-	// Replay, if set, takes the place of Recovered.Runs, so that Open holds only a
+	// Replay, if set, takes the place of Recovered.Entries, so that Open holds only a
 	// few segments in memory. It gets every stored batch in the order written, with
 	// First set and Data in one piece, and the newest snapshot. The first batch of
 	// a compacted log has Reset. Nothing may be acted on until Open has succeeded.
@@ -82,13 +82,13 @@ type Log struct {
 	pool      *pool
 	snapshots *Snapshots
 	syncs     atomic.Uint64
-	places    places
+	locations locations
 	window    atomic.Pointer[window]
 
 	mu        sync.Mutex
 	err       error
-	sealed    []span   // the full segments, oldest first
-	active    *segment // the one being written
+	sealed    []sealedSegment // the full segments, oldest first
+	active    *segment        // the one being written
 	state     State
 	epoch     uint32
 	meanBytes int64  // of recent batches
@@ -97,8 +97,8 @@ type Log struct {
 	synced    uint64 // number of the last batch known to be durable
 }
 
-// span says that a segment holds no live entry past last.
-type span struct{ seq, last uint64 }
+// sealedSegment is a full segment, which holds no live entry past index last.
+type sealedSegment struct{ seq, last uint64 }
 
 // Open locks dir, making it if need be, and recovers what it holds. All that it
 // returns is durable.
@@ -128,7 +128,7 @@ func (l *Log) open() (found Recovered, err error) {
 		return found, err
 	}
 	l.pool = &pool{folder: l.folder, segmentBytes: l.opts.SegmentBytes, sync: l.syncFile}
-	l.pool.filling.Store(!l.opts.NoSync)
+	l.pool.preallocating.Store(!l.opts.NoSync)
 	l.snapshots = &Snapshots{folder: l.folder}
 	r := recovery{Log: l, kept: map[uint64][]byte{}}
 	if err = r.run(); err == nil {
@@ -148,11 +148,11 @@ func (l *Log) Append(b Batch) error {
 	if l.err != nil {
 		return l.err
 	}
-	h, err := l.describe(b)
+	h, err := l.newHeader(b)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(l.pool.failure(), l.weigh(h), l.roll()); err != nil {
+	if err := errors.Join(l.pool.failure(), l.adjustPreallocation(h), l.roll()); err != nil {
 		return l.fail("start a log segment", err)
 	}
 	h.synced = l.synced
@@ -173,7 +173,7 @@ func (l *Log) flush() error {
 	before := s.writtenAt
 	err := s.flush()
 	if s.writtenAt != before {
-		l.places.shift(s.seq, s.start, s.writtenAt-before)
+		l.locations.shift(s.seq, s.start, s.writtenAt-before)
 	}
 	return err
 }
@@ -194,8 +194,8 @@ func (l *Log) appendMarker(h batchHeader) error {
 	return nil
 }
 
-// describe checks a batch and makes its header.
-func (l *Log) describe(b Batch) (batchHeader, error) {
+// newHeader checks a batch and makes its header.
+func (l *Log) newHeader(b Batch) (batchHeader, error) {
 	size := 0
 	for _, part := range b.Data {
 		size += len(part)
@@ -221,7 +221,7 @@ func (l *Log) describe(b Batch) (batchHeader, error) {
 
 // advance accounts for a batch at the end of the log.
 func (l *Log) advance(h batchHeader, seq uint64, offset int64) {
-	l.places.add(h, seq, offset)
+	l.locations.add(h, seq, offset)
 	if h.reset || h.first <= l.last {
 		kept := h.first - 1
 		if h.reset {
@@ -234,39 +234,39 @@ func (l *Log) advance(h batchHeader, seq uint64, offset int64) {
 	l.state, l.epoch, l.written, l.last = h.state, h.epoch, h.number, h.first+uint64(h.count)-1
 }
 
-// weigh has segments written beforehand only while batches are small.
-func (l *Log) weigh(h batchHeader) error {
+// adjustPreallocation preallocates segments only while batches are small.
+func (l *Log) adjustPreallocation(h batchHeader) error {
 	if h.count == 0 || l.opts.NoSync {
 		return nil
 	}
 	l.meanBytes += (int64(h.size) - l.meanBytes) / 8
-	filling := l.pool.filling.Load()
-	if filling && l.meanBytes >= largeBatchBytes || !filling && l.meanBytes < largeBatchBytes/2 {
-		return l.pool.setFilling(!filling)
+	preallocating := l.pool.preallocating.Load()
+	if preallocating && l.meanBytes >= largeBatchBytes || !preallocating && l.meanBytes < largeBatchBytes/2 {
+		return l.pool.setPreallocating(!preallocating)
 	}
 	return nil
 }
 
 // roll moves to the next segment when the active one is full, or sooner if only
-// the next was written beforehand. If that is not ready the active one grows,
+// the next was preallocated. If that is not ready the active one grows,
 // which is slower to sync but faster than waiting.
 func (l *Log) roll() error {
-	var prepared int64
+	var preallocated int64
 	switch s := l.active; {
 	case s.batches == 0: // recovery would stop at an empty segment
 		return nil
 	case s.end() >= l.opts.SegmentBytes:
-	case s.end() >= s.prepared && l.pool.filling.Load():
-		prepared = l.opts.SegmentBytes
+	case s.end() >= s.preallocated && l.pool.preallocating.Load():
+		preallocated = l.opts.SegmentBytes
 	default:
 		return nil
 	}
-	next, err := l.pool.take(prepared)
+	next, err := l.pool.take(preallocated)
 	if next == nil || err != nil {
 		return err
 	}
 	err = errors.Join(l.sync(), l.active.file.Close())
-	l.sealed = append(l.sealed, span{l.active.seq, l.last})
+	l.sealed = append(l.sealed, sealedSegment{l.active.seq, l.last})
 	if next.block == l.active.block {
 		next.moveTo(l.active.buf)
 	}
@@ -335,7 +335,7 @@ func (l *Log) Compact(index uint64) error {
 	if err := l.sync(); err != nil {
 		return l.fail("sync the log", err)
 	}
-	l.places.dropThrough(l.sealed[n-1].seq)
+	l.locations.dropThrough(l.sealed[n-1].seq)
 	err := l.pool.retire(l.sealed[:n])
 	l.sealed = l.sealed[n:]
 	return l.fail("compact the log", err)

@@ -67,13 +67,13 @@ func TestABatchCostsOneWriteAndOneSync(t *testing.T) {
 }
 
 func TestSyncsThatPreallocateAreCountedAndHooked(t *testing.T) {
-	const segmentBytes, batches = 4 * fillBytes, 5
+	const segmentBytes, batches = 4 * preallocateStepBytes, 5
 	hooked, refusal := 0, error(nil)
 	l, _ := mustOpen(t, testDir, Options{FS: &disk.Mem{}, SegmentBytes: segmentBytes, Inline: true, BeforeSync: func() error { hooked++; return refusal }})
 	before := l.Syncs()
 	hooked, l.opts.SegmentBytes = 0, (1+batches-1)*block // the last batch moves the log on, and another segment is made
 	fill(t, l, 1, batches)
-	if want := batches + segmentBytes/fillBytes; hooked != want || l.Syncs()-before != uint64(want) {
+	if want := batches + segmentBytes/preallocateStepBytes; hooked != want || l.Syncs()-before != uint64(want) {
 		t.Errorf("%d syncs were hooked and %d counted, want %d", hooked, l.Syncs()-before, want)
 	}
 	fill(t, l, batches+1, 2*batches-2)
@@ -133,7 +133,7 @@ func TestCompactionBoundsTheFolderAndReusesSegments(t *testing.T) {
 	}
 	must(t, l.Close())
 	_, found := mustOpen(t, testDir, tiny(fs))
-	if first := found.Runs[0].First; first > 996 || first < 990 || found.Next != 1001 || found.State != (State{Term: 7, Vote: 2}) {
+	if first := found.Entries[0].First; first > 996 || first < 990 || found.Next != 1001 || found.State != (State{Term: 7, Vote: 2}) {
 		t.Errorf("recovered entries %d to %d and %+v", first, found.Next-1, found.State)
 	}
 }
@@ -156,7 +156,7 @@ func TestSegmentsAreWrittenBeforehandOnlyWhileBatchesAreSmall(t *testing.T) {
 		t.Errorf("small batches go to offset %d of a file of %d bytes", l.active.end(), size)
 	}
 	must(t, l.Close())
-	if _, found := mustOpen(t, testDir, tiny(fs)); len(entriesOf(found.Runs...)) != 60 {
+	if _, found := mustOpen(t, testDir, tiny(fs)); len(entriesOf(found.Entries...)) != 60 {
 		t.Errorf("the log ends before %d", found.Next)
 	}
 }
@@ -196,7 +196,7 @@ func TestALockKeepsASecondOpenerOut(t *testing.T) {
 
 func TestReadDoesNotWaitForASync(t *testing.T) {
 	opts := tiny(&disk.Mem{})
-	var during Run
+	var during EntryBatch
 	l, _ := mustOpen(t, testDir, opts)
 	l.opts.BeforeSync = func() (err error) { during, err = l.Read(1); return err }
 	commit(t, l, batch(1, "a"))
@@ -241,12 +241,12 @@ func TestReadsRaceWithCompactionOnARealDisk(t *testing.T) {
 
 	l, found := mustOpen(t, dir, opts)
 	defer l.Close()
-	for i, e := range entriesOf(found.Runs...) {
-		if e != entry(found.Runs[0].First+uint64(i)) {
+	for i, e := range entriesOf(found.Entries...) {
+		if e != entry(found.Entries[0].First+uint64(i)) {
 			t.Fatalf("recovered entry %d is wrong", i)
 		}
 	}
-	if found.Next != entries+1 || found.Runs[0].First > entries-19 {
-		t.Errorf("recovered entries %d to %d", found.Runs[0].First, found.Next-1)
+	if found.Next != entries+1 || found.Entries[0].First > entries-19 {
+		t.Errorf("recovered entries %d to %d", found.Entries[0].First, found.Next-1)
 	}
 }

@@ -12,7 +12,7 @@ const (
 	// The first segment is small because Open has to wait for it.
 	firstSegmentBytes = 1 << 20
 	// Zeros are synced in pieces, so that a log sync never queues behind many.
-	fillBytes = 256 << 10
+	preallocateStepBytes = 256 << 10
 	// maxSpares covers the log between two snapshots at the default settings.
 	maxSpares = 32
 )
@@ -21,14 +21,14 @@ const (
 // ones. A sync of blocks that were written before changes no metadata, which
 // makes it about twice as fast.
 type pool struct {
-	folder       folder
-	segmentBytes int64
-	sync         func(disk.File) error
-	wake         chan struct{} // nil when there is no goroutine
-	done         chan struct{}
-	filling      atomic.Bool
+	folder        folder
+	segmentBytes  int64
+	sync          func(disk.File) error
+	wake          chan struct{} // nil when there is no goroutine
+	done          chan struct{}
+	preallocating atomic.Bool
 
-	// These belong to whoever runs tend.
+	// These belong to whoever runs work.
 	nextSeq uint64
 	spares  []uint64
 
@@ -45,18 +45,18 @@ func (p *pool) start(inline bool) error {
 		go func() {
 			defer close(p.done)
 			for range p.wake {
-				if p.tend() != nil {
+				if p.work() != nil {
 					return // failure reports it
 				}
 			}
 		}()
 	}
-	return p.kick()
+	return p.signal()
 }
 
-func (p *pool) kick() error {
+func (p *pool) signal() error {
 	if p.wake == nil {
-		return p.tend()
+		return p.work()
 	}
 	select {
 	case p.wake <- struct{}{}:
@@ -66,17 +66,17 @@ func (p *pool) kick() error {
 }
 
 // take returns the next segment, or nil if there is none with that many bytes
-// written beforehand.
-func (p *pool) take(prepared int64) (*segment, error) {
+// preallocated.
+func (p *pool) take(preallocated int64) (*segment, error) {
 	p.mu.Lock()
-	if err := p.err; err != nil || len(p.ready) == 0 || p.ready[0].prepared < prepared {
+	if err := p.err; err != nil || len(p.ready) == 0 || p.ready[0].preallocated < preallocated {
 		p.mu.Unlock()
 		return nil, err
 	}
 	next := p.ready[0]
 	p.ready = p.ready[1:]
 	p.mu.Unlock()
-	return next, p.kick()
+	return next, p.signal()
 }
 
 // failure returns the error that stopped the background work, if any.
@@ -86,14 +86,14 @@ func (p *pool) failure() error {
 	return p.err
 }
 
-// setFilling says whether new segments are to be written beforehand.
-func (p *pool) setFilling(on bool) error {
-	p.filling.Store(on)
-	return p.kick()
+// setPreallocating says whether new segments are to be preallocated.
+func (p *pool) setPreallocating(on bool) error {
+	p.preallocating.Store(on)
+	return p.signal()
 }
 
 // retire takes over the log's oldest segments.
-func (p *pool) retire(old []span) error {
+func (p *pool) retire(old []sealedSegment) error {
 	p.mu.Lock()
 	for _, s := range old {
 		p.retired = append(p.retired, s.seq)
@@ -103,11 +103,11 @@ func (p *pool) retire(old []span) error {
 	if err != nil {
 		return err
 	}
-	return p.kick()
+	return p.signal()
 }
 
-// tend works until there is nothing to do.
-func (p *pool) tend() error {
+// work works until there is nothing to do.
+func (p *pool) work() error {
 	for job := p.nextJob(); job != nil; job = p.nextJob() {
 		if err := job(); err != nil {
 			p.mu.Lock()
@@ -127,24 +127,24 @@ func (p *pool) nextJob() func() error {
 	case len(p.retired) > 0 && (!wanted || len(p.spares) == 0): // retiring may supply what is wanted
 		old := p.retired[0]
 		p.retired = p.retired[1:]
-		return func() error { return p.shelve(old) }
+		return func() error { return p.recycle(old) }
 	case wanted:
 		return p.prepare
-	case len(p.ready) > 0 && p.ready[0].prepared < p.segmentBytes && p.filling.Load():
+	case len(p.ready) > 0 && p.ready[0].preallocated < p.segmentBytes && p.preallocating.Load():
 		// The whole queue is taken, so that the log cannot skip this segment.
 		queue := p.ready
 		p.ready = nil
 		return func() error {
 			defer p.enqueue(queue...)
-			return p.fill(queue[0], p.segmentBytes)
+			return p.preallocate(queue[0], p.segmentBytes)
 		}
 	}
 	return nil
 }
 
-// shelve takes a segment out of the log. They go one durable step at a time,
+// recycle takes a segment out of the log. They go one durable step at a time,
 // oldest first, so that a crash leaves no gap.
-func (p *pool) shelve(seq uint64) error {
+func (p *pool) recycle(seq uint64) error {
 	path := p.folder.path(seq, extSegment)
 	size, err := p.folder.size(path)
 	if err != nil {
@@ -181,14 +181,14 @@ func (p *pool) prepare() error {
 		return err
 	}
 	p.nextSeq++
-	return p.adopt(seq)
+	return p.openAndEnqueue(seq)
 }
 
-// fill extends an empty segment with zeros, up to size or until that is no longer wanted.
-func (p *pool) fill(s *segment, size int64) error {
-	zeros := disk.Aligned(roundUp(int(min(size, fillBytes)), s.block), s.block)
-	for s.prepared < size && p.filling.Load() {
-		at := roundUp(s.prepared, s.block)
+// preallocate extends an empty segment with zeros, up to size or until that is no longer wanted.
+func (p *pool) preallocate(s *segment, size int64) error {
+	zeros := disk.Aligned(roundUp(int(min(size, preallocateStepBytes)), s.block), s.block)
+	for s.preallocated < size && p.preallocating.Load() {
+		at := roundUp(s.preallocated, s.block)
 		n := roundUp(int(min(max(size-at, 1), int64(len(zeros)))), s.block)
 		if _, err := s.file.WriteAt(zeros[:n], at); err != nil {
 			return err
@@ -196,13 +196,13 @@ func (p *pool) fill(s *segment, size int64) error {
 		if err := p.sync(s.file); err != nil {
 			return err
 		}
-		s.prepared = at + int64(n)
+		s.preallocated = at + int64(n)
 	}
 	return nil
 }
 
-// adopt queues an empty segment for use.
-func (p *pool) adopt(seq uint64) error {
+// openAndEnqueue queues an empty segment for use.
+func (p *pool) openAndEnqueue(seq uint64) error {
 	s, err := openSegment(p.folder, seq, preambleBytes)
 	if err == nil {
 		p.enqueue(s)
@@ -216,9 +216,9 @@ func (p *pool) enqueue(segments ...*segment) {
 	p.ready = append(p.ready, segments...)
 }
 
-// close finishes retiring segments, and cuts short the filling of a new one.
+// close finishes retiring segments, and cuts short the preallocation of a new one.
 func (p *pool) close() error {
-	p.filling.Store(false)
+	p.preallocating.Store(false)
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()

@@ -12,8 +12,8 @@ import (
 // ErrNoEntry means that an index is compacted, or past the end of the log.
 var ErrNoEntry = errors.New("no such entry in the log store")
 
-// place says where a batch lies, and which of its entries are still live.
-type place struct {
+// location says where a batch lies, and which of its entries are still live.
+type location struct {
 	number      uint64
 	first       uint64
 	count, size uint32
@@ -21,16 +21,16 @@ type place struct {
 	offset      int64
 }
 
-func (p place) end() uint64 { return p.first + uint64(p.count) }
+func (p location) end() uint64 { return p.first + uint64(p.count) }
 
-// places locates the live entries, a batch at a time. It has a lock of its own
+// locations indexes the live entries, a batch at a time. It has a lock of its own
 // so that readers never wait for a sync.
-type places struct {
+type locations struct {
 	mu   sync.Mutex
-	list []place // contiguous
+	list []location // contiguous
 }
 
-func (ps *places) add(h batchHeader, seq uint64, offset int64) {
+func (ps *locations) add(h batchHeader, seq uint64, offset int64) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	n := len(ps.list)
@@ -42,12 +42,12 @@ func (ps *places) add(h batchHeader, seq uint64, offset int64) {
 		ps.list[n-1].count = uint32(h.first - ps.list[n-1].first)
 	}
 	if h.count > 0 {
-		ps.list = append(ps.list, place{h.number, h.first, h.count, h.size, seq, offset})
+		ps.list = append(ps.list, location{h.number, h.first, h.count, h.size, seq, offset})
 	}
 }
 
 // shift moves the batches that lie at offset from or later in segment seq, which is the newest.
-func (ps *places) shift(seq uint64, from, by int64) {
+func (ps *locations) shift(seq uint64, from, by int64) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	for i := len(ps.list) - 1; i >= 0 && ps.list[i].seq == seq && ps.list[i].offset >= from; i-- {
@@ -56,38 +56,38 @@ func (ps *places) shift(seq uint64, from, by int64) {
 }
 
 // dropThrough forgets the batches in segments up to seq.
-func (ps *places) dropThrough(seq uint64) {
+func (ps *locations) dropThrough(seq uint64) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	ps.list = ps.list[sort.Search(len(ps.list), func(i int) bool { return ps.list[i].seq > seq }):]
 }
 
-func (ps *places) find(index uint64) (place, bool) {
+func (ps *locations) find(index uint64) (location, bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	i := sort.Search(len(ps.list), func(i int) bool { return ps.list[i].end() > index })
 	if i == len(ps.list) || ps.list[i].first > index {
-		return place{}, false
+		return location{}, false
 	}
 	return ps.list[i], true
 }
 
-// Read returns the run that holds the entry at index, from disk. It does not wait
+// Read returns the batch that holds the entry at index, from disk. It does not wait
 // for an Append or a Sync in progress.
-func (l *Log) Read(index uint64) (Run, error) {
-	p, ok := l.places.find(index)
+func (l *Log) Read(index uint64) (EntryBatch, error) {
+	p, ok := l.locations.find(index)
 	if !ok {
-		return Run{}, ErrNoEntry
+		return EntryBatch{}, ErrNoEntry
 	}
 	data, err := l.readBatch(p)
 	if err == nil {
-		return Run{First: p.first, Count: int(p.count), Data: data}, nil
+		return EntryBatch{First: p.first, Count: int(p.count), Data: data}, nil
 	}
 	// During the read, the batch may have moved to its group's other block, or its segment may have been compacted.
-	if now, ok := l.places.find(index); !ok || now != p {
+	if now, ok := l.locations.find(index); !ok || now != p {
 		return l.Read(index)
 	}
-	return Run{}, fmt.Errorf("read entry %d: %w", index, err)
+	return EntryBatch{}, fmt.Errorf("read entry %d: %w", index, err)
 }
 
 // windowBytes is read at a time. Reads go in order, and batches can be tiny.
@@ -101,7 +101,7 @@ type window struct {
 }
 
 // batch fails if the window lies elsewhere, or was read before the batch was written.
-func (w *window) batch(p place) ([]byte, bool) {
+func (w *window) batch(p location) ([]byte, bool) {
 	if w == nil || w.seq != p.seq || p.offset < w.offset || p.offset > w.offset+int64(len(w.data)) {
 		return nil, false
 	}
@@ -109,7 +109,7 @@ func (w *window) batch(p place) ([]byte, bool) {
 	return data, ok && h.number == p.number
 }
 
-func (l *Log) readBatch(p place) ([]byte, error) {
+func (l *Log) readBatch(p location) ([]byte, error) {
 	if data, ok := l.window.Load().batch(p); ok {
 		return data, nil
 	}

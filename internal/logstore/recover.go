@@ -9,9 +9,9 @@ import (
 // Recovered is what Open found.
 type Recovered struct {
 	State State
-	// Runs are the log's entries, in order, with no gap or overlap. They may start
+	// Entries are the log's entries, in order, with no gap or overlap. They may start
 	// before the snapshot, or end before it. There are none under Options.Replay.
-	Runs []Run
+	Entries []EntryBatch
 	// Next is the index after the last entry: 1 in a new store.
 	Next uint64
 	// Snapshot describes the newest snapshot. Its Index is 0 if there is none.
@@ -21,8 +21,8 @@ type Recovered struct {
 	Torn bool
 }
 
-// Run is what remains of one batch.
-type Run struct {
+// EntryBatch is what remains of one batch.
+type EntryBatch struct {
 	First uint64
 	// Count is the number of entries to take from the start of Data. Any after
 	// them were dropped by a later batch.
@@ -41,8 +41,8 @@ type recovery struct {
 	closed bool   // the last batch so far was written by Close
 }
 
-// image is a segment's bytes, and how far they are good.
-type image struct {
+// segmentImage is a segment's bytes, and how far they are good.
+type segmentImage struct {
 	seq     uint64
 	path    string
 	version uint32
@@ -52,7 +52,7 @@ type image struct {
 }
 
 // headers yields the offset and contents of every valid header after the good batches.
-func (im *image) headers() iter.Seq2[int, batchHeader] {
+func (im *segmentImage) headers() iter.Seq2[int, batchHeader] {
 	return func(yield func(int, batchHeader) bool) {
 		for at := im.end; ; at++ {
 			skip := bytes.Index(im.data[at:], []byte(batchMarker))
@@ -68,7 +68,7 @@ func (im *image) headers() iter.Seq2[int, batchHeader] {
 }
 
 // afterPadding returns the offset of the first byte after the good batches that is not zero.
-func (im *image) afterPadding() int {
+func (im *segmentImage) afterPadding() int {
 	if rest := bytes.TrimLeft(im.data[im.end:], "\x00"); len(rest) > 0 {
 		return len(im.data) - len(rest)
 	}
@@ -84,7 +84,7 @@ type storedBatch struct {
 
 // nextBatch finds the batch that continues the log. It searches, since padding or a group's other copy may come first,
 // and either copy may be bad. A batch of an earlier epoch does not count: it was cut at an earlier Open.
-func (r *recovery) nextBatch(im *image) (storedBatch, bool) {
+func (r *recovery) nextBatch(im *segmentImage) (storedBatch, bool) {
 	for at, h := range im.headers() {
 		continues := h.number == r.written+1 || r.startsCompactedLog(im)
 		if !continues || h.epoch < r.epoch || h.opensSegment != (im.batches == 0) {
@@ -98,13 +98,13 @@ func (r *recovery) nextBatch(im *image) (storedBatch, bool) {
 }
 
 // startsCompactedLog reports whether the next batch has lost its predecessor, and so may have any number and index.
-func (r *recovery) startsCompactedLog(im *image) bool {
+func (r *recovery) startsCompactedLog(im *segmentImage) bool {
 	return im.seq == r.oldest && im.seq != 1 && im.batches == 0
 }
 
 // run reads the folder, and leaves the log ready to append.
 func (r *recovery) run() error {
-	files, err := r.tidy()
+	files, err := r.removeTemporaries()
 	if err != nil {
 		return err
 	}
@@ -133,16 +133,16 @@ func (r *recovery) run() error {
 			"file", tail[0].path, "offset", tail[0].end, "last_index", r.last, "term", r.state.Term, "torn_batch_found", r.found.Torn)
 	}
 	r.found.State, r.found.Next = r.state, r.last+1
-	for _, p := range r.places.list {
+	for _, p := range r.locations.list {
 		if data, ok := r.kept[p.seq]; ok {
-			r.found.Runs = append(r.found.Runs, Run{p.first, int(p.count), data[p.offset+batchHeaderBytes:][:p.size:p.size]})
+			r.found.Entries = append(r.found.Entries, EntryBatch{p.first, int(p.count), data[p.offset+batchHeaderBytes:][:p.size:p.size]})
 		}
 	}
 	return r.resume(tail)
 }
 
 // resume makes the first of these segments the active one, and queues the others.
-func (r *recovery) resume(tail []*image) (err error) {
+func (r *recovery) resume(tail []*segmentImage) (err error) {
 	for _, im := range tail {
 		if im.version < segmentVersion && im.batches == 0 {
 			if err := r.folder.createSegment(im.seq); err != nil {
@@ -156,7 +156,7 @@ func (r *recovery) resume(tail []*image) (err error) {
 	}
 	r.active.batches = tail[0].batches
 	for _, empty := range tail[1:] {
-		if err := r.pool.adopt(empty.seq); err != nil {
+		if err := r.pool.openAndEnqueue(empty.seq); err != nil {
 			return err
 		}
 	}
@@ -182,14 +182,14 @@ func (r *recovery) leaveOldFormat() error {
 		}
 	}
 	old := r.active
-	r.sealed = append(r.sealed, span{old.seq, r.last})
+	r.sealed = append(r.sealed, sealedSegment{old.seq, r.last})
 	r.active, r.pool.ready = r.pool.ready[0], r.pool.ready[1:]
 	return old.file.Close()
 }
 
-// tidy removes unfinished files and lists the rest. A process that was killed
+// removeTemporaries removes unfinished files and lists the rest. A process that was killed
 // may have left names that are visible but not durable, so it syncs them.
-func (r *recovery) tidy() (map[string][]uint64, error) {
+func (r *recovery) removeTemporaries() (map[string][]uint64, error) {
 	files, err := r.folder.list()
 	if err != nil {
 		return nil, err
@@ -210,11 +210,11 @@ func (r *recovery) create() error {
 		return err
 	}
 	r.active, r.pool.ready = r.pool.ready[0], nil
-	return r.pool.fill(r.active, min(r.opts.SegmentBytes, firstSegmentBytes))
+	return r.pool.preallocate(r.active, min(r.opts.SegmentBytes, firstSegmentBytes))
 }
 
-func (r *recovery) load(seq uint64) (im *image, err error) {
-	im = &image{seq: seq, path: r.folder.path(seq, extSegment), end: preambleBytes}
+func (r *recovery) load(seq uint64) (im *segmentImage, err error) {
+	im = &segmentImage{seq: seq, path: r.folder.path(seq, extSegment), end: preambleBytes}
 	if im.data, err = r.folder.read(im.path); err != nil {
 		return nil, err
 	}
@@ -227,7 +227,7 @@ func (r *recovery) load(seq uint64) (im *image, err error) {
 
 // replay follows the batches as far as they go. It returns the segment in which
 // they end, and those after it.
-func (r *recovery) replay(seqs []uint64) (tail []*image, err error) {
+func (r *recovery) replay(seqs []uint64) (tail []*segmentImage, err error) {
 	for i, seq := range seqs {
 		if i > 0 && seq != seqs[i-1]+1 {
 			return nil, &CorruptError{r.folder.path(seqs[i-1]+1, extSegment), 0, "the segment is missing"}
@@ -241,7 +241,7 @@ func (r *recovery) replay(seqs []uint64) (tail []*image, err error) {
 				tail = append(tail, im)
 				continue
 			}
-			r.sealed = append(r.sealed, span{seq - 1, r.last})
+			r.sealed = append(r.sealed, sealedSegment{seq - 1, r.last})
 		}
 		if err := r.replaySegment(im); err != nil {
 			return nil, err
@@ -250,12 +250,12 @@ func (r *recovery) replay(seqs []uint64) (tail []*image, err error) {
 		if im.batches == 0 && seq != 1 {
 			return nil, &CorruptError{im.path, int64(im.afterPadding()), "the first batch of a compacted log is bad"}
 		}
-		tail = []*image{im}
+		tail = []*segmentImage{im}
 	}
 	return tail, nil
 }
 
-func (r *recovery) replaySegment(im *image) error {
+func (r *recovery) replaySegment(im *segmentImage) error {
 	for {
 		b, ok := r.nextBatch(im)
 		if !ok {
@@ -282,7 +282,7 @@ func (r *recovery) replaySegment(im *image) error {
 
 // checkTail looks at what lies past the last good batch. That is a torn write, unless a header there proves that the
 // next batch had been synced.
-func (r *recovery) checkTail(tail []*image) (torn bool, err error) {
+func (r *recovery) checkTail(tail []*segmentImage) (torn bool, err error) {
 	for _, im := range tail {
 		for _, h := range im.headers() {
 			if h.synced > r.written {
@@ -296,7 +296,7 @@ func (r *recovery) checkTail(tail []*image) (torn bool, err error) {
 
 // damage names the place of the bad batch. It follows the good batches in last, unless it is the first batch of the
 // segment that holds the proof.
-func (r *recovery) damage(last, proof *image) error {
+func (r *recovery) damage(last, proof *segmentImage) error {
 	at := proof
 	for _, h := range proof.headers() {
 		if h.opensSegment && h.number > r.written+1 {

@@ -13,11 +13,11 @@ const keptBufferBytes = 16 << 20
 // in one block together form a group. Each write puts the whole group in one of two adjacent blocks: the one that does
 // not hold the last synced copy. A batch that does not fit starts a new group in a fresh block.
 type segment struct {
-	seq      uint64
-	file     disk.File
-	block    int
-	prepared int64 // bytes that were preallocated
-	batches  int64
+	seq          uint64
+	file         disk.File
+	block        int
+	preallocated int64 // bytes that were preallocated
+	batches      int64
 
 	buf       []byte // the current group: the batches already written, then those that wait for flush
 	written   int    // bytes of buf that are in the file
@@ -38,7 +38,7 @@ func openSegment(f folder, seq uint64, end int64) (*segment, error) {
 		return nil, err
 	}
 	start := roundUp(end, block)
-	return &segment{seq: seq, file: file, block: block, prepared: size, buf: disk.Aligned(block, block)[:0], start: start, writtenAt: start}, nil
+	return &segment{seq: seq, file: file, block: block, preallocated: size, buf: disk.Aligned(block, block)[:0], start: start, writtenAt: start}, nil
 }
 
 func roundUp[T int | int64](n T, block int) T { return (n + T(block) - 1) / T(block) * T(block) }

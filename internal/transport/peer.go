@@ -18,30 +18,30 @@ type peer struct {
 	t  *Transport
 	id uint64
 
-	mu      sync.Mutex
-	address string
-	pinned  bool               // the address is from SetPeer
-	hangUp  context.CancelFunc // not nil while a connection is being made or is up
-	out     *sender.Sender     // not nil while it is up
-	waiting []byte             // frames sent while it is being made
-	retryAt time.Time
-	stopped bool
-	header  [headerSize]byte
-	parts   [][]byte
+	mu         sync.Mutex
+	address    string
+	pinned     bool               // the address is from SetPeer
+	disconnect context.CancelFunc // not nil while a connection is being made or is up
+	out        *sender.Sender     // not nil while it is up
+	waiting    []byte             // frames sent while it is being made
+	retryAt    time.Time
+	stopped    bool
+	header     [headerSize]byte
+	parts      [][]byte
 }
 
 func (p *peer) setAddress(address string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.address != address && p.hangUp != nil {
-		p.hangUp()
+	if p.address != address && p.disconnect != nil {
+		p.disconnect()
 	}
 	p.address, p.pinned = address, true
 	p.connect() // so that the first vote request does not wait for a round trip
 }
 
-// calledFrom notes a sign of life, which ends the pause after a failure.
-func (p *peer) calledFrom(address string) {
+// noteIncoming notes that the peer has dialled us, so it is worth dialling at once.
+func (p *peer) noteIncoming(address string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.pinned {
@@ -79,7 +79,7 @@ func (p *peer) send(parts [][]byte) bool {
 		err := p.out.Send(p.parts...)
 		clear(p.parts)
 		if err != nil && !errors.Is(err, sender.ErrFull) {
-			p.hangUp()
+			p.disconnect()
 		}
 		return err == nil
 	}
@@ -95,21 +95,21 @@ func (p *peer) send(parts [][]byte) bool {
 
 // connect reports whether a connection is up or on its way. The caller holds mu.
 func (p *peer) connect() bool {
-	if p.hangUp != nil {
+	if p.disconnect != nil {
 		return true
 	}
 	if p.stopped || time.Now().Before(p.retryAt) {
 		return false
 	}
 	ctx, cancel := context.WithCancel(p.t.ctx)
-	p.hangUp = cancel
+	p.disconnect = cancel
 	address := p.address
-	p.t.running.Go(func() { p.disconnected(p.hold(ctx, address)) })
+	p.t.running.Go(func() { p.disconnected(p.connectAndWait(ctx, address)) })
 	return true
 }
 
-// hold makes a connection, and returns when it has ended.
-func (p *peer) hold(ctx context.Context, address string) error {
+// connectAndWait makes a connection, and returns when it has ended.
+func (p *peer) connectAndWait(ctx context.Context, address string) error {
 	conn, err := p.t.dial(ctx, p.id, address, kindFrames)
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (p *peer) hold(ctx context.Context, address string) error {
 	if err != nil {
 		return fmt.Errorf("send to node %d: %w", p.id, err)
 	}
-	// Nothing ever comes back. Reading shows the peer's end at once, and not by the loss of the next frame.
+	// The peer never writes. The read returns when the connection ends, so no frame is lost in finding that out.
 	_, err = conn.Read(make([]byte, 1))
 	return err
 }
@@ -136,8 +136,8 @@ func (p *peer) hold(ctx context.Context, address string) error {
 func (p *peer) disconnected(cause error) {
 	p.mu.Lock()
 	lost := p.out != nil || len(p.waiting) > 0
-	p.hangUp()
-	p.hangUp, p.out, p.waiting = nil, nil, nil
+	p.disconnect()
+	p.disconnect, p.out, p.waiting = nil, nil, nil
 	if lost {
 		p.retryAt = time.Now().Add(redialPause)
 	}

@@ -161,7 +161,7 @@ func (t *Transport) serve(conn net.Conn) error {
 		return fmt.Errorf("node %d called for node %d", h.from, h.to)
 	}
 	if p := t.addPeer(h.from); p != nil {
-		p.calledFrom(h.address)
+		p.noteIncoming(h.address)
 	}
 	if h.kind == kindStream {
 		return t.serveStream(h.from, conn)

@@ -73,7 +73,7 @@ func BenchmarkReplicate(b *testing.B) {
 }
 
 func BenchmarkDecodeAppend(b *testing.B) {
-	data := frame(&Message{Type: MsgAppend, Term: 1, Runs: []Run{commands(1, 1, slices.Repeat([]string{"a 16-byte value."}, 256)...)}})
+	data := frame(&Message{Type: MsgAppend, Term: 1, Entries: []EntryBatch{commands(1, 1, slices.Repeat([]string{"a 16-byte value."}, 256)...)}})
 	var m Message
 	b.ReportAllocs()
 	for b.Loop() {

@@ -27,7 +27,7 @@ type chunk struct {
 	cut bool
 }
 
-// mark is where a run starts in its chunk.
+// mark is where a batch starts in its chunk.
 type mark struct {
 	first, term uint64
 	at          int
@@ -40,15 +40,15 @@ func (c *chunk) find(index uint64) int {
 	return sort.Search(len(c.marks), func(i int) bool { return c.marks[i].first > index }) - 1
 }
 
-func (c *chunk) run(i int) Run {
+func (c *chunk) batch(i int) EntryBatch {
 	m, next, end := c.marks[i], c.last+1, len(c.data)
 	if i+1 < len(c.marks) {
 		next, end = c.marks[i+1].first, c.marks[i+1].at
 	}
-	return Run{First: m.first, Count: next - m.first, Term: m.term, Kind: m.kind, Data: c.data[m.at:end]}
+	return EntryBatch{First: m.first, Count: next - m.first, Term: m.term, Kind: m.kind, Data: c.data[m.at:end]}
 }
 
-// open starts a run at index first, in a chunk with room for at least size bytes. The caller appends to the chunk's
+// open starts a batch at index first, in a chunk with room for at least size bytes. The caller appends to the chunk's
 // data and calls close.
 func (c *cache) open(first, term uint64, kind Kind, size int) *chunk {
 	var tail *chunk
@@ -86,16 +86,16 @@ func (c *cache) find(index uint64) *chunk {
 	return nil
 }
 
-// read returns the longest run from `from` that lies in one piece, within `to` and, but for its first entry, size.
-func (c *chunk) read(from, to uint64, size int) Run {
+// read returns the longest contiguous batch within from..to and size bytes. It holds at least one entry.
+func (c *chunk) read(from, to uint64, size int) EntryBatch {
 	i := c.find(from)
-	r := c.run(i).clip(from, to).fit(size)
+	r := c.batch(i).slice(from, to).limitBytes(size)
 	for i++; i < len(c.marks) && r.Kind == KindCommand && r.Last() < to; i++ {
-		next := c.run(i)
+		next := c.batch(i)
 		if next.First != r.Last()+1 || next.Term != r.Term || next.Kind != r.Kind {
 			break
 		}
-		if next = next.clip(next.First, to); len(r.Data)+len(next.Data) > size {
+		if next = next.slice(next.First, to); len(r.Data)+len(next.Data) > size {
 			break
 		}
 		r.Count += next.Count
@@ -104,7 +104,7 @@ func (c *chunk) read(from, to uint64, size int) Run {
 	return r
 }
 
-// bytesAfter returns how many cached bytes follow index, counting the whole of a run that it cuts.
+// bytesAfter returns how many cached bytes follow index, counting the whole of a batch that it cuts.
 func (c *cache) bytesAfter(index uint64) int {
 	if len(c.chunks) == 0 || index >= c.chunks[len(c.chunks)-1].last {
 		return 0
@@ -124,7 +124,7 @@ func (c *cache) truncate(index uint64) {
 		return
 	}
 	i := ch.find(index - 1)
-	kept := ch.run(i).clip(0, index-1)
+	kept := ch.batch(i).slice(0, index-1)
 	ch.marks, ch.data = ch.marks[:i+1], ch.data[:ch.marks[i].at+len(kept.Data)]
 	ch.last, ch.cut = index-1, true
 }

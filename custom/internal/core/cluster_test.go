@@ -27,7 +27,7 @@ type server struct {
 	*Node
 	stalled  bool // its disk finishes nothing
 	state    State
-	stored   []Run
+	stored   []EntryBatch
 	commands []string // applied
 	restored []uint64
 }
@@ -40,13 +40,13 @@ func voters(ids ...ID) Membership {
 	return m
 }
 
-// newCluster makes servers 1 to total, of which the first `founders` form the configuration.
-func newCluster(t testing.TB, founders, total int, tune func(*Config)) *cluster {
+// newCluster makes servers 1 to total, of which the first `initialMembers` form the configuration.
+func newCluster(t testing.TB, initialMembers, total int, tune func(*Config)) *cluster {
 	c := &cluster{t: t, tune: tune, servers: make([]*server, total+1)}
 	for id := 1; id <= total; id++ {
 		cfg := Config{ID: ID(id), Heartbeat: beat, ElectionMin: timeout, ElectionMax: 2 * timeout, PreVote: true, CheckQuorum: true}
-		if id <= founders {
-			cfg.Founders = voters(1, 2, 3, 4, 5)[:founders]
+		if id <= initialMembers {
+			cfg.InitialMembers = voters(1, 2, 3, 4, 5)[:initialMembers]
 		}
 		if tune != nil {
 			tune(&cfg)
@@ -58,20 +58,20 @@ func newCluster(t testing.TB, founders, total int, tune func(*Config)) *cluster 
 }
 
 // led returns a cluster in which server 1 leads and has committed its no-op.
-func led(t testing.TB, founders, total int, tune func(*Config)) (*cluster, *server) {
-	c := newCluster(t, founders, total, tune)
+func led(t testing.TB, initialMembers, total int, tune func(*Config)) (*cluster, *server) {
+	c := newCluster(t, initialMembers, total, tune)
 	return c, c.elect(1)
 }
 
 func (c *cluster) boot(cfg Config) {
 	s := c.servers[cfg.ID]
-	cfg.Archive = func(index uint64) (Run, error) {
+	cfg.ReadStored = func(index uint64) (EntryBatch, error) {
 		for _, r := range slices.Backward(s.stored) {
 			if r.First <= index {
 				return r, nil
 			}
 		}
-		return Run{}, fmt.Errorf("entry %d is not stored", index)
+		return EntryBatch{}, fmt.Errorf("entry %d is not stored", index)
 	}
 	var err error
 	if s.Node, err = New(cfg, Snapshot{}); err != nil {
@@ -93,8 +93,8 @@ func (c *cluster) must(err error) {
 	}
 }
 
-// settle runs until nothing more happens without the passing of time.
-func (c *cluster) settle() {
+// stabilize runs until nothing more happens without the passing of time.
+func (c *cluster) stabilize() {
 	c.t.Helper()
 	for busy := true; busy; {
 		busy = false
@@ -141,7 +141,7 @@ func (s *server) persist(w *Write) {
 	if w.Reset != 0 {
 		s.stored = nil
 	}
-	for _, r := range w.Runs {
+	for _, r := range w.Entries {
 		r.Data = bytes.Clone(r.Data)
 		s.stored = append(s.stored, r)
 	}
@@ -151,7 +151,7 @@ func (s *server) take(a *Apply) {
 	if a.Restore.Index != 0 {
 		s.restored = append(s.restored, a.Restore.Index)
 	}
-	for _, r := range a.Runs {
+	for _, r := range a.Entries {
 		for rest := r.Data; len(rest) > 0 && r.Kind == KindCommand; {
 			var entry []byte
 			entry, rest = NextEntry(rest)
@@ -164,7 +164,7 @@ func (s *server) take(a *Apply) {
 func (c *cluster) expire(id ID) {
 	c.now += 2 * timeout
 	c.servers[id].Tick(c.now)
-	c.settle()
+	c.stabilize()
 }
 
 func (c *cluster) elect(id ID) *server {
@@ -181,7 +181,7 @@ func (c *cluster) beats(s *server, n int) {
 	for range n {
 		c.now += beat
 		s.Tick(c.now)
-		c.settle()
+		c.stabilize()
 	}
 }
 
@@ -196,7 +196,7 @@ func (c *cluster) propose(s *server, cmds ...string) {
 		_, err := s.Propose([][]byte{[]byte(cmd)})
 		c.must(err)
 	}
-	c.settle()
+	c.stabilize()
 }
 
 func (c *cluster) snapshot(s *server, keep uint64) Snapshot {
@@ -206,7 +206,7 @@ func (c *cluster) snapshot(s *server, keep uint64) Snapshot {
 		c.t.Fatal("nothing to snapshot")
 	}
 	s.SnapshotSaved(snap, keep)
-	c.settle()
+	c.stabilize()
 	return snap
 }
 
@@ -229,8 +229,8 @@ func want[T comparable](t testing.TB, what string, got, wanted T) {
 	}
 }
 
-func commands(first, term uint64, cmds ...string) Run {
-	r := Run{First: first, Count: uint64(len(cmds)), Term: term, Kind: KindCommand}
+func commands(first, term uint64, cmds ...string) EntryBatch {
+	r := EntryBatch{First: first, Count: uint64(len(cmds)), Term: term, Kind: KindCommand}
 	for _, cmd := range cmds {
 		r.Data = AppendEntry(r.Data, []byte(cmd))
 	}

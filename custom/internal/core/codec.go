@@ -21,9 +21,9 @@ type Encoder struct {
 	parts [][]byte
 }
 
-// Encode returns the pieces of one frame. They last until the next call, and no longer than m's runs.
+// Encode returns the pieces of one frame. They last until the next call, and no longer than m's batches.
 func (e *Encoder) Encode(m *Message) [][]byte {
-	b := append(e.heads[:0], formatVersion, byte(m.Type), packFlags(m.Reject, m.Prompt, m.Transfer))
+	b := append(e.heads[:0], formatVersion, byte(m.Type), packFlags(m.Reject, m.NeedsReply, m.Transfer))
 	for _, v := range [...]uint64{m.From, m.To, m.Term, m.Index, m.LogTerm, m.Hint, m.Commit, m.Round} {
 		b = binary.AppendUvarint(b, v)
 	}
@@ -32,24 +32,24 @@ func (e *Encoder) Encode(m *Message) [][]byte {
 	}
 	e.parts = e.parts[:0]
 	start := 0
-	for _, r := range m.Runs {
-		b = AppendRunHeader(b, r)
+	for _, r := range m.Entries {
+		b = AppendBatchHeader(b, r)
 		e.parts = append(e.parts, b[start:], r.Data)
 		start = len(b)
 	}
-	if len(m.Runs) == 0 {
+	if len(m.Entries) == 0 {
 		e.parts = append(e.parts, b)
 	}
 	e.heads = b
 	return e.parts
 }
 
-// Decode fills m from one frame, reusing m.Runs. The runs point into the frame.
+// Decode fills m from one frame, reusing m.Entries. The batches point into the frame.
 func Decode(frame []byte, m *Message) error {
 	r := varint.NewReader(frame)
 	version, kind, flags := r.Byte(), Type(r.Byte()), r.Byte()
-	*m = Message{Type: kind, Runs: m.Runs[:0]}
-	m.Reject, m.Prompt, m.Transfer = unpackFlags(flags)
+	*m = Message{Type: kind, Entries: m.Entries[:0]}
+	m.Reject, m.NeedsReply, m.Transfer = unpackFlags(flags)
 	m.From, m.To = r.Uvarint(), r.Uvarint()
 	for _, v := range [...]*uint64{&m.Term, &m.Index, &m.LogTerm, &m.Hint, &m.Commit, &m.Round} {
 		*v = readIndex(&r)
@@ -62,8 +62,8 @@ func Decode(frame []byte, m *Message) error {
 	case kind == MsgSnapshot:
 		m.Membership, err = DecodeMembership(r.Rest())
 	case kind == MsgAppend:
-		m.Runs, err = DecodeRuns(m.Runs, m.Index+1, r.Rest())
-		if err == nil && len(m.Runs) > 0 && (m.Runs[0].Term < m.LogTerm || m.Runs[len(m.Runs)-1].Term > m.Term) {
+		m.Entries, err = DecodeBatches(m.Entries, m.Index+1, r.Rest())
+		if err == nil && len(m.Entries) > 0 && (m.Entries[0].Term < m.LogTerm || m.Entries[len(m.Entries)-1].Term > m.Term) {
 			err = ErrMalformed
 		}
 	case len(r.Rest()) > 0:
@@ -72,26 +72,26 @@ func Decode(frame []byte, m *Message) error {
 	return err
 }
 
-// AppendRunHeader appends what goes before a run's Data, on the wire and on disk.
-func AppendRunHeader(b []byte, r Run) []byte {
+// AppendBatchHeader appends what goes before a batch's Data, on the wire and on disk.
+func AppendBatchHeader(b []byte, r EntryBatch) []byte {
 	b = append(b, byte(r.Kind))
 	b = binary.AppendUvarint(b, r.Term)
 	b = binary.AppendUvarint(b, r.Count)
 	return binary.AppendUvarint(b, uint64(len(r.Data)))
 }
 
-// DecodeRuns appends to runs those in b, each a header and its Data, of which the first starts at index first.
-func DecodeRuns(runs []Run, first uint64, b []byte) ([]Run, error) {
+// DecodeBatches appends to batches those in b, each a header and its Data, of which the first starts at index first.
+func DecodeBatches(batches []EntryBatch, first uint64, b []byte) ([]EntryBatch, error) {
 	term := uint64(0)
 	for r := varint.NewReader(b); len(r.Rest()) > 0; {
-		run := Run{First: first, Kind: Kind(r.Byte()), Term: readIndex(&r), Count: readIndex(&r), Data: r.Bytes(r.Uvarint())}
-		if r.Failed() || run.Term < term || !run.valid() {
-			return runs, ErrMalformed
+		batch := EntryBatch{First: first, Kind: Kind(r.Byte()), Term: readIndex(&r), Count: readIndex(&r), Data: r.Bytes(r.Uvarint())}
+		if r.Failed() || batch.Term < term || !batch.valid() {
+			return batches, ErrMalformed
 		}
-		runs = append(runs, run)
-		first, term = first+run.Count, run.Term
+		batches = append(batches, batch)
+		first, term = first+batch.Count, batch.Term
 	}
-	return runs, nil
+	return batches, nil
 }
 
 // Append appends the encoding of m to b.
@@ -127,11 +127,11 @@ func DecodeMembership(b []byte) (Membership, error) {
 
 const allFlags = 1 | 2 | 4
 
-func packFlags(a, b, c bool) byte { return byte(one(a) | one(b)<<1 | one(c)<<2) }
+func packFlags(a, b, c bool) byte { return byte(boolToUint(a) | boolToUint(b)<<1 | boolToUint(c)<<2) }
 
 func unpackFlags(flags byte) (a, b, c bool) { return flags&1 != 0, flags&2 != 0, flags&4 != 0 }
 
-func one(b bool) uint64 {
+func boolToUint(b bool) uint64 {
 	if b {
 		return 1
 	}

@@ -27,17 +27,17 @@ func drawMessage(t *rapid.T) Message {
 	for _, v := range []*uint64{&m.From, &m.To, &m.Term, &m.Index, &m.LogTerm, &m.Hint, &m.Commit, &m.Round} {
 		*v = number.Draw(t, "field")
 	}
-	m.Reject, m.Prompt, m.Transfer = unpackFlags(rapid.Byte().Draw(t, "flags"))
+	m.Reject, m.NeedsReply, m.Transfer = unpackFlags(rapid.Byte().Draw(t, "flags"))
 	if m.Type == MsgSnapshot {
 		m.Membership = drawMembership(t)
 	}
-	for next := m.Index + 1; m.Type == MsgAppend && rapid.Bool().Draw(t, "more"); next = m.Runs[len(m.Runs)-1].Last() + 1 {
+	for next := m.Index + 1; m.Type == MsgAppend && rapid.Bool().Draw(t, "more"); next = m.Entries[len(m.Entries)-1].Last() + 1 {
 		m.Term = max(m.Term, m.LogTerm)
 		r := commands(next, m.Term, rapid.SliceOfN(rapid.StringN(0, 300, -1), 1, 5).Draw(t, "commands")...)
 		if rapid.Bool().Draw(t, "config") {
 			r.Kind, r.Count, r.Data = KindConfig, 1, AppendEntry(nil, drawMembership(t).Append(nil))
 		}
-		m.Runs = append(m.Runs, r)
+		m.Entries = append(m.Entries, r)
 	}
 	return m
 }
@@ -61,8 +61,8 @@ func checkFrame(t *testing.T, b []byte) {
 	if Decode(b, &m) != nil {
 		return
 	}
-	if len(m.Runs)+len(m.Membership) > len(b) {
-		t.Fatalf("%d bytes gave %d runs and %d members", len(b), len(m.Runs), len(m.Membership))
+	if len(m.Entries)+len(m.Membership) > len(b) {
+		t.Fatalf("%d bytes gave %d runs and %d members", len(b), len(m.Entries), len(m.Membership))
 	}
 	if err := Decode(frame(&m), &again); err != nil || !reflect.DeepEqual(again, m) {
 		t.Fatalf("%+v came back as %+v and %v", m, again, err)
@@ -91,7 +91,7 @@ func TestDamagedFramesGiveAMessageOrAnError(t *testing.T) {
 }
 
 func TestMalformedAppendsAreRefused(t *testing.T) {
-	for name, r := range map[string]Run{
+	for name, r := range map[string]EntryBatch{
 		"more entries than bytes": {Kind: KindCommand, Term: 2, Count: 1 << 60, Data: []byte{0}},
 		"entry past the end":      {Kind: KindCommand, Term: 2, Count: 1, Data: []byte{9, 1}},
 		"bytes left over":         {Kind: KindCommand, Term: 2, Count: 1, Data: []byte{0, 0}},
@@ -101,7 +101,7 @@ func TestMalformedAppendsAreRefused(t *testing.T) {
 		"term from the future":    commands(1, 3, "a"),
 		"term going back":         commands(1, 1, "a"),
 	} {
-		if Decode(frame(&Message{Type: MsgAppend, Term: 2, LogTerm: 2, Runs: []Run{r}}), new(Message)) == nil {
+		if Decode(frame(&Message{Type: MsgAppend, Term: 2, LogTerm: 2, Entries: []EntryBatch{r}}), new(Message)) == nil {
 			t.Errorf("%s: accepted", name)
 		}
 	}

@@ -14,8 +14,8 @@ const MaxCommandBytes = 16 << 20
 // Config is what a Node is made with. A limit left at zero takes its default.
 type Config struct {
 	ID ID
-	// Founders is the configuration until the log or a snapshot holds one. A server that joins later has none.
-	Founders Membership
+	// InitialMembers is the configuration until the log or a snapshot holds one. A server that joins later has none.
+	InitialMembers Membership
 
 	Heartbeat time.Duration
 	// Each election timeout is drawn anew from ElectionMin to ElectionMax, to the nanosecond.
@@ -23,10 +23,10 @@ type Config struct {
 	PreVote, CheckQuorum     bool
 	Seed                     uint64
 
-	// Archive returns the stored run that holds a synced entry, or its part from that entry on. The bytes must
-	// last until the next call. Rather than wait for a disk it may return ErrNotAtHand, and Node.ArchiveReady must
-	// then follow. Without an Archive, entries stay in memory until they are compacted.
-	Archive func(index uint64) (Run, error)
+	// ReadStored returns the stored batch that holds a synced entry, or its part from that entry on. The bytes must
+	// last until the next call. Rather than wait for a disk it may return ErrNotCached, and Node.StoredReady must
+	// then follow. Without ReadStored, entries stay in memory until they are compacted.
+	ReadStored func(index uint64) (EntryBatch, error)
 
 	MaxAppendBytes   int // entries in one message, and the size of the log's buffers
 	MaxInflight      int // unacknowledged appends to one follower
@@ -84,8 +84,8 @@ const (
 	BugLateAppendTruncates     // cut the log after an append that it already agrees with
 )
 
-// ErrNotAtHand is how an Archive asks to be tried again later.
-var ErrNotAtHand = errors.New("the entry is still being read")
+// ErrNotCached is how Config.ReadStored asks to be tried again later.
+var ErrNotCached = errors.New("the entry is still being read")
 
 // Refusals. A refused request had no effect.
 var (

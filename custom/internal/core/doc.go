@@ -1,7 +1,7 @@
 // Package core is Raft as a pure state machine. It does no I/O, reads no clock and starts no goroutine, so a seed
 // and a sequence of inputs replay any run. A Node is not safe for concurrent use.
 //
-// A driver brings a Node up with [New], [Node.Replay] for each stored run and [Node.Start]. It then feeds in
+// A driver brings a Node up with [New], [Node.Replay] for each stored batch and [Node.Start]. It then feeds in
 //
 //   - time: [Node.Tick], no later than [Node.Deadline];
 //   - the network: [Node.Step], [Node.Unreachable], [Node.SnapshotSent];
@@ -13,6 +13,6 @@
 //   - [Node.NextWrite] goes to the disk, and [Node.Saved] says that it is synced;
 //   - [Node.NextApply] goes to the state machine, and [Node.Applied] says that it is done.
 //
-// One write and one apply can be outstanding, while all other calls go on. Entries are held as a [Run] of encoded
+// One write and one apply can be outstanding, while all other calls go on. Entries are held as an [EntryBatch] of encoded
 // bytes in reused buffers: a command is copied once, and is written, sent and applied from that copy.
 package core

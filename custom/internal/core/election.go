@@ -10,21 +10,21 @@ func (n *Node) resetElectionTimer() {
 	n.electionAt = n.now + n.cfg.ElectionMin + time.Duration(n.rand.Int64N(spread+1))
 }
 
-// Postpone restarts the election timer, for a driver that knows it has not been listening.
-func (n *Node) Postpone(now time.Duration) {
+// ResetElectionTimer restarts the election timer, for a driver that was too busy to read the leader's messages.
+func (n *Node) ResetElectionTimer(now time.Duration) {
 	n.now = now
 	n.resetElectionTimer()
 }
 
 // hasLiveLeader reports whether vote requests are to be ignored, which keeps removed servers from disturbing us.
 func (n *Node) hasLiveLeader() bool {
-	return n.role == Leader || n.leader != 0 && n.now-n.follow.heardAt < n.cfg.ElectionMin
+	return n.role == Leader || n.leader != 0 && n.now-n.follow.lastContact < n.cfg.ElectionMin
 }
 
-// mayCampaign is true for voters, and for a server that the newest configuration took the vote from while that is
-// not known to be committed: it may hold the only log that can finish the change.
+// mayCampaign is true for voters. It is also true for a voter that the newest configuration removes, until that is known
+// to be committed, because it may hold the only log that can finish the change.
 func (n *Node) mayCampaign() bool {
-	return n.config().members.Votes(n.cfg.ID) || n.unsettled().Votes(n.cfg.ID)
+	return n.config().members.Votes(n.cfg.ID) || n.previousConfig().Votes(n.cfg.ID)
 }
 
 func (n *Node) electionTimeout() {
@@ -34,7 +34,7 @@ func (n *Node) electionTimeout() {
 	case !n.mayCampaign():
 		n.role = Follower
 	case !n.stateSynced():
-		// The last request has not even left. Another term would only queue behind it.
+		// Our last vote request still waits for the disk. A new election would wait behind it.
 	case n.cfg.PreVote:
 		n.role = PreCandidate
 		n.requestVotes(Message{Type: MsgPreVote, Term: n.Term + 1})
@@ -63,9 +63,9 @@ func (n *Node) requestVotes(m Message) {
 	n.countVotes()
 }
 
-// giveWay lets a candidate with a better log go first, if this candidate's stale configuration leaves it out. Such a
-// rival hears none of our requests, so without pre-vote it would ever ask for a term in which we have already voted.
-func (n *Node) giveWay(m *Message) {
+// yieldToBetterCandidate delays our next election for a candidate that has a newer log but is not in our configuration.
+// It gets none of our requests, so its term lags. Without pre-vote, it would always ask after we had voted for ourselves.
+func (n *Node) yieldToBetterCandidate(m *Message) {
 	lastTerm := n.log.lastTerm()
 	better := m.LogTerm > lastTerm || m.LogTerm == lastTerm && m.Index > n.log.last
 	if n.role == Candidate && better && !n.config().members.Votes(m.From) {
@@ -74,8 +74,8 @@ func (n *Node) giveWay(m *Message) {
 	}
 }
 
-// onVoteRequest does not ask whether either server is a voter: only the candidate's configuration decides that.
-func (n *Node) onVoteRequest(m *Message) {
+// handleVoteRequest does not ask whether either server is a voter: only the candidate's configuration decides that.
+func (n *Node) handleVoteRequest(m *Message) {
 	lastTerm := n.log.lastTerm()
 	upToDate := m.LogTerm > lastTerm || m.LogTerm == lastTerm && m.Index >= n.log.last
 	if m.Type == MsgPreVote {
@@ -94,7 +94,7 @@ func (n *Node) onVoteRequest(m *Message) {
 	n.send(Message{Type: MsgVoteReply, To: m.From, Reject: !grant})
 }
 
-func (n *Node) onVoteReply(m *Message) {
+func (n *Node) handleVoteReply(m *Message) {
 	wanted := m.Type == MsgVoteReply && n.role == Candidate ||
 		m.Type == MsgPreVoteReply && n.role == PreCandidate && m.Term == n.Term+1
 	if wanted && !m.Reject {
@@ -104,7 +104,7 @@ func (n *Node) onVoteReply(m *Message) {
 }
 
 func (n *Node) countVotes() {
-	if n.quorum(func(id ID) uint64 { return one(n.votes[id]) }) == 0 {
+	if n.quorum(func(id ID) uint64 { return boolToUint(n.votes[id]) }) == 0 {
 		return
 	}
 	switch {
@@ -131,11 +131,11 @@ func (n *Node) Transfer(now time.Duration, to ID) error {
 		return ErrBusy
 	}
 	n.lead.transferee, n.lead.transferUntil = to, now+n.cfg.ElectionMax
-	n.pressTransfer(n.peer(to))
+	n.maybeSendTimeoutNow(n.progress(to))
 	return nil
 }
 
-func (n *Node) pressTransfer(p *peer) {
+func (n *Node) maybeSendTimeoutNow(p *progress) {
 	if p.id == n.lead.transferee && p.match == n.log.last {
 		n.send(Message{Type: MsgTimeoutNow, To: p.id})
 	}

@@ -20,7 +20,7 @@ func TestRule1AVoteIsDurableBeforeItIsSent(t *testing.T) {
 
 	c.restart(2)
 	voter.Step(0, &Message{Type: MsgVote, From: 3, To: 2, Term: 1})
-	c.settle()
+	c.stabilize()
 	want(t, "second vote refused after a restart", c.sentSince(0, MsgVoteReply, 3)[0].Reject, true)
 }
 
@@ -31,7 +31,7 @@ func TestRule1ALoneCandidateLeadsOnlyOnceItsVoteIsDurable(t *testing.T) {
 	c.expire(1)
 	want(t, "role before the sync", s.role, Candidate)
 	s.stalled = false
-	c.settle()
+	c.stabilize()
 	want(t, "role after the sync", s.role, Leader)
 }
 
@@ -79,7 +79,7 @@ func TestRule2LeadershipIsTransferredOnceTheTargetHasTheLog(t *testing.T) {
 	c.isolate(3)
 	c.propose(leader, "a")
 	c.must(leader.Transfer(c.now, 3))
-	c.settle()
+	c.stabilize()
 	want(t, "orders sent to a lagging target", len(c.sentSince(0, MsgTimeoutNow, 3)), 0)
 	if _, err := leader.Propose([][]byte{{1}}); !errors.Is(err, ErrBusy) {
 		t.Fatalf("a proposal during a transfer gave %v", err)
@@ -160,7 +160,7 @@ func TestRule11ServersWithALiveLeaderIgnoreVoteRequests(t *testing.T) {
 		follower, mark := c.servers[2], len(c.sent)
 		ask := func(s *server) {
 			s.Step(c.now, &Message{Type: kind, From: 4, To: s.cfg.ID, Term: 9, Index: 99, LogTerm: 8})
-			c.settle()
+			c.stabilize()
 		}
 		c.now += timeout - 1
 		ask(leader)

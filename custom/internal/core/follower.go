@@ -5,29 +5,29 @@ import (
 	"time"
 )
 
-// following is what a server knows about the leader of its current term.
-type following struct {
-	heardAt time.Duration
-	matched uint64 // the log agrees with the leader's up to here
-	acked   uint64 // the last Index reported
-	round   uint64
-	prompt  bool // a reply is owed now
+// followerState is what a server knows about the leader of its current term.
+type followerState struct {
+	lastContact time.Duration
+	matched     uint64 // the log agrees with the leader's up to here
+	acked       uint64 // the last Index reported
+	round       uint64
+	needsReply  bool // a reply is owed now
 }
 
-// hearLeader notes a message that only the leader of this term can have sent.
-func (n *Node) hearLeader(m *Message) bool {
+// acceptLeader notes a message that only the leader of this term can have sent.
+func (n *Node) acceptLeader(m *Message) bool {
 	if n.role == Leader {
 		n.fail(fmt.Errorf("servers %d and %d both lead term %d", n.cfg.ID, m.From, n.Term))
 		return false
 	}
 	n.role, n.leader = Follower, m.From
-	n.follow.heardAt, n.follow.round = n.now, max(n.follow.round, m.Round)
+	n.follow.lastContact, n.follow.round = n.now, max(n.follow.round, m.Round)
 	n.resetElectionTimer()
 	return true
 }
 
-func (n *Node) onAppend(m *Message) {
-	if !n.hearLeader(m) {
+func (n *Node) handleAppend(m *Message) {
+	if !n.acceptLeader(m) {
 		return
 	}
 	// Whatever lies before base is committed, and so agrees with every leader.
@@ -40,22 +40,22 @@ func (n *Node) onAppend(m *Message) {
 		return
 	}
 	end := m.Index
-	for _, r := range m.Runs {
+	for _, r := range m.Entries {
 		if n.merge(r); n.err != nil {
 			return
 		}
 		end = r.Last()
 	}
-	if n.cfg.Bug == BugLateAppendTruncates && len(m.Runs) > 0 && end >= n.commit && end < n.log.last {
+	if n.cfg.Bug == BugLateAppendTruncates && len(m.Entries) > 0 && end >= n.commit && end < n.log.last {
 		n.truncate(end + 1)
 	}
 	n.follow.matched = max(n.follow.matched, end)
-	n.follow.prompt = n.follow.prompt || m.Prompt
+	n.follow.needsReply = n.follow.needsReply || m.NeedsReply
 	n.commit = max(n.commit, min(m.Commit, n.follow.matched))
 }
 
 // merge adds the entries of r that the log lacks, and cuts the log only where it contradicts them.
-func (n *Node) merge(r Run) {
+func (n *Node) merge(r EntryBatch) {
 	from := max(r.First, n.log.base+1)
 	if n.log.has(from, r.Term) {
 		from = n.log.termEnd(from) + 1
@@ -70,11 +70,11 @@ func (n *Node) merge(r Run) {
 	if from <= n.log.last {
 		n.truncate(from)
 	}
-	n.appendRun(r.clip(from, r.Last()))
+	n.appendBatch(r.slice(from, r.Last()))
 }
 
-func (n *Node) appendRun(r Run) {
-	n.log.appendRun(r)
+func (n *Node) appendBatch(r EntryBatch) {
+	n.log.appendBatch(r)
 	if r.Kind == KindConfig {
 		members, err := r.Membership()
 		if err != nil {
@@ -101,8 +101,8 @@ func (n *Node) flushFollower() {
 	if n.cfg.Bug == BugReplyBeforeSync {
 		synced = f.matched
 	}
-	if n.leader != 0 && (f.prompt || synced > f.acked) {
-		f.prompt, f.acked = false, synced
+	if n.leader != 0 && (f.needsReply || synced > f.acked) {
+		f.needsReply, f.acked = false, synced
 		n.send(Message{Type: MsgAppendReply, To: n.leader, Index: synced, Hint: f.matched, Round: f.round})
 	}
 }

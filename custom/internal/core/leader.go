@@ -5,13 +5,13 @@ import "time"
 // noticeDelay is how long news of a commit waits for an append to ride on before it is sent by itself.
 const noticeDelay = 5 * time.Millisecond
 
-// leading is the state that lasts for one term as leader.
-type leading struct {
-	peers       []*peer
+// leaderState is the state that lasts for one term as leader.
+type leaderState struct {
+	followers   []*progress
 	noop        uint64 // the index of this term's no-op
 	heartbeatAt time.Duration
 	noticeAt    time.Duration // 0 if no commit notice is waiting
-	reads       reading
+	reads       readState
 
 	transferee    ID
 	transferUntil time.Duration
@@ -19,14 +19,14 @@ type leading struct {
 
 func (n *Node) becomeLeader() {
 	n.role, n.leader = Leader, n.cfg.ID
-	n.lead = leading{heartbeatAt: n.now + n.cfg.Heartbeat, reads: reading{confirmed: n.round}}
-	n.syncPeers()
+	n.lead = leaderState{heartbeatAt: n.now + n.cfg.Heartbeat, reads: readState{confirmed: n.round}}
+	n.updateFollowers()
 	if n.log.last == 0 {
-		// Servers that join later learn the founders from the log, as they learn every other configuration.
+		// Servers that join later learn the initial members from the log, as they learn every other configuration.
 		n.appendConfig(n.config().members)
 	}
 	n.lead.noop = n.log.last + 1
-	n.appendRun(Run{First: n.lead.noop, Count: 1, Term: n.Term, Kind: KindNoop, Data: AppendEntry(nil, nil)})
+	n.appendBatch(EntryBatch{First: n.lead.noop, Count: 1, Term: n.Term, Kind: KindNoop, Data: AppendEntry(nil, nil)})
 }
 
 // Propose appends each command as an entry, at the indexes after Status.Last. It copies the first `accepted` of them,
@@ -59,7 +59,7 @@ func (n *Node) tickLeader() {
 	l := &n.lead
 	if l.noticeAt != 0 && n.now >= l.noticeAt {
 		l.noticeAt = 0
-		for _, p := range l.peers {
+		for _, p := range l.followers {
 			p.noticeDue = true
 		}
 	}
@@ -70,23 +70,25 @@ func (n *Node) tickLeader() {
 	if l.transferee != 0 && n.now >= l.transferUntil {
 		l.transferee = 0
 	}
-	for _, p := range l.peers {
-		p.prompt = true
+	for _, p := range l.followers {
+		p.needsReply = true
 	}
-	if n.cfg.CheckQuorum && n.quorum(func(id ID) uint64 { return one(id == n.cfg.ID || n.active(n.peer(id))) }) == 0 {
+	if n.cfg.CheckQuorum && n.quorum(func(id ID) uint64 { return boolToUint(id == n.cfg.ID || n.recentlyActive(n.progress(id))) }) == 0 {
 		n.becomeFollower(n.Term)
 	}
 }
 
-// active reports whether a follower has answered within an average election timeout.
-func (n *Node) active(p *peer) bool { return n.now-p.heardAt < (n.cfg.ElectionMin+n.cfg.ElectionMax)/2 }
+// recentlyActive reports whether a follower has answered within an average election timeout.
+func (n *Node) recentlyActive(p *progress) bool {
+	return n.now-p.lastContact < (n.cfg.ElectionMin+n.cfg.ElectionMax)/2
+}
 
 func (n *Node) flushLeader() {
 	n.startRound()
 	behind := false
-	for _, p := range n.lead.peers {
+	for _, p := range n.lead.followers {
 		n.replicate(p)
-		behind = behind || p.mode == streaming && p.commitSent < n.commit
+		behind = behind || p.state == stateReplicate && p.commitSent < n.commit
 	}
 	switch {
 	case !behind:
@@ -96,22 +98,22 @@ func (n *Node) flushLeader() {
 	}
 }
 
-func (n *Node) onAppendReply(m *Message) {
-	p := n.peer(m.From)
+func (n *Node) handleAppendReply(m *Message) {
+	p := n.progress(m.From)
 	if p == nil || m.Index > n.log.last || m.Hint > n.log.last && !m.Reject {
 		return
 	}
-	p.heardAt, p.unreachable = n.now, false
+	p.lastContact, p.unreachable = n.now, false
 	if m.Round > p.round {
 		p.round = m.Round
 		n.confirmRounds()
 	}
 	if m.Reject {
-		n.onRejection(p, m)
+		n.handleRejection(p, m)
 		return
 	}
 	advanced := p.accept(m.Index, m.Hint)
-	n.pressTransfer(p)
+	n.maybeSendTimeoutNow(p)
 	if advanced {
 		n.advanceCommit()
 	}
@@ -122,15 +124,15 @@ func (n *Node) advanceCommit() {
 		if id == n.cfg.ID {
 			return n.store.durable
 		}
-		return n.peer(id).match
+		return n.progress(id).match
 	})
 	if index <= n.commit || n.log.term(index) != n.Term && n.cfg.Bug != BugCommitOldTerm {
 		return
 	}
-	settled := n.config().index <= n.commit && n.lead.noop <= n.commit
+	configWasCommitted := n.config().index <= n.commit && n.lead.noop <= n.commit
 	n.commit = index
-	if !settled && n.config().index <= n.commit {
-		n.onConfigCommitted()
+	if !configWasCommitted && n.config().index <= n.commit {
+		n.advanceConfigChange()
 	}
 }
 

@@ -10,22 +10,22 @@ import (
 // raftLog is the entries after base. It knows every entry's term, but holds the bytes of the newest only.
 type raftLog struct {
 	base, last uint64
-	terms      []span // the first one covers base
+	terms      []termStart // the first one covers base
 	cache      cache
-	archive    func(uint64) (Run, error)
+	readStored func(uint64) (EntryBatch, error)
 }
 
-// span is the entries of one term, up to the next span.
-type span struct{ first, term uint64 }
+// termStart is the entries of one term, up to the next span.
+type termStart struct{ first, term uint64 }
 
 // reset empties the log, which goes on after the given entry.
 func (l *raftLog) reset(index, term uint64) {
 	l.base, l.last = index, index
-	l.terms = append(l.terms[:0], span{index, term})
+	l.terms = append(l.terms[:0], termStart{index, term})
 	l.cache.chunks = nil
 }
 
-func (l *raftLog) spanOf(index uint64) int {
+func (l *raftLog) termIndex(index uint64) int {
 	if last := len(l.terms) - 1; l.terms[last].first <= index {
 		return last
 	}
@@ -33,13 +33,13 @@ func (l *raftLog) spanOf(index uint64) int {
 }
 
 // term returns the term of an entry from base to last.
-func (l *raftLog) term(index uint64) uint64 { return l.terms[l.spanOf(index)].term }
+func (l *raftLog) term(index uint64) uint64 { return l.terms[l.termIndex(index)].term }
 
 func (l *raftLog) lastTerm() uint64 { return l.terms[len(l.terms)-1].term }
 
 // termEnd returns the last index with the same term as index.
 func (l *raftLog) termEnd(index uint64) uint64 {
-	if i := l.spanOf(index) + 1; i < len(l.terms) {
+	if i := l.termIndex(index) + 1; i < len(l.terms) {
 		return l.terms[i].first - 1
 	}
 	return l.last
@@ -53,7 +53,7 @@ func (l *raftLog) has(index, term uint64) bool {
 // A log that has that term at that index can agree with this one no further.
 func (l *raftLog) lastAtMost(index, term uint64) uint64 {
 	index = max(min(index, l.last), l.base)
-	for i := l.spanOf(index); l.terms[i].term > term; i-- {
+	for i := l.termIndex(index); l.terms[i].term > term; i-- {
 		if i == 0 {
 			return l.base
 		}
@@ -64,14 +64,14 @@ func (l *raftLog) lastAtMost(index, term uint64) uint64 {
 
 func (l *raftLog) extend(tail *chunk, term, count uint64) {
 	if term != l.lastTerm() {
-		l.terms = append(l.terms, span{l.last + 1, term})
+		l.terms = append(l.terms, termStart{l.last + 1, term})
 	}
 	l.last += count
 	l.cache.close(tail, l.last)
 }
 
-// appendRun copies in a run that starts right after last.
-func (l *raftLog) appendRun(r Run) {
+// appendBatch copies in a batch that starts right after last.
+func (l *raftLog) appendBatch(r EntryBatch) {
 	tail := l.cache.open(r.First, r.Term, r.Kind, len(r.Data))
 	tail.data = append(tail.data, r.Data...)
 	l.extend(tail, r.Term, r.Count)
@@ -92,59 +92,59 @@ func (l *raftLog) appendCommands(term uint64, cmds [][]byte) {
 
 // truncate drops the entries from index on, which must be after base.
 func (l *raftLog) truncate(index uint64) {
-	l.terms = l.terms[:l.spanOf(index-1)+1]
+	l.terms = l.terms[:l.termIndex(index-1)+1]
 	l.last = index - 1
 	l.cache.truncate(index)
 }
 
 // compact moves base up to index.
 func (l *raftLog) compact(index uint64) {
-	l.terms = slices.Delete(l.terms, 0, l.spanOf(index))
+	l.terms = slices.Delete(l.terms, 0, l.termIndex(index))
 	l.terms[0].first, l.base = index, index
 }
 
-// read appends to runs the entries from..to. It stops at about size bytes, but reads at least one entry
-// unless the archive does not have that at hand.
-func (l *raftLog) read(runs []Run, from, to uint64, size int) ([]Run, error) {
-	for start := len(runs); from <= to && size > 0; {
-		var r Run
+// read appends to batches the entries from..to. It stops at about size bytes, but reads at least one entry
+// unless that entry is still being read from disk.
+func (l *raftLog) read(batches []EntryBatch, from, to uint64, size int) ([]EntryBatch, error) {
+	for start := len(batches); from <= to && size > 0; {
+		var r EntryBatch
 		if ch := l.cache.find(from); ch != nil {
 			r = ch.read(from, to, size)
 		} else {
 			var err error
-			if r, err = l.readArchive(from, to, size); err != nil || r.Count == 0 {
-				return runs, err
+			if r, err = l.readFromDisk(from, to, size); err != nil || r.Count == 0 {
+				return batches, err
 			}
 		}
-		if len(r.Data) > size && len(runs) > start {
+		if len(r.Data) > size && len(batches) > start {
 			break
 		}
-		runs = append(runs, r)
+		batches = append(batches, r)
 		from, size = r.Last()+1, size-len(r.Data)
 	}
-	return runs, nil
+	return batches, nil
 }
 
-// readArchive copies stored entries from `from` on into one run.
-func (l *raftLog) readArchive(from, to uint64, size int) (Run, error) {
-	// A stored run may reach past a later truncation, but never while its term matches the log's.
+// readFromDisk copies stored entries from `from` on into one batch.
+func (l *raftLog) readFromDisk(from, to uint64, size int) (EntryBatch, error) {
+	// A stored batch may reach past a later truncation, but never while its term matches the log's.
 	to = min(to, l.termEnd(from))
 	if len(l.cache.chunks) > 0 {
 		to = min(to, l.cache.chunks[0].first()-1)
 	}
-	joined := Run{First: from, Term: l.term(from)}
+	joined := EntryBatch{First: from, Term: l.term(from)}
 	for from <= to {
-		r, err := l.archive(from)
-		if errors.Is(err, ErrNotAtHand) {
+		r, err := l.readStored(from)
+		if errors.Is(err, ErrNotCached) {
 			break
 		}
 		if err != nil {
-			return Run{}, fmt.Errorf("read entry %d back from the log: %w", from, err)
+			return EntryBatch{}, fmt.Errorf("read entry %d back from the log: %w", from, err)
 		}
 		if r.First > from || r.Last() < from || r.Term != joined.Term {
-			return Run{}, fmt.Errorf("the stored log does not hold entry %d of term %d", from, joined.Term)
+			return EntryBatch{}, fmt.Errorf("the stored log does not hold entry %d of term %d", from, joined.Term)
 		}
-		r = r.clip(from, to).fit(size - len(joined.Data))
+		r = r.slice(from, to).limitBytes(size - len(joined.Data))
 		if joined.Count > 0 && (r.Kind != KindCommand || len(joined.Data)+len(r.Data) > size) {
 			break
 		}

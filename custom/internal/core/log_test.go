@@ -12,8 +12,8 @@ type plainEntry struct {
 	data string
 }
 
-func flatten(runs []Run) (entries []plainEntry) {
-	for _, r := range runs {
+func flatten(batches []EntryBatch) (entries []plainEntry) {
+	for _, r := range batches {
 		rest := r.Data
 		for range r.Count {
 			var entry []byte
@@ -27,11 +27,11 @@ func flatten(runs []Run) (entries []plainEntry) {
 func TestTheLogAgreesWithAPlainSlice(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var plain []plainEntry
-		var stored []Run
+		var stored []EntryBatch
 		term := uint64(1)
 		l := raftLog{cache: cache{chunkBytes: rapid.IntRange(1, 64).Draw(t, "chunk")}}
-		l.archive = func(index uint64) (Run, error) {
-			return stored[slices.IndexFunc(stored, func(r Run) bool { return r.First <= index })], nil
+		l.readStored = func(index uint64) (EntryBatch, error) {
+			return stored[slices.IndexFunc(stored, func(r EntryBatch) bool { return r.First <= index })], nil
 		}
 		l.reset(0, 0)
 		index := func(t *rapid.T, from uint64) uint64 {
@@ -42,10 +42,10 @@ func TestTheLogAgreesWithAPlainSlice(t *testing.T) {
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"append": func(t *rapid.T) {
-				term += one(rapid.Bool().Draw(t, "new term"))
+				term += boolToUint(rapid.Bool().Draw(t, "new term"))
 				r := commands(l.last+1, term, rapid.SliceOfN(rapid.StringN(0, 20, -1), 1, 9).Draw(t, "commands")...)
 				var cmds [][]byte
-				for _, e := range flatten([]Run{r}) {
+				for _, e := range flatten([]EntryBatch{r}) {
 					plain, cmds = append(plain, e), append(cmds, []byte(e.data))
 				}
 				l.appendCommands(term, cmds)
@@ -64,8 +64,8 @@ func TestTheLogAgreesWithAPlainSlice(t *testing.T) {
 			"read": func(t *rapid.T) {
 				from := index(t, l.base+1)
 				to := index(t, from)
-				runs, err := l.read(nil, from, to, rapid.IntRange(1, 200).Draw(t, "size"))
-				got := flatten(runs)
+				batches, err := l.read(nil, from, to, rapid.IntRange(1, 200).Draw(t, "size"))
+				got := flatten(batches)
 				if err != nil || len(got) == 0 || len(got) > int(to-from+1) || !slices.Equal(got, plain[from-1:][:len(got)]) {
 					t.Fatalf("read %v and %v from %v", got, err, plain[from-1:to])
 				}
@@ -88,8 +88,8 @@ func TestAQuorumIsTheHighestValueThatBothMajoritiesReach(t *testing.T) {
 		for v := range uint64(6) {
 			var newSize, newHave, oldSize, oldHave uint64
 			for _, s := range m {
-				newSize, newHave = newSize+one(s.Voter), newHave+one(s.Voter && values[s.ID] >= v)
-				oldSize, oldHave = oldSize+one(s.OldVoter), oldHave+one(s.OldVoter && values[s.ID] >= v)
+				newSize, newHave = newSize+boolToUint(s.Voter), newHave+boolToUint(s.Voter && values[s.ID] >= v)
+				oldSize, oldHave = oldSize+boolToUint(s.OldVoter), oldHave+boolToUint(s.OldVoter && values[s.ID] >= v)
 			}
 			if 2*newHave > newSize && (oldSize == 0 || 2*oldHave > oldSize) {
 				wanted = v

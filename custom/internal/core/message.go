@@ -9,9 +9,9 @@ const (
 	MsgPreVoteReply
 	MsgVote
 	MsgVoteReply
-	MsgAppend // with no runs it is a heartbeat, a probe or a commit notice
+	MsgAppend // with no batches it is a heartbeat, a probe or a commit notice
 	MsgAppendReply
-	// MsgSnapshot from Messages asks the driver to ship the snapshot at Index and then call SnapshotSent. The
+	// MsgSnapshot from Messages asks the driver to send the snapshot at Index and then call SnapshotSent. The
 	// receiving driver steps the message only once that snapshot is durable on its own disk.
 	MsgSnapshot
 	MsgTimeoutNow
@@ -23,7 +23,7 @@ type Message struct {
 	From, To ID
 	Term     uint64
 
-	// Index and LogTerm name an entry: a candidate's last, the one before an append's runs, or a snapshot's last.
+	// Index and LogTerm name an entry: a candidate's last, the one before an append's batches, or a snapshot's last.
 	// In an append's reply Index is how far the log is synced and agrees with the leader's. In a rejection it is
 	// the Index that did not match, and LogTerm is the sender's term at Hint.
 	Index, LogTerm uint64
@@ -33,12 +33,12 @@ type Message struct {
 	Commit uint64
 	Round  uint64 // the leader's newest read round, which replies echo
 
-	Reject   bool
-	Prompt   bool // answer this append at once, and not only after a sync
-	Transfer bool // the leader asked for this election
+	Reject     bool
+	NeedsReply bool // answer this append at once, and not only after a sync
+	Transfer   bool // the leader asked for this election
 
-	Runs       []Run      // of an append
-	Membership Membership // of a snapshot
+	Entries    []EntryBatch // of an append
+	Membership Membership   // of a snapshot
 }
 
 // Snapshot describes a snapshot of the state machine. Index 0 means none.

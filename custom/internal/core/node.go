@@ -34,17 +34,17 @@ type Node struct {
 
 	electionAt time.Duration
 	votes      map[ID]bool
-	follow     following
-	lead       leading
+	follow     followerState
+	lead       leaderState
 	round      uint64 // the newest read round started; it never goes back
 
-	store   storing
+	store   storageState
 	applied uint64
-	apply   applying
+	apply   applyState
 
-	outbox []Message
-	held   []Message // wait for the term and vote to be synced
-	runs   []Run     // backs the runs of the outbox
+	outbox  []Message
+	held    []Message    // wait for the term and vote to be synced
+	batches []EntryBatch // backs the batches of the outbox
 }
 
 // Status is a server's view of itself.
@@ -60,7 +60,7 @@ type Status struct {
 	Transferee               ID
 }
 
-// Changing reports whether a change of membership is under way. Entry 1 only records the founders.
+// Changing reports whether a change of membership is under way. Entry 1 only records the initial members.
 func (s Status) Changing() bool {
 	return s.MembershipIndex > max(s.Commit, 1) || s.Membership.Joint()
 }
@@ -87,7 +87,7 @@ func (n *Node) TermAt(index uint64) uint64 {
 	return n.log.term(index)
 }
 
-// Err returns the error that stopped the Node: the archive failed, or a peer contradicted a committed entry.
+// Err returns the error that stopped the Node: a read from disk failed, or a peer contradicted a committed entry.
 // A stopped Node has no more outputs.
 func (n *Node) Err() error { return n.err }
 
@@ -126,20 +126,20 @@ func (n *Node) Tick(now time.Duration) {
 // Step takes a message, from inside the configuration or not. It keeps none of the message's bytes.
 func (n *Node) Step(now time.Duration, m *Message) {
 	n.now = now
-	if m.To != n.cfg.ID || m.From == n.cfg.ID || m.From == 0 || n.err != nil || !n.admit(m) {
+	if m.To != n.cfg.ID || m.From == n.cfg.ID || m.From == 0 || n.err != nil || !n.checkTerm(m) {
 		return
 	}
 	switch m.Type {
 	case MsgPreVote, MsgVote:
-		n.onVoteRequest(m)
+		n.handleVoteRequest(m)
 	case MsgPreVoteReply, MsgVoteReply:
-		n.onVoteReply(m)
+		n.handleVoteReply(m)
 	case MsgAppend:
-		n.onAppend(m)
+		n.handleAppend(m)
 	case MsgAppendReply:
-		n.onAppendReply(m)
+		n.handleAppendReply(m)
 	case MsgSnapshot:
-		n.onSnapshot(m)
+		n.handleSnapshot(m)
 	case MsgTimeoutNow:
 		if n.role == Follower && n.mayCampaign() {
 			n.campaign(true)
@@ -147,17 +147,17 @@ func (n *Node) Step(now time.Duration, m *Message) {
 	}
 }
 
-// admit applies the rules about terms, and reports whether the message is still to be handled.
-func (n *Node) admit(m *Message) bool {
+// checkTerm applies the rules about terms, and reports whether the message is still to be handled.
+func (n *Node) checkTerm(m *Message) bool {
 	if (m.Type == MsgPreVote || m.Type == MsgVote) && !m.Transfer && n.hasLiveLeader() {
 		return false
 	}
 	if m.Type == MsgVote {
-		n.giveWay(m)
+		n.yieldToBetterCandidate(m)
 	}
 	switch {
 	case m.Type == MsgPreVote || m.Type == MsgPreVoteReply && !m.Reject:
-		return true // their term is one that nobody need have entered
+		return true // they carry a proposed term, which no server has to enter
 	case m.Term > n.Term:
 		n.becomeFollower(m.Term)
 	case m.Term < n.Term:
@@ -182,12 +182,12 @@ func (n *Node) becomeFollower(term uint64) {
 	if n.role == Leader {
 		n.resetElectionTimer()
 	}
-	n.role, n.leader, n.lead = Follower, 0, leading{}
+	n.role, n.leader, n.lead = Follower, 0, leaderState{}
 }
 
 func (n *Node) enterTerm(term uint64) {
 	n.State = State{Term: term}
-	n.follow = following{}
+	n.follow = followerState{}
 	n.held = n.held[:0]
 }
 
@@ -212,7 +212,7 @@ const maxHeld = 1024
 // Deadline, Status and the like. Calling it once after several inputs lets them share messages.
 func (n *Node) Messages(now time.Duration) []Message {
 	n.now = now
-	n.runs = n.runs[:0]
+	n.batches = n.batches[:0]
 	if n.role == Leader {
 		n.flushLeader()
 	} else {

@@ -6,27 +6,27 @@ import "time"
 // one at a time and gather many reads; on a slow one a read still waits for only one round trip.
 const roundOverlap = time.Millisecond
 
-type reading struct {
+type readState struct {
 	wanted    bool // a read waits for a round to start
 	startedAt time.Duration
 	confirmed uint64
 }
 
-// Ticket names the round that a read waits for. Reads that arrive before a round starts share it.
-type Ticket struct{ Term, Round uint64 }
+// ReadTicket names the round that a read waits for. Reads that arrive before a round starts share it.
+type ReadTicket struct{ Term, Round uint64 }
 
 // Read registers a read that has just arrived.
-func (n *Node) Read() (Ticket, error) {
+func (n *Node) Read() (ReadTicket, error) {
 	if n.role != Leader {
-		return Ticket{}, ErrNotLeader
+		return ReadTicket{}, ErrNotLeader
 	}
 	n.lead.reads.wanted = true
-	return Ticket{n.Term, n.round + 1}, nil
+	return ReadTicket{n.Term, n.round + 1}, nil
 }
 
 // ReadIndex reports whether a read may be served once the state machine has applied up to index. It returns
 // ErrNotLeader if that will never be so.
-func (n *Node) ReadIndex(t Ticket) (index uint64, ready bool, err error) {
+func (n *Node) ReadIndex(t ReadTicket) (index uint64, ready bool, err error) {
 	if n.role != Leader || n.Term != t.Term {
 		return 0, false, ErrNotLeader
 	}
@@ -42,8 +42,8 @@ func (n *Node) startRound() {
 	}
 	n.round++
 	r.wanted, r.startedAt = false, n.now
-	for _, p := range n.lead.peers {
-		p.prompt = p.prompt || n.config().members.Votes(p.id)
+	for _, p := range n.lead.followers {
+		p.needsReply = p.needsReply || n.config().members.Votes(p.id)
 	}
 	n.confirmRounds()
 }
@@ -53,6 +53,6 @@ func (n *Node) confirmRounds() {
 		if id == n.cfg.ID {
 			return n.round
 		}
-		return n.peer(id).round
+		return n.progress(id).round
 	}))
 }

@@ -11,8 +11,8 @@ type configEntry struct {
 // config returns the newest configuration in the log, committed or not.
 func (n *Node) config() *configEntry { return &n.configs[len(n.configs)-1] }
 
-// unsettled returns the configuration before the newest, as long as the newest is not known to be committed.
-func (n *Node) unsettled() Membership {
+// previousConfig returns the configuration before the newest, as long as the newest is not known to be committed.
+func (n *Node) previousConfig() Membership {
 	if len(n.configs) < 2 || n.config().index <= n.commit {
 		return nil
 	}
@@ -25,8 +25,8 @@ func (n *Node) dropConfigsFrom(index uint64) {
 	}
 }
 
-// Contacts returns the servers that this one may send to unasked. One that is listed twice goes by the later entry.
-func (n *Node) Contacts() []Member { return slices.Concat(n.unsettled(), n.config().members) }
+// Peers returns the servers that this one may send requests to. If one is listed twice, the later entry counts.
+func (n *Node) Peers() []Member { return slices.Concat(n.previousConfig(), n.config().members) }
 
 // Reconfigure starts a change to the given voters and learners. It is over when Status shows them and is no longer
 // Changing. Asking for what is in force or under way succeeds. Any other change is refused with ErrBusy while one is
@@ -50,20 +50,20 @@ func (n *Node) Reconfigure(members []Member) error {
 
 func (n *Node) appendConfig(members Membership) {
 	index := n.log.last + 1
-	n.appendRun(Run{First: index, Count: 1, Term: n.Term, Kind: KindConfig, Data: AppendEntry(nil, members.Append(nil))})
-	n.syncPeers()
+	n.appendBatch(EntryBatch{First: index, Count: 1, Term: n.Term, Kind: KindConfig, Data: AppendEntry(nil, members.Append(nil))})
+	n.updateFollowers()
 	n.confirmRounds()
 }
 
-// syncPeers makes the leader replicate to every member, and to those on their way out until that is committed.
-func (n *Node) syncPeers() {
-	members := Membership(n.Contacts())
+// updateFollowers makes the leader replicate to every member, and to those on their way out until that is committed.
+func (n *Node) updateFollowers() {
+	members := Membership(n.Peers())
 	for _, s := range members {
-		if s.ID != n.cfg.ID && n.peer(s.ID) == nil {
-			n.lead.peers = append(n.lead.peers, &peer{id: s.ID, next: n.log.last + 1, heardAt: n.now, prompt: true})
+		if s.ID != n.cfg.ID && n.progress(s.ID) == nil {
+			n.lead.followers = append(n.lead.followers, &progress{id: s.ID, next: n.log.last + 1, lastContact: n.now, needsReply: true})
 		}
 	}
-	n.lead.peers = slices.DeleteFunc(n.lead.peers, func(p *peer) bool {
+	n.lead.followers = slices.DeleteFunc(n.lead.followers, func(p *progress) bool {
 		_, stays := members.Find(p.id)
 		if !stays {
 			n.sendCommit(p) // so that it knows that it is out, and does not campaign
@@ -75,27 +75,27 @@ func (n *Node) syncPeers() {
 	}
 }
 
-func (n *Node) sendCommit(p *peer) { n.sendAppend(p, max(p.next-1, n.log.base), nil) }
+func (n *Node) sendCommit(p *progress) { n.sendAppend(p, max(p.next-1, n.log.base), nil) }
 
-// onConfigCommitted takes the next step of a change, whichever leader began it.
-func (n *Node) onConfigCommitted() {
+// advanceConfigChange takes the next step of a change, whichever leader began it.
+func (n *Node) advanceConfigChange() {
 	members := n.config().members
 	if members.Joint() {
 		n.appendConfig(members.Final())
 		return
 	}
-	n.syncPeers()
+	n.updateFollowers()
 	if !members.Votes(n.cfg.ID) {
-		n.abdicate()
+		n.stepDownAndTransfer()
 	}
 }
 
-// abdicate steps down, and spares the cluster an election timeout by naming the successor best placed to win.
-func (n *Node) abdicate() {
-	var best *peer
-	for _, p := range n.lead.peers {
+// stepDownAndTransfer tells the voter with the longest log to campaign, which saves an election timeout, and steps down.
+func (n *Node) stepDownAndTransfer() {
+	var best *progress
+	for _, p := range n.lead.followers {
 		n.sendCommit(p)
-		if p.mode == streaming && n.config().members.Votes(p.id) &&
+		if p.state == stateReplicate && n.config().members.Votes(p.id) &&
 			(best == nil || p.next > best.next || p.next == best.next && p.match > best.match) {
 			best = p
 		}

@@ -13,9 +13,9 @@ func wantMembers(t *testing.T, s *server, members Membership) {
 	}
 }
 
-// carriesFinal reports whether m holds a configuration that is not joint, other than the founders'.
+// carriesFinal reports whether m holds a configuration that is not joint, other than the initial one.
 func carriesFinal(m *Message) bool {
-	return slices.ContainsFunc(m.Runs, func(r Run) bool {
+	return slices.ContainsFunc(m.Entries, func(r EntryBatch) bool {
 		members, err := r.Membership()
 		return r.Kind == KindConfig && r.First > 1 && err == nil && !members.Joint()
 	})
@@ -66,7 +66,7 @@ func TestRule7AConfigurationHoldsFromItsAppendUntilItIsTruncated(t *testing.T) {
 	c, old := led(t, 5, 6, nil)
 	c.isolate(1, 2)
 	c.must(old.Reconfigure(voters(1, 2, 6)))
-	c.settle()
+	c.stabilize()
 	follower := c.servers[2]
 	want(t, "joint before the commit", follower.Status().Membership.Joint(), true)
 	c.restart(2)
@@ -85,7 +85,7 @@ func halfDone(t *testing.T) (*cluster, *server) {
 	c, leader := led(t, 3, 6, nil)
 	c.drop = func(m *Message) bool { return m.Type == MsgAppendReply && !m.Reject && m.Index > 2 }
 	c.must(leader.Reconfigure(voters(4, 5, 6)))
-	c.settle()
+	c.stabilize()
 	for _, s := range c.servers[1:] {
 		want(t, "joint", s.Status().Membership.Joint(), true)
 	}
@@ -133,7 +133,7 @@ func TestALearnerGetsTheLogButNeitherCountsNorCampaigns(t *testing.T) {
 	c, leader := led(t, 2, 3, nil)
 	last := leader.log.last
 	c.must(leader.Reconfigure(append(voters(1, 2), Member{ID: 3})))
-	c.settle()
+	c.stabilize()
 	want(t, "entries for adding a learner", leader.log.last-last, 1)
 	c.isolate(2)
 	ticket, _ := leader.Read()
@@ -151,7 +151,7 @@ func TestRule10ALeaderOutsideCNewLeadsUncountedUntilThatIsCommitted(t *testing.T
 	c, leader := led(t, 3, 3, nil)
 	c.drop = func(m *Message) bool { return m.To == 3 && carriesFinal(m) && c.servers[3].config().members.Joint() }
 	c.must(leader.Reconfigure(voters(2, 3)))
-	c.settle()
+	c.stabilize()
 	wantMembers(t, c.servers[2], voters(2, 3))
 	c.propose(leader, "a")
 	want(t, "role", leader.role, Leader)
@@ -169,7 +169,7 @@ func TestRule10AServerLeftOutCampaignsUncountedUntilItKnowsOfTheCommit(t *testin
 	c, s := led(t, 2, 2, nil)
 	c.drop = carriesFinal
 	c.must(s.Reconfigure(voters(2)))
-	c.settle()
+	c.stabilize()
 	c.restart(1)
 	c.restart(2)
 
@@ -186,7 +186,7 @@ func TestRule10AServerLeftOutCampaignsUncountedUntilItKnowsOfTheCommit(t *testin
 func TestRule10ARemovedFollowerLearnsThatItIsOut(t *testing.T) {
 	c, leader := led(t, 3, 3, nil)
 	c.must(leader.Reconfigure(voters(1, 2)))
-	c.settle()
+	c.stabilize()
 	mark := len(c.sent)
 	c.beats(leader, 3)
 	want(t, "appends to it", len(c.sentSince(mark, MsgAppend, 3)), 0)
@@ -197,8 +197,8 @@ func TestRule10ARemovedFollowerLearnsThatItIsOut(t *testing.T) {
 func TestRule10ServersAnswerSendersFromOutsideTheirConfiguration(t *testing.T) {
 	for _, kind := range []Type{MsgPreVote, MsgVote, MsgAppend} {
 		c := newCluster(t, 3, 4, nil)
-		c.servers[1].Step(0, &Message{Type: kind, From: 4, To: 1, Term: 1, Prompt: true})
-		c.settle()
+		c.servers[1].Step(0, &Message{Type: kind, From: 4, To: 1, Term: 1, NeedsReply: true})
+		c.stabilize()
 		replies := c.sentSince(0, kind+1, 4)
 		want(t, "answered", len(replies) == 1 && !replies[0].Reject, true)
 	}

@@ -15,7 +15,7 @@ func TestRule1EntriesAreDurableBeforeTheyAreAcknowledged(t *testing.T) {
 	want(t, "role while only the followers' disks are slow", leader.role, Leader)
 	c.wantApplied(1)
 	c.servers[2].stalled = false
-	c.settle()
+	c.stabilize()
 	c.wantApplied(1, "a")
 }
 
@@ -27,7 +27,7 @@ func TestRule1TheLeaderSendsWhileItSyncsAndCountsItselfOnlyAfter(t *testing.T) {
 	want(t, "the follower's synced index", c.servers[2].store.durable, leader.log.last)
 	c.wantApplied(1)
 	leader.stalled = false
-	c.settle()
+	c.stabilize()
 	c.wantApplied(1, "a")
 }
 
@@ -35,14 +35,14 @@ func TestRule1ASyncOfTruncatedEntriesDoesNotCoverTheirReplacements(t *testing.T)
 	c := newCluster(t, 3, 3, nil)
 	s := c.servers[2]
 	s.Step(0, &Message{Type: MsgAppend, From: 1, To: 2, Term: 2})
-	c.settle()
-	s.Step(0, &Message{Type: MsgAppend, From: 1, To: 2, Term: 2, Runs: []Run{commands(1, 1, "a", "b")}})
+	c.stabilize()
+	s.Step(0, &Message{Type: MsgAppend, From: 1, To: 2, Term: 2, Entries: []EntryBatch{commands(1, 1, "a", "b")}})
 	w := s.NextWrite()
-	s.Step(0, &Message{Type: MsgAppend, From: 3, To: 2, Term: 3, Index: 1, LogTerm: 1, Runs: []Run{commands(2, 3, "c")}})
-	want(t, "bytes being written", string(w.Runs[0].Data), "\x01a\x01b")
+	s.Step(0, &Message{Type: MsgAppend, From: 3, To: 2, Term: 3, Index: 1, LogTerm: 1, Entries: []EntryBatch{commands(2, 3, "c")}})
+	want(t, "bytes being written", string(w.Entries[0].Data), "\x01a\x01b")
 	s.Saved(0)
 	want(t, "synced index", s.Status().Durable, 1)
-	want(t, "bytes written next", string(s.NextWrite().Runs[0].Data), "\x01c")
+	want(t, "bytes written next", string(s.NextWrite().Entries[0].Data), "\x01c")
 }
 
 func TestRule3ALeaderStartsWithANoopAndCommitsOnlyByItsOwnTerm(t *testing.T) {
@@ -52,11 +52,11 @@ func TestRule3ALeaderStartsWithANoopAndCommitsOnlyByItsOwnTerm(t *testing.T) {
 	inherited := old.log.last
 
 	c.drop = func(m *Message) bool {
-		return m.From == 1 || m.To == 1 || len(m.Runs) > 0 && m.Runs[0].Kind == KindNoop && c.servers[3].log.last == inherited
+		return m.From == 1 || m.To == 1 || len(m.Entries) > 0 && m.Entries[0].Kind == KindNoop && c.servers[3].log.last == inherited
 	}
 	leader := c.elect(2)
 	want(t, "kind of the term's first entry", leader.stored[len(leader.stored)-1].Kind, KindNoop)
-	want(t, "what the follower has acknowledged", leader.peer(3).match, inherited)
+	want(t, "what the follower has acknowledged", leader.progress(3).match, inherited)
 	c.wantApplied(2)
 
 	c.isolate(1)
@@ -99,7 +99,7 @@ func TestRule4EveryMessageIsIdempotent(t *testing.T) {
 	c.propose(leader, "b", "c")
 	for _, m := range c.sent {
 		c.servers[m.To].Step(c.now, &m)
-		c.settle()
+		c.stabilize()
 	}
 	c.beats(leader, 1)
 	for id := range ID(3) {
@@ -111,13 +111,13 @@ func TestRule4EveryMessageIsIdempotent(t *testing.T) {
 func TestAConflictingTailIsReplacedFromTheMiddleOfARun(t *testing.T) {
 	c := newCluster(t, 3, 3, nil)
 	s := c.servers[2]
-	s.Step(0, &Message{Type: MsgAppend, From: 1, To: 2, Term: 1, Runs: []Run{commands(1, 1, "a", "b", "x", "y")}})
-	c.settle()
+	s.Step(0, &Message{Type: MsgAppend, From: 1, To: 2, Term: 1, Entries: []EntryBatch{commands(1, 1, "a", "b", "x", "y")}})
+	c.stabilize()
 	s.Step(0, &Message{Type: MsgAppend, From: 3, To: 2, Term: 2, Index: 1, LogTerm: 1, Commit: 9})
-	c.settle()
+	c.stabilize()
 	c.wantApplied(2, "a") // what follows is not known to be the leader's
-	s.Step(0, &Message{Type: MsgAppend, From: 3, To: 2, Term: 2, Commit: 3, Runs: []Run{commands(1, 1, "a", "b"), commands(3, 2, "c")}})
-	c.settle()
+	s.Step(0, &Message{Type: MsgAppend, From: 3, To: 2, Term: 2, Commit: 3, Entries: []EntryBatch{commands(1, 1, "a", "b"), commands(3, 2, "c")}})
+	c.stabilize()
 	c.wantApplied(2, "a", "b", "c")
 	c.restart(2)
 	want(t, "last index after a restart", s.log.last, 3)
@@ -127,7 +127,7 @@ func TestALeaderThatContradictsACommittedEntryStopsTheServer(t *testing.T) {
 	c, _ := led(t, 3, 3, nil)
 	c.beats(c.servers[1], 1)
 	s := c.servers[2]
-	s.Step(c.now, &Message{Type: MsgAppend, From: 3, To: 2, Term: 5, Runs: []Run{commands(1, 5, "x")}})
+	s.Step(c.now, &Message{Type: MsgAppend, From: 3, To: 2, Term: 5, Entries: []EntryBatch{commands(1, 5, "x")}})
 	if s.Err() == nil || s.WantsWrite() || len(s.Messages(c.now)) > 0 {
 		t.Fatalf("the server went on, with error %v", s.Err())
 	}
@@ -153,7 +153,7 @@ func TestACommitRidesOnTheNextAppendOrFollowsSoonByItself(t *testing.T) {
 	mark := len(c.sent)
 	c.now += noticeDelay
 	leader.Tick(c.now)
-	c.settle()
+	c.stabilize()
 	c.wantApplied(2, "a", "b")
 	want(t, "replies to the notice", len(c.sentSince(mark, MsgAppendReply, 1)), 0)
 }
@@ -171,7 +171,7 @@ func TestAppendsArePipelinedWithinAWindow(t *testing.T) {
 		}
 		want(t, "entries sent within the window of "+name, slow.log.last-last, 4)
 		slow.stalled = false
-		c.settle()
+		c.stabilize()
 		want(t, "entries sent in the end", slow.log.last-last, 10)
 	}
 }
@@ -190,7 +190,7 @@ func TestALeaderRefusesCommandsPastItsBound(t *testing.T) {
 			t.Fatalf("with slow %s: accepted %d, error %v", name, n, err)
 		}
 		c.servers[stalled[0]].stalled = false
-		c.settle()
+		c.stabilize()
 		c.propose(leader, "nine long")
 	}
 }
@@ -227,14 +227,14 @@ func TestRule19AReadWaitsForAnEntryOfTheLeadersTerm(t *testing.T) {
 	}
 	leader := c.elect(2)
 	ticket, _ := leader.Read()
-	c.settle()
+	c.stabilize()
 	want(t, "confirmed round", leader.lead.reads.confirmed, ticket.Round)
 	_, ready, _ := leader.ReadIndex(ticket)
 	want(t, "ready before the no-op is committed", ready, false)
 
 	c.isolate(1)
 	c.servers[3].stalled = false
-	c.settle()
+	c.stabilize()
 	index, ready, _ := leader.ReadIndex(ticket)
 	want(t, "ready", ready, true)
 	want(t, "index to apply first", index, leader.log.last)
@@ -245,7 +245,7 @@ func TestRule19AReadIsConfirmedOnlyByARoundThatBeganAfterIt(t *testing.T) {
 	c.drop = func(m *Message) bool { return m.To == 1 }
 	mark := len(c.sent)
 	first, _ := leader.Read()
-	c.settle()
+	c.stabilize()
 	second, _ := leader.Read()
 	for _, m := range c.sentSince(mark, MsgAppendReply, 1) {
 		leader.Step(c.now, &m)
@@ -256,7 +256,7 @@ func TestRule19AReadIsConfirmedOnlyByARoundThatBeganAfterIt(t *testing.T) {
 	want(t, "second read ready on the first's replies", ready, false)
 
 	c.isolate()
-	c.settle()
+	c.stabilize()
 	_, ready, _ = leader.ReadIndex(second)
 	want(t, "second read ready", ready, true)
 }
@@ -264,16 +264,16 @@ func TestRule19AReadIsConfirmedOnlyByARoundThatBeganAfterIt(t *testing.T) {
 func TestAReadBehindAnUnansweredRoundGetsItsOwnSoon(t *testing.T) {
 	c, leader := led(t, 3, 3, nil)
 	c.isolate(1)
-	var ticket Ticket
+	var ticket ReadTicket
 	for range 2 {
 		ticket, _ = leader.Read()
-		c.settle()
+		c.stabilize()
 	}
 	want(t, "wait for the next round", leader.Deadline()-c.now, roundOverlap)
 	c.isolate()
 	c.now += roundOverlap
 	leader.Tick(c.now)
-	c.settle()
+	c.stabilize()
 	_, ready, _ := leader.ReadIndex(ticket)
 	want(t, "ready", ready, true)
 }
@@ -281,17 +281,17 @@ func TestAReadBehindAnUnansweredRoundGetsItsOwnSoon(t *testing.T) {
 func TestRule19ReadsShareRounds(t *testing.T) {
 	c, leader := led(t, 3, 3, nil)
 	mark := len(c.sent)
-	var ticket Ticket
+	var ticket ReadTicket
 	for range 100 {
 		ticket, _ = leader.Read()
 	}
-	c.settle()
+	c.stabilize()
 	_, ready, _ := leader.ReadIndex(ticket)
 	want(t, "ready", ready, true)
 	want(t, "appends", len(c.sentSince(mark, MsgAppend, 2)), 1)
 
 	c.must(leader.Transfer(c.now, 2))
-	c.settle()
+	c.stabilize()
 	if _, _, err := leader.ReadIndex(ticket); !errors.Is(err, ErrNotLeader) {
 		t.Fatalf("after leadership was lost: %v", err)
 	}

@@ -20,7 +20,7 @@ func (n *Node) SnapshotAt() (Snapshot, bool) {
 // as soon as no follower that is catching up needs it.
 func (n *Node) SnapshotSaved(s Snapshot, keep uint64) {
 	if s.Index > n.snapshot.Index {
-		n.adopt(s)
+		n.setSnapshot(s)
 	}
 	n.store.compactTo = max(n.store.compactTo, s.Index-min(keep, s.Index))
 }
@@ -28,14 +28,14 @@ func (n *Node) SnapshotSaved(s Snapshot, keep uint64) {
 // Snapshot describes the newest durable snapshot. Older ones may be deleted.
 func (n *Node) Snapshot() Snapshot { return n.snapshot }
 
-// adopt makes s, whose last entry the log holds, the newest snapshot.
-func (n *Node) adopt(s Snapshot) {
+// setSnapshot makes s, whose last entry the log holds, the newest snapshot.
+func (n *Node) setSnapshot(s Snapshot) {
 	n.snapshot, n.commit = s, max(n.commit, s.Index)
 	later := slices.DeleteFunc(n.configs, func(c configEntry) bool { return c.index <= s.Index })
 	n.configs = slices.Insert(later, 0, configEntry{s.Index, s.Membership})
 }
 
-// install adopts a snapshot that was not taken of this log. What follows its last entry is kept only if the log has
+// install takes over a snapshot from a leader or from disk. What follows its last entry is kept only if the log has
 // that entry.
 func (n *Node) install(s Snapshot) {
 	if !n.log.has(s.Index, s.Term) {
@@ -43,31 +43,31 @@ func (n *Node) install(s Snapshot) {
 		n.store.reset(s.Index)
 		n.configs = n.configs[:0]
 	}
-	n.adopt(s)
+	n.setSnapshot(s)
 }
 
-func (n *Node) onSnapshot(m *Message) {
-	if !n.hearLeader(m) {
+func (n *Node) handleSnapshot(m *Message) {
+	if !n.acceptLeader(m) {
 		return
 	}
 	if m.Index > n.commit {
 		n.install(Snapshot{Index: m.Index, Term: m.LogTerm, Membership: m.Membership})
 		n.store.compactTo, n.apply.restore = m.Index, true
 	}
-	n.follow.matched, n.follow.prompt = max(n.follow.matched, m.Index), true
+	n.follow.matched, n.follow.needsReply = max(n.follow.matched, m.Index), true
 }
 
-func (n *Node) sendSnapshot(p *peer) {
+func (n *Node) sendSnapshot(p *progress) {
 	s := n.snapshot
-	p.become(snapshotting, s.Index+1)
+	p.become(stateSnapshot, s.Index+1)
 	p.retainUntil = 0
 	n.send(Message{Type: MsgSnapshot, To: p.id, Index: s.Index, LogTerm: s.Term, Membership: s.Membership})
 }
 
-// SnapshotSent says that the shipping asked for by m has ended, well or not. The next heartbeat finds out which.
+// SnapshotSent says that the transfer that m asked for has ended. The next heartbeat finds out whether it worked.
 func (n *Node) SnapshotSent(m *Message) {
-	if p := n.peer(m.To); p != nil && m.Term == n.Term && p.mode == snapshotting && p.next == m.Index+1 {
-		p.become(probing, p.next)
+	if p := n.progress(m.To); p != nil && m.Term == n.Term && p.state == stateSnapshot && p.next == m.Index+1 {
+		p.become(stateProbe, p.next)
 	}
 }
 
@@ -79,9 +79,9 @@ func (n *Node) compactable() uint64 {
 		return n.log.base
 	}
 	index := goal
-	for _, p := range n.lead.peers {
+	for _, p := range n.lead.followers {
 		needs := p.match
-		if p.mode != streaming {
+		if p.state != stateReplicate {
 			needs = p.next - 1
 		}
 		if needs >= goal {
@@ -91,16 +91,16 @@ func (n *Node) compactable() uint64 {
 		if p.retainUntil == 0 {
 			p.retainUntil = n.log.cache.total + int64(n.cfg.RetainBytes)
 		}
-		if n.active(p) && !p.unreachable && n.log.cache.total < p.retainUntil {
+		if n.recentlyActive(p) && !p.unreachable && n.log.cache.total < p.retainUntil {
 			index = min(index, needs)
 		}
 	}
-	// Following a follower entry by entry would ask the disk to compact at every reply.
+	// Compact in large steps. Otherwise each reply of a lagging follower would cause a write.
 	if index < goal && index < n.log.base+(goal-n.log.base)/2 {
 		return n.log.base
 	}
 	if index == goal {
-		for _, p := range n.lead.peers {
+		for _, p := range n.lead.followers {
 			p.retainUntil = 0
 		}
 	}

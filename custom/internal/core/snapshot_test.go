@@ -53,7 +53,7 @@ func TestRule16AFollowerTooFarBehindGetsOneSnapshotWhileHeartbeatsGoOn(t *testin
 	want(t, "snapshots", len(c.sentSince(0, MsgSnapshot, 3)), 1)
 
 	follower.Step(c.now, &m)
-	c.settle()
+	c.stabilize()
 	want(t, "restored", slices.Equal(follower.restored, []uint64{m.Index}), true)
 	c.wantApplied(3, "c")
 }
@@ -69,8 +69,8 @@ func TestRule16TheLogAfterASnapshotIsKeptOnlyIfItHasTheLastEntry(t *testing.T) {
 	for term, last := range map[uint64]uint64{1: 4, 2: 2} {
 		c := newCluster(t, 3, 3, nil)
 		s := c.servers[2]
-		s.Step(0, &Message{Type: MsgAppend, From: 1, To: 2, Term: 1, Runs: []Run{commands(1, 1, "a", "b", "c", "d")}})
-		c.settle()
+		s.Step(0, &Message{Type: MsgAppend, From: 1, To: 2, Term: 1, Entries: []EntryBatch{commands(1, 1, "a", "b", "c", "d")}})
+		c.stabilize()
 		s.Step(0, &Message{Type: MsgSnapshot, From: 3, To: 2, Term: 2, Index: 2, LogTerm: term, Membership: voters(2, 3)})
 		want(t, "last index", s.log.last, last)
 		want(t, "stored log dropped", s.NextWrite().Reset == 2, term != 1)

@@ -11,13 +11,13 @@ import (
 type Write struct {
 	State        State
 	StateChanged bool
-	Reset        uint64 // if not 0, drop the whole log, which goes on after this index
-	Runs         []Run  // consecutive; they replace any stored entries from the first one's index on
-	Compact      uint64 // if not 0, entries up to this index are no longer needed
+	Reset        uint64       // if not 0, drop the whole log, which goes on after this index
+	Entries      []EntryBatch // consecutive; they replace any stored entries from the first one's index on
+	Compact      uint64       // if not 0, entries up to this index are no longer needed
 }
 
-// storing tracks how far the disk has followed the log.
-type storing struct {
+// storageState tracks how far the disk has followed the log.
+type storageState struct {
 	state            State // synced
 	written, durable uint64
 	resetTo          uint64
@@ -26,12 +26,12 @@ type storing struct {
 	write            Write
 }
 
-func (s *storing) truncate(index uint64) {
+func (s *storageState) truncate(index uint64) {
 	s.written, s.durable = min(s.written, index-1), min(s.durable, index-1)
 }
 
-// reset may call the log durable at once: the snapshot is, and recovery drops a log that does not reach it.
-func (s *storing) reset(index uint64) { s.resetTo, s.written, s.durable = index, index, index }
+// reset counts the log as durable at once. The snapshot is on disk, and recovery drops a log that does not reach it.
+func (s *storageState) reset(index uint64) { s.resetTo, s.written, s.durable = index, index, index }
 
 func (n *Node) stateSynced() bool { return n.State == n.store.state }
 
@@ -42,15 +42,15 @@ func New(cfg Config, snapshot Snapshot) (*Node, error) {
 	}
 	n := &Node{
 		cfg: cfg, rand: rand.New(rand.NewPCG(cfg.Seed, cfg.ID)), votes: map[ID]bool{},
-		snapshot: snapshot, configs: []configEntry{{0, cfg.Founders}},
+		snapshot: snapshot, configs: []configEntry{{0, cfg.InitialMembers}},
 	}
-	n.log.archive, n.log.cache.chunkBytes = cfg.Archive, cfg.MaxAppendBytes
+	n.log.readStored, n.log.cache.chunkBytes = cfg.ReadStored, cfg.MaxAppendBytes
 	n.log.reset(0, 0)
 	return n, nil
 }
 
-// Replay takes a stored run, in the order written, and copies it. A run at an earlier index replaces what follows.
-func (n *Node) Replay(r Run) {
+// Replay takes a stored batch, in the order written, and copies it. A batch at an earlier index replaces what follows.
+func (n *Node) Replay(r EntryBatch) {
 	switch {
 	case r.First <= n.log.base || r.First > n.log.last+1:
 		n.ReplayReset(r.First - 1)
@@ -58,12 +58,12 @@ func (n *Node) Replay(r Run) {
 		n.log.truncate(r.First)
 		n.dropConfigsFrom(r.First)
 	}
-	n.appendRun(r)
+	n.appendBatch(r)
 	n.store.durable = n.log.last
 	n.trimCache()
 }
 
-// ReplayReset takes a stored Write.Reset, in its place among the runs.
+// ReplayReset takes a stored Write.Reset, in its place among the batches.
 func (n *Node) ReplayReset(index uint64) {
 	n.log.reset(index, 0) // the term is unknown until Start
 	n.configs = n.configs[:1]
@@ -78,7 +78,7 @@ func (n *Node) Start(now time.Duration, state State) error {
 	case l.base == s.Index:
 		l.terms[0].term = s.Term
 	case l.base > 0 && l.base < l.last:
-		l.compact(l.base + 1) // the first entry is given up for its term
+		l.compact(l.base + 1) // the term of base is not stored, so the first stored entry becomes base
 	}
 	n.store.state, n.store.written, n.store.durable = state, l.last, l.last
 	if s.Index > 0 {
@@ -88,12 +88,12 @@ func (n *Node) Start(now time.Duration, state State) error {
 	if n.cfg.Bug == BugForgetVote {
 		state.Vote, n.store.state.Vote = 0, 0
 	}
-	// A snapshot can be durable before the term that it came in is. No vote in that term has left, then.
+	// A received snapshot can be synced before its term is. We cannot have sent a vote in that term, so we enter it afresh.
 	if n.State = state; n.Term < l.lastTerm() {
 		n.enterTerm(l.lastTerm())
 	}
-	n.Postpone(now)
-	if n.quorum(func(id ID) uint64 { return one(id == n.cfg.ID) }) == 1 {
+	n.ResetElectionTimer(now)
+	if n.quorum(func(id ID) uint64 { return boolToUint(id == n.cfg.ID) }) == 1 {
 		n.electionAt = now // there is nobody to wait for
 	}
 	return n.err
@@ -113,12 +113,12 @@ func (n *Node) NextWrite() *Write {
 		return nil
 	}
 	s := &n.store
-	runs, err := n.log.read(s.write.Runs[:0], s.written+1, n.log.last, math.MaxInt)
+	batches, err := n.log.read(s.write.Entries[:0], s.written+1, n.log.last, math.MaxInt)
 	if err != nil {
 		n.fail(err)
 		return nil
 	}
-	s.write = Write{State: n.State, StateChanged: !n.stateSynced(), Reset: s.resetTo, Runs: runs}
+	s.write = Write{State: n.State, StateChanged: !n.stateSynced(), Reset: s.resetTo, Entries: batches}
 	s.busy, s.written, s.resetTo = true, n.log.last, 0
 	if index := n.compactable(); index > n.log.base {
 		n.log.compact(index)
@@ -132,7 +132,7 @@ func (n *Node) Saved(now time.Duration) {
 	n.now = now
 	s := &n.store
 	s.busy, s.state, s.durable = false, s.write.State, s.written
-	clear(s.write.Runs)
+	clear(s.write.Entries)
 	if s.write.StateChanged && n.stateSynced() {
 		n.outbox, n.held = append(n.outbox, n.held...), n.held[:0]
 		if n.role == Candidate {
@@ -145,18 +145,18 @@ func (n *Node) Saved(now time.Duration) {
 	n.trimCache()
 }
 
-// trimCache lets go of the buffers that nobody needs, and of those past the cache's bound that the disk can supply.
+// trimCache evicts buffers that nobody needs. Past CacheBytes it also evicts needed ones that can be read back from disk.
 func (n *Node) trimCache() {
 	for c := &n.log.cache; len(c.chunks) > 1; {
 		last := c.chunks[0].last
 		applied := last <= n.applied
 		wanted := !applied
-		for _, p := range n.lead.peers {
+		for _, p := range n.lead.followers {
 			wanted = wanted || last > p.match
 		}
 		// A leader keeps what it has not applied, since that is how it measures its backlog.
 		spill := c.bytesAfter(last) >= n.cfg.CacheBytes && (applied || n.role != Leader)
-		if last > n.store.durable || last > n.log.base && (n.log.archive == nil || wanted && !spill) {
+		if last > n.store.durable || last > n.log.base && (n.log.readStored == nil || wanted && !spill) {
 			return
 		}
 		c.evict(applied)

@@ -5,7 +5,7 @@
 // The core's methods need the caller's lock. Those that do slow I/O are the Replica's own, and need none:
 //
 //	if w := r.NextWrite(); w != nil { err = r.Persist(w); r.Saved(now) }
-//	if a := r.NextApply(); a != nil { /* a.Runs, or r.OpenSnapshot(a.Restore.Index) */ r.Applied() }
+//	if a := r.NextApply(); a != nil { /* a.Entries, or r.OpenSnapshot(a.Restore.Index) */ r.Applied() }
 //	if f := r.NextFetch(); f != nil { r.Load(f); err = r.Fetched(f) }
 //	if s, ok := r.SnapshotAt(); ok { err = r.SaveSnapshot(s, write); r.SnapshotSaved(s, keep); err = r.Prune(r.Snapshot().Index) }
 //
@@ -37,13 +37,13 @@ type Replica struct {
 	heads []byte // Persist's scratch space
 	parts [][]byte
 
-	archive archive
+	logReader logReader
 }
 
-// Open recovers the server in dir, or starts a new one. It sets cfg.Archive and opts.Replay itself.
+// Open recovers the server in dir, or starts a new one. It sets cfg.ReadStored and opts.Replay itself.
 func Open(dir string, cfg core.Config, opts logstore.Options, now time.Duration) (*Replica, error) {
 	r := &Replica{}
-	cfg.Archive = r.readBack
+	cfg.ReadStored = r.readStored
 	opts.Replay = func(snapshot logstore.Meta, b logstore.Batch) error {
 		if err := r.makeCore(cfg, snapshot); err != nil {
 			return err
@@ -64,12 +64,12 @@ func Open(dir string, cfg core.Config, opts logstore.Options, now time.Duration)
 	return r, nil
 }
 
-// makeCore does its work at the first call: with the first stored batch, or after finding none.
+// makeCore creates the core once: before the first stored batch is replayed, or after Open has found none.
 func (r *Replica) makeCore(cfg core.Config, newest logstore.Meta) error {
 	if r.Node != nil {
 		return nil
 	}
-	snapshot, err := describe(newest)
+	snapshot, err := snapshotFromMeta(newest)
 	if err == nil {
 		r.Node, err = core.New(cfg, snapshot)
 	}
@@ -83,32 +83,32 @@ func (r *Replica) replay(b logstore.Batch) error {
 	if b.Count == 0 {
 		return nil
 	}
-	runs, err := decodeBatch(nil, logstore.Run{First: b.First, Count: b.Count, Data: b.Data[0]})
-	for _, run := range runs {
-		r.Replay(run)
+	entries, err := decodeStored(nil, logstore.EntryBatch{First: b.First, Count: b.Count, Data: b.Data[0]})
+	for _, batch := range entries {
+		r.Replay(batch)
 	}
 	return err
 }
 
-// decodeBatch appends the runs of a stored batch, less the entries that a later batch replaced.
-func decodeBatch(runs []core.Run, batch logstore.Run) ([]core.Run, error) {
-	runs, err := core.DecodeRuns(runs, batch.First, batch.Data)
+// decodeStored appends the entries of a stored batch, without those that a later batch replaced.
+func decodeStored(entries []core.EntryBatch, stored logstore.EntryBatch) ([]core.EntryBatch, error) {
+	entries, err := core.DecodeBatches(entries, stored.First, stored.Data)
 	if err != nil {
-		return nil, fmt.Errorf("stored entries from %d: %w", batch.First, err)
+		return nil, fmt.Errorf("stored entries from %d: %w", stored.First, err)
 	}
-	last := batch.First + uint64(batch.Count) - 1
-	for i, run := range runs {
-		if run.Last() >= last {
-			runs[i] = run.Through(last)
-			return runs[:i+1], nil
+	last := stored.First + uint64(stored.Count) - 1
+	for i, batch := range entries {
+		if batch.Last() >= last {
+			entries[i] = batch.Through(last)
+			return entries[:i+1], nil
 		}
 	}
-	return nil, fmt.Errorf("stored entries from %d end before %d: %w", batch.First, last, core.ErrMalformed)
+	return nil, fmt.Errorf("stored entries from %d end before %d: %w", stored.First, last, core.ErrMalformed)
 }
 
 // Persist carries out a Write with one sync. After an error the server must stop, and not call Saved.
 func (r *Replica) Persist(w *core.Write) error {
-	if w.StateChanged || w.Reset != 0 || len(w.Runs) > 0 {
+	if w.StateChanged || w.Reset != 0 || len(w.Entries) > 0 {
 		if err := r.log.Append(r.batch(w)); err != nil {
 			return err
 		}
@@ -127,15 +127,15 @@ func (r *Replica) batch(w *core.Write) logstore.Batch {
 	b := logstore.Batch{State: logstore.State{Term: w.State.Term, Vote: w.State.Vote}}
 	if w.Reset != 0 {
 		b.Reset, b.First = true, w.Reset+1
-	} else if len(w.Runs) > 0 {
-		b.First = w.Runs[0].First
+	} else if len(w.Entries) > 0 {
+		b.First = w.Entries[0].First
 	}
 	r.heads, r.parts = r.heads[:0], r.parts[:0]
-	for _, run := range w.Runs {
+	for _, batch := range w.Entries {
 		start := len(r.heads)
-		r.heads = core.AppendRunHeader(r.heads, run)
-		r.parts = append(r.parts, r.heads[start:], run.Data)
-		b.Count += int(run.Count)
+		r.heads = core.AppendBatchHeader(r.heads, batch)
+		r.parts = append(r.parts, r.heads[start:], batch.Data)
+		b.Count += int(batch.Count)
 	}
 	b.Data = r.parts
 	return b

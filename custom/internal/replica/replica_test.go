@@ -18,7 +18,7 @@ var members = core.Membership{{ID: 1, Voter: true}, {ID: 2, Voter: true}}
 
 func tryOpen(fs *disk.Mem) (*Replica, error) {
 	cfg := core.Config{
-		ID: 2, Founders: members, Heartbeat: 1, ElectionMin: time.Hour, ElectionMax: time.Hour, MaxAppendBytes: 8, CacheBytes: 1,
+		ID: 2, InitialMembers: members, Heartbeat: 1, ElectionMin: time.Hour, ElectionMax: time.Hour, MaxAppendBytes: 8, CacheBytes: 1,
 	}
 	return Open("raft", cfg, logstore.Options{FS: fs, SegmentBytes: 4096, Inline: true}, 0)
 }
@@ -39,11 +39,11 @@ func must(t testing.TB, err error) {
 
 // receive gives r an append from the leader of a term, which follows the entry at index and commits nothing.
 func receive(r *Replica, term, index uint64, cmds ...string) {
-	run := core.Run{First: index + 1, Count: uint64(len(cmds)), Term: term, Kind: core.KindCommand}
+	batch := core.EntryBatch{First: index + 1, Count: uint64(len(cmds)), Term: term, Kind: core.KindCommand}
 	for _, cmd := range cmds {
-		run.Data = core.AppendEntry(run.Data, []byte(cmd))
+		batch.Data = core.AppendEntry(batch.Data, []byte(cmd))
 	}
-	r.Step(0, &core.Message{Type: core.MsgAppend, From: 1, To: 2, Term: term, Index: index, LogTerm: r.TermAt(index), Runs: []core.Run{run}})
+	r.Step(0, &core.Message{Type: core.MsgAppend, From: 1, To: 2, Term: term, Index: index, LogTerm: r.TermAt(index), Entries: []core.EntryBatch{batch}})
 }
 
 func persist(t testing.TB, r *Replica) {
@@ -65,8 +65,8 @@ func contents(t *testing.T, r *Replica) string {
 			_, err = text.ReadFrom(file)
 			must(t, errors.Join(err, file.Close()))
 		}
-		for _, run := range a.Runs {
-			for rest := run.Data; len(rest) > 0; {
+		for _, batch := range a.Entries {
+			for rest := batch.Data; len(rest) > 0; {
 				var entry []byte
 				entry, rest = core.NextEntry(rest)
 				text.Write(entry)
@@ -198,12 +198,12 @@ func FuzzReceiveSnapshot(f *testing.F) {
 }
 
 func FuzzDecodeBatch(f *testing.F) {
-	run := core.Run{Count: 2, Term: 1, Kind: core.KindCommand, Data: []byte{1, 'a', 1, 'b'}}
-	f.Add(uint64(1), uint16(1), append(core.AppendRunHeader(nil, run), run.Data...))
+	batch := core.EntryBatch{Count: 2, Term: 1, Kind: core.KindCommand, Data: []byte{1, 'a', 1, 'b'}}
+	f.Add(uint64(1), uint16(1), append(core.AppendBatchHeader(nil, batch), batch.Data...))
 	f.Fuzz(func(t *testing.T, first uint64, count uint16, data []byte) {
-		runs, err := decodeBatch(nil, logstore.Run{First: first, Count: int(count) + 1, Data: data})
-		if err == nil && (runs[0].First != first || runs[len(runs)-1].Last() != first+uint64(count)) {
-			t.Fatalf("%d entries from %d gave %+v", count+1, first, runs)
+		entries, err := decodeStored(nil, logstore.EntryBatch{First: first, Count: int(count) + 1, Data: data})
+		if err == nil && (entries[0].First != first || entries[len(entries)-1].Last() != first+uint64(count)) {
+			t.Fatalf("%d entries from %d gave %+v", count+1, first, entries)
 		}
 	})
 }

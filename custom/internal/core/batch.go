@@ -5,34 +5,34 @@ import (
 	"math/bits"
 )
 
-// Kind says what the entries of a run are.
+// Kind says what the entries of a batch are.
 type Kind uint8
 
 // The kinds of entry.
 const (
 	KindCommand Kind = iota + 1
 	KindNoop         // empty; starts a leader's term
-	KindConfig       // an encoded Membership; always alone in its run
+	KindConfig       // an encoded Membership; always alone in its batch
 )
 
-// Run is consecutive entries of one term and kind. Every entry has its own index, and a run may be cut or joined
+// EntryBatch is consecutive entries of one term and kind. Every entry has its own index, and a batch may be cut or joined
 // between any two.
-type Run struct {
+type EntryBatch struct {
 	First, Count uint64
 	Term         uint64
 	Kind         Kind
 	Data         []byte // for each entry, its length as a uvarint and then its bytes
 }
 
-// Last returns the index of the run's last entry.
-func (r Run) Last() uint64 { return r.First + r.Count - 1 }
+// Last returns the index of the batch's last entry.
+func (r EntryBatch) Last() uint64 { return r.First + r.Count - 1 }
 
-// AppendEntry appends one entry to the Data of a run.
+// AppendEntry appends one entry to the Data of a batch.
 func AppendEntry(data, entry []byte) []byte {
 	return append(binary.AppendUvarint(data, uint64(len(entry))), entry...)
 }
 
-// NextEntry splits the first entry from the Data of a valid run.
+// NextEntry splits the first entry from the Data of a valid batch.
 func NextEntry(data []byte) (entry, rest []byte) {
 	size, head := uint64(data[0]), 1
 	if size >= 0x80 {
@@ -44,11 +44,11 @@ func NextEntry(data []byte) (entry, rest []byte) {
 
 func entrySize(entry []byte) int { return (bits.Len(uint(len(entry))|1)+6)/7 + len(entry) }
 
-// Through returns the run's entries up to index last, of which it must hold at least one.
-func (r Run) Through(last uint64) Run { return r.clip(r.First, last) }
+// Through returns the batch's entries up to index last, of which it must hold at least one.
+func (r EntryBatch) Through(last uint64) EntryBatch { return r.slice(r.First, last) }
 
-// clip returns the entries from..to, of which the run must hold at least one.
-func (r Run) clip(from, to uint64) Run {
+// slice returns the entries from..to, of which the batch must hold at least one.
+func (r EntryBatch) slice(from, to uint64) EntryBatch {
 	for ; r.First < from; r.First, r.Count = r.First+1, r.Count-1 {
 		_, r.Data = NextEntry(r.Data)
 	}
@@ -63,8 +63,8 @@ func (r Run) clip(from, to uint64) Run {
 	return r
 }
 
-// fit returns as many leading entries as fit in size bytes, and at least one.
-func (r Run) fit(size int) Run {
+// limitBytes returns as many leading entries as fit in size bytes, and at least one.
+func (r EntryBatch) limitBytes(size int) EntryBatch {
 	if len(r.Data) <= size {
 		return r
 	}
@@ -80,8 +80,8 @@ func (r Run) fit(size int) Run {
 	return r
 }
 
-// valid reports whether the run is safe for NextEntry, clip and the log.
-func (r Run) valid() bool {
+// valid reports whether the batch is safe for NextEntry, slice and the log.
+func (r EntryBatch) valid() bool {
 	if r.First == 0 || r.First > maxIndex || r.Count == 0 || r.Count > uint64(len(r.Data)) || r.Term == 0 {
 		return false
 	}
@@ -107,8 +107,8 @@ func (r Run) valid() bool {
 	return r.Kind == KindCommand || r.Kind == KindNoop
 }
 
-// Membership decodes the entry of a KindConfig run.
-func (r Run) Membership() (Membership, error) {
+// Membership decodes the entry of a KindConfig batch.
+func (r EntryBatch) Membership() (Membership, error) {
 	entry, _ := NextEntry(r.Data)
 	return DecodeMembership(entry)
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/raftbench/raftbench/custom/internal/core"
 )
 
-// maxSteps is some hundred times a usual run. It ends one that makes no headway in time.
+// maxSteps is some hundred times a usual run. It ends one that is stuck at one simulated time.
 const maxSteps = 2_000_000
 
-// world is one run: a cluster, its network and clients, and the oracle that judges them.
-type world struct {
+// simulation is one run: a cluster, its network and clients, and the oracle that judges them.
+type simulation struct {
 	clock
 	outcome
 	profile
@@ -25,11 +25,11 @@ type world struct {
 	encoder  core.Encoder
 	oracle   oracle
 	commands uint64
-	calm     bool
+	healed   bool
 }
 
 func simulate(seed uint64, opts Options) outcome {
-	w := newWorld(seed, opts)
+	w := newSimulation(seed, opts)
 	if w.failure = w.guard(w.run); w.failure != nil {
 		w.failure.Seed = seed
 		w.trace("FAILED: %s", w.failure)
@@ -37,23 +37,23 @@ func simulate(seed uint64, opts Options) outcome {
 	return w.outcome
 }
 
-func newWorld(seed uint64, opts Options) *world {
-	w := &world{clock: newClock(seed, 0), opts: opts}
+func newSimulation(seed uint64, opts Options) *simulation {
+	w := &simulation{clock: newClock(seed, 0), opts: opts}
 	w.profile = newProfile(w.rng)
 	w.raft.Bug = opts.bug
 	w.trace("seed %d: %+v", seed, w.profile)
 	return w
 }
 
-// populate makes the profile's servers, all of them down.
-func (w *world) populate() {
-	for id := range core.ID(w.founders) {
-		w.raft.Founders = append(w.raft.Founders, member(id+1, true))
+// addServers makes the profile's servers, all of them down.
+func (w *simulation) addServers() {
+	for id := range core.ID(w.initialMembers) {
+		w.raft.InitialMembers = append(w.raft.InitialMembers, member(id+1, true))
 	}
 	for id := range core.ID(w.servers) {
 		// The conversion forbids a fused multiply-add, which rounds differently on arm64.
 		speed := 1 + float64(w.clockSkew*w.rng.Float64())
-		w.cluster = append(w.cluster, &server{world: w, id: id + 1, speed: speed})
+		w.cluster = append(w.cluster, &server{simulation: w, id: id + 1, speed: speed})
 	}
 	w.oracle = newOracle(w)
 }
@@ -68,7 +68,7 @@ func violated(check, format string, args ...any) {
 }
 
 // guard turns a violation, or a panic of the code under test, into a failure.
-func (w *world) guard(run func()) (failure *Failure) {
+func (w *simulation) guard(run func()) (failure *Failure) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -84,8 +84,8 @@ func (w *world) guard(run func()) (failure *Failure) {
 	return nil
 }
 
-func (w *world) run() {
-	w.populate()
+func (w *simulation) run() {
+	w.addServers()
 	for _, s := range w.cluster {
 		s.start()
 	}
@@ -93,13 +93,13 @@ func (w *world) run() {
 	w.every(w.readEvery, w.read)
 	w.every(w.changeEvery, w.changeMembers)
 	w.every(w.transferEvery, w.transferLeader)
-	w.every(w.faultEvery, func() { w.strike(pick(w.rng, w.cluster...)) })
-	w.runFor(stormTime)
+	w.every(w.faultEvery, func() { w.injectFault(pick(w.rng, w.cluster...)) })
+	w.runFor(faultTime)
 	w.heal()
-	w.demandProgress()
+	w.requireProgress()
 }
 
-func (w *world) runFor(d time.Duration) {
+func (w *simulation) runFor(d time.Duration) {
 	over := false
 	for w.after(d, func() { over = true }); !over; w.step() {
 		if w.steps++; w.steps > maxSteps {
@@ -108,25 +108,25 @@ func (w *world) runFor(d time.Duration) {
 	}
 }
 
-// every does something at random times, mean apart, until the calm.
-func (w *world) every(mean time.Duration, do func()) {
+// every does something at random times, mean apart, until the faults are healed.
+func (w *simulation) every(mean time.Duration, do func()) {
 	if mean == 0 {
 		return
 	}
 	w.after(w.upTo(2*mean), func() {
-		if !w.calm {
+		if !w.healed {
 			do()
 			w.every(mean, do)
 		}
 	})
 }
 
-// demandProgress waits until a new write is acknowledged, a new read is served,
+// requireProgress waits until a new write is acknowledged, a new read is served,
 // no change is half done, and every member has applied all that.
-func (w *world) demandProgress() {
+func (w *simulation) requireProgress() {
 	o := &w.oracle
 	committed := o.lastCommitted().index
-	for end := w.now + calmTime; w.now < end; w.runFor(timeout / 2) {
+	for end := w.now + recoveryTime; w.now < end; w.runFor(timeout / 2) {
 		switch {
 		case o.acknowledged <= committed:
 			w.write()
@@ -138,15 +138,15 @@ func (w *world) demandProgress() {
 	}
 	detail := ""
 	for _, s := range w.cluster {
-		detail += fmt.Sprintf("\n  server %d: %+v", s.id, s.life.status)
+		detail += fmt.Sprintf("\n  server %d: %+v", s.id, s.process.status)
 	}
-	violated(checkProgress, "the cluster did not recover within %v of being healed:%s", calmTime, detail)
+	violated(checkProgress, "the cluster did not recover within %v of being healed:%s", recoveryTime, detail)
 }
 
-func (w *world) converged() bool {
+func (w *simulation) converged() bool {
 	last := w.oracle.lastCommitted()
 	for _, m := range last.members {
-		l := w.cluster[m.ID-1].life
+		l := w.cluster[m.ID-1].process
 		if l.machine.index < last.index || l.status.Changing() {
 			return false
 		}
@@ -154,9 +154,9 @@ func (w *world) converged() bool {
 	return true
 }
 
-func (w *world) tracing() bool { return w.opts.Trace != nil }
+func (w *simulation) tracing() bool { return w.opts.Trace != nil }
 
-func (w *world) trace(format string, args ...any) {
+func (w *simulation) trace(format string, args ...any) {
 	if w.tracing() {
 		_, _ = io.WriteString(w.opts.Trace, fmt.Sprintf("%10.6f %s\n", w.now.Seconds(), fmt.Sprintf(format, args...)))
 	}

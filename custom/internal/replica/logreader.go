@@ -11,64 +11,64 @@ import (
 )
 
 const (
-	// A fetch ends at either bound, so that those who lag take turns.
+	// A fetch ends at either bound, so that lagging followers take turns.
 	fetchBytes   = 512 << 10
 	fetchBatches = 1024
 	// maxFetchedBytes bounds what is kept of all fetches but the newest.
 	maxFetchedBytes = 8 << 20
 )
 
-// archive holds entries that were read back from disk, for followers and for a state machine that lag.
-type archive struct {
+// logReader holds entries that were read back from disk, for followers and for a state machine that lag.
+type logReader struct {
 	fetched []*Fetch // oldest first
 	wanted  []*Fetch // in the order asked for; the first may be outstanding
 	busy    bool
 }
 
-// Fetch is a read of stored entries, from one that the core asked for.
+// Fetch is a read from disk that starts at an entry that the core asked for.
 type Fetch struct {
 	from, to uint64
 	term     uint64 // the server's, when the core asked
 
-	runs  []core.Run
-	bytes int
-	err   error
+	entries []core.EntryBatch
+	bytes   int
+	err     error
 }
 
-// readBack is the core's Archive.
-func (r *Replica) readBack(index uint64) (core.Run, error) {
-	if run, ok := r.atHand(index); ok {
-		return run, nil
+// readStored is the core's Config.ReadStored.
+func (r *Replica) readStored(index uint64) (core.EntryBatch, error) {
+	if batch, ok := r.cached(index); ok {
+		return batch, nil
 	}
-	if !slices.ContainsFunc(r.archive.wanted, func(f *Fetch) bool { return f.from == index }) {
+	if !slices.ContainsFunc(r.logReader.wanted, func(f *Fetch) bool { return f.from == index }) {
 		s := r.Status()
-		r.archive.wanted = append(r.archive.wanted, &Fetch{from: index, to: s.Durable, term: s.Term})
+		r.logReader.wanted = append(r.logReader.wanted, &Fetch{from: index, to: s.Durable, term: s.Term})
 	}
 	if r.DeferReads {
-		return core.Run{}, core.ErrNotAtHand
+		return core.EntryBatch{}, core.ErrNotCached
 	}
 	f := r.NextFetch()
 	r.Load(f)
 	err := r.Fetched(f)
-	run, _ := r.atHand(index)
-	return run, err
+	batch, _ := r.cached(index)
+	return batch, err
 }
 
-func (r *Replica) atHand(index uint64) (core.Run, bool) {
-	for _, f := range slices.Backward(r.archive.fetched) {
-		i := sort.Search(len(f.runs), func(i int) bool { return f.runs[i].Last() >= index })
+func (r *Replica) cached(index uint64) (core.EntryBatch, bool) {
+	for _, f := range slices.Backward(r.logReader.fetched) {
+		i := sort.Search(len(f.entries), func(i int) bool { return f.entries[i].Last() >= index })
 		// An entry may have been replaced since it was read, but never by another of the same term.
-		if i < len(f.runs) && f.runs[i].First <= index && f.runs[i].Term == r.TermAt(index) {
-			return f.runs[i], true
+		if i < len(f.entries) && f.entries[i].First <= index && f.entries[i].Term == r.TermAt(index) {
+			return f.entries[i], true
 		}
 	}
-	return core.Run{}, false
+	return core.EntryBatch{}, false
 }
 
 // NextFetch returns a read that the core is waiting for, or nil if there is none or one is outstanding. It needs the
 // lock. One can arise in Messages and in NextApply.
 func (r *Replica) NextFetch() *Fetch {
-	a := &r.archive
+	a := &r.logReader
 	if a.busy || len(a.wanted) == 0 {
 		return nil
 	}
@@ -79,21 +79,21 @@ func (r *Replica) NextFetch() *Fetch {
 // Load does a Fetch's I/O, and needs no lock.
 func (r *Replica) Load(f *Fetch) {
 	for next, batches := f.from, 0; next <= f.to && f.bytes < fetchBytes && batches < fetchBatches; batches++ {
-		var batch logstore.Run
-		var runs []core.Run
-		if batch, f.err = r.log.Read(next); f.err == nil {
-			runs, f.err = decodeBatch(nil, batch)
+		var stored logstore.EntryBatch
+		var entries []core.EntryBatch
+		if stored, f.err = r.log.Read(next); f.err == nil {
+			entries, f.err = decodeStored(nil, stored)
 		}
-		if f.err != nil || batches > 0 && batch.First != next { // the log was cut meanwhile
+		if f.err != nil || batches > 0 && stored.First != next { // the log was cut meanwhile
 			return
 		}
-		f.runs, f.bytes, next = append(f.runs, runs...), f.bytes+len(batch.Data), batch.First+uint64(batch.Count)
+		f.entries, f.bytes, next = append(f.entries, entries...), f.bytes+len(stored.Data), stored.First+uint64(stored.Count)
 	}
 }
 
 // Fetched makes what Load read available to the core, and needs the lock. After an error the server must stop.
 func (r *Replica) Fetched(f *Fetch) error {
-	a := &r.archive
+	a := &r.logReader
 	for kept, i := 0, len(a.fetched)-1; i >= 0; i-- {
 		if kept += max(a.fetched[i].bytes, fetchBytes); kept > maxFetchedBytes {
 			a.fetched = slices.Delete(a.fetched, 0, i+1)
@@ -102,16 +102,16 @@ func (r *Replica) Fetched(f *Fetch) error {
 	}
 	a.busy, a.fetched = false, append(a.fetched, f)
 	a.wanted = slices.DeleteFunc(a.wanted, func(other *Fetch) bool {
-		_, ok := r.atHand(other.from)
+		_, ok := r.cached(other.from)
 		return ok || other == f
 	})
-	r.ArchiveReady()
-	// The entry may have gone for a good reason: by compaction, or at the word of a later leader.
-	if _, ok := r.atHand(f.from); ok || f.from <= r.Status().Base || r.Status().Term != f.term {
+	r.StoredReady()
+	// The entry may have gone for a good reason: it was compacted, or a later leader truncated it.
+	if _, ok := r.cached(f.from); ok || f.from <= r.Status().Base || r.Status().Term != f.term {
 		return nil
 	}
 	return fmt.Errorf("read entry %d back from the log: %w", f.from, cmp.Or(f.err, logstore.ErrNoEntry))
 }
 
 // ForgetFetched frees the entries that were read back. It needs the lock.
-func (r *Replica) ForgetFetched() { r.archive.fetched = nil }
+func (r *Replica) ForgetFetched() { r.logReader.fetched = nil }
