@@ -123,4 +123,11 @@ func (s *Store) Warm(reqs []wire.Request) {
 	}
 	x.warmed = warmed
 	warm(found[:n])
+	if free := s.recycler.free; s.views.Load() > 0 { // writes will go to these records instead
+		free = free[max(0, len(free)-n):]
+		for i, r := range free {
+			found[i] = pair{record: r}
+		}
+		warm(found[:len(free)])
+	}
 }

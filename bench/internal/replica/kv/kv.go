@@ -46,9 +46,10 @@ type Store struct {
 	replaced uint64
 	sweep    sweep
 
-	freezes uint32
-	views   *atomic.Int64 // not yet released
-	sampled sampled
+	freezes  uint32
+	views    *atomic.Int64 // not yet released
+	sampled  sampled
+	recycler recycler
 }
 
 // New returns an empty Store.
@@ -111,22 +112,31 @@ func (s *Store) put(old *record, req *wire.Request) {
 	}
 	shared := old.born != s.freezes && (s.views.Load() > 0 || s.sampled.covers(req.Key))
 	s.retire(old)
-	switch fits := len(req.Value) <= cap(old.value) && cap(old.value) <= 4*len(req.Value)+64; {
-	case shared:
+	if shared {
 		s.supersede(old, req.Key, req.ID, req.Value)
-	case fits:
-		old.id, old.value = req.ID, append(old.value[:0], req.Value...)
-	default:
-		old.id, old.value = req.ID, clone(req.Value)
+	} else {
+		old.overwrite(req.ID, req.Value)
+	}
+}
+
+// overwrite keeps the record's buffer, unless that is too small or far too large.
+func (r *record) overwrite(id uint64, value []byte) {
+	if r.id = id; len(value) <= cap(r.value) && cap(r.value) <= 4*len(value)+64 {
+		r.value = append(r.value[:0], value...)
+	} else {
+		r.value = clone(value)
 	}
 }
 
 func clone(b []byte) []byte { return append([]byte(nil), b...) }
 
 func (s *Store) record(id uint64, value []byte) *record {
-	r := newRecord(id, len(value))
+	r := s.recycler.take()
+	if r == nil {
+		r = newRecord(id, len(value))
+	}
 	r.born = s.freezes
-	copy(r.value, value)
+	r.overwrite(id, value)
 	return r
 }
 
@@ -144,6 +154,7 @@ func (s *Store) supersede(old *record, key []byte, id uint64, value []byte) {
 	r.cell = old.cell
 	s.byKey.slot(key).record = r
 	s.ordered.set(r.cell, r)
+	s.recycler.add(old, s.ordered.len())
 }
 
 // Holds returns the id of the write that a key holds, or 0.

@@ -51,6 +51,34 @@ func TestOverlappingViewsEachSaveTheStateOfTheirMoment(t *testing.T) {
 	}
 }
 
+func TestRecordsAreReusedOnlyOnceNothingReadsThem(t *testing.T) {
+	tw := newTwins(40)
+	overwrite := func(value string) {
+		for i := range 40 {
+			tw.write(backends.Put, fmt.Sprintf("k%03d", i), value)
+		}
+	}
+	want, sample := attest(tw.a, 0, 1), tw.b.Sample(tw.b.Mark(tw.b.Position()+1, 0, 1))
+	for _, value := range []string{"one", "two", "three"} {
+		view := tw.b.Freeze()
+		overwrite(value)
+		view.Release()
+	}
+	if sample.Digest() != want {
+		t.Error("a record was reused while a sample held it")
+	}
+	sample.Release()
+	digest, view := tw.a.Freeze().Digest(), tw.b.Freeze()
+	before := len(tw.b.recycler.free)
+	if overwrite("four"); before != 40 || len(tw.b.recycler.free) != 0 {
+		t.Errorf("%d records were free, and %d still are; want 40 and 0", before, len(tw.b.recycler.free))
+	}
+	tw.b.Freeze().Release()
+	if overwrite("five"); view.Digest() != digest || !tw.agree(0, 1) {
+		t.Error("a record was reused while a view held it")
+	}
+}
+
 func TestAScanReturnsExactlyItsLimitAcrossBatches(t *testing.T) {
 	s := newTwins(200).a
 	for _, limit := range []int{0, 1, WarmBatch - 1, WarmBatch, WarmBatch + 1, 2 * WarmBatch, 190, 500} {

@@ -38,7 +38,7 @@ func (s *Store) Sample(r Range) *Sample {
 			return len(pairs) < r.count
 		})
 	}
-	s.freezes++
+	s.beginFreeze()
 	if all := &s.sampled; len(pairs) > 0 {
 		first, last := pairs[0].key, pairs[len(pairs)-1].key
 		if all.held.Load() > 0 {

@@ -27,8 +27,8 @@ type View struct {
 // Freeze returns a View. Until it is released, the store copies each record that it changes.
 func (s *Store) Freeze() *View {
 	views := s.views
+	s.beginFreeze()
 	views.Add(1)
-	s.freezes++
 	return &View{s.index, s.revision, s.ordered.freeze(), s.sessions.clone(), s.replaced, s.sweep, s.Unattested, sync.OnceFunc(func() { views.Add(-1) })}
 }
 
