@@ -39,6 +39,8 @@ type File interface {
 	io.WriterAt
 	io.Closer
 	Size() (int64, error)
+	// Truncate shortens the file.
+	Truncate(size int64) error
 	// Sync makes the file's bytes and length durable.
 	Sync() error
 }

@@ -52,6 +52,9 @@ func TestMemAndOSAgree(t *testing.T) {
 		if got := contents(t, fs, dir+"/new"); !bytes.Equal(got, make([]byte, 4*block)) {
 			t.Errorf("%T: a direct write left %q", fs, got)
 		}
+		if must(t, f.Truncate(3)); len(contents(t, fs, dir+"/new")) != 3 {
+			t.Errorf("%T: the file was not cut to 3 bytes", fs)
+		}
 		must(t, errors.Join(f.Close(), fs.Remove(dir+"/new")))
 		if fs.Remove(dir+"/new") == nil {
 			t.Errorf("%T: removed a file twice", fs)

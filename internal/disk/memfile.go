@@ -19,6 +19,7 @@ type inode struct {
 	data    []byte
 	durable int // the length at the last sync
 	writes  []unsyncedWrite
+	cut     []unsyncedWrite // ends that were cut off since the last sync; a loss of power brings them back
 }
 
 // unsyncedWrite holds the bytes that a write replaced, so that it can be undone.
@@ -39,9 +40,13 @@ func (n *inode) write(p []byte, offset int) {
 	copy(n.data[offset:], p)
 }
 
-func (n *inode) sync() { n.writes, n.durable = n.writes[:0], len(n.data) }
+func (n *inode) sync() { n.writes, n.cut, n.durable = n.writes[:0], nil, len(n.data) }
 
 func (n *inode) losePower(rng *rand.Rand) (garbled bool) {
+	for _, c := range slices.Backward(n.cut) {
+		n.grow(c.offset + len(c.before))
+		copy(n.data[c.offset:], c.before)
+	}
 	after := make([][]byte, len(n.writes))
 	for i, w := range slices.Backward(n.writes) {
 		after[i] = slices.Clone(n.data[w.offset : w.offset+len(w.before)])
@@ -136,6 +141,17 @@ func (f *memFile) WriteAt(p []byte, offset int64) (int, error) {
 	}
 	f.file.write(p, int(offset))
 	return len(p), nil
+}
+
+func (f *memFile) Truncate(size int64) error {
+	f.fs.mu.Lock()
+	defer f.fs.mu.Unlock()
+	if err := f.spend(); err != nil {
+		return err
+	}
+	n := f.file
+	n.cut, n.data = append(n.cut, unsyncedWrite{int(size), slices.Clone(n.data[size:])}), n.data[:size]
+	return nil
 }
 
 func (f *memFile) Sync() error {

@@ -117,6 +117,11 @@ func (f folder) create(temp, path string, fill func(disk.File) error) error {
 	if err != nil {
 		return err
 	}
+	return f.complete(file, temp, path, fill)
+}
+
+// complete is create for a temporary file that is already open. It closes the file.
+func (f folder) complete(file disk.File, temp, path string, fill func(disk.File) error) (err error) {
 	if err = fill(file); err == nil {
 		err = f.sync(file)
 	}

@@ -3,6 +3,7 @@ package logstore
 import (
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 
@@ -23,7 +24,16 @@ type Snapshots struct {
 	folder folder
 	temps  atomic.Uint64
 	prune  sync.Mutex
+
+	mu      sync.Mutex     // never held during I/O
+	readers map[uint64]int // by index
+	taken   uint64         // the snapshot that is becoming the spare, or 0
+	spare   string         // a file for the next Save to overwrite, or ""
 }
+
+// minSpareBytes is the size from which an old snapshot's file is reused. Freeing and
+// allocating that many blocks holds up the log's syncs; overwriting them does not.
+const minSpareBytes = 1 << 20
 
 // recover describes the newest of the snapshots found at Open.
 func (s *Snapshots) recover(indexes []uint64) (Meta, error) {
@@ -45,18 +55,40 @@ func (s *Snapshots) Save(meta Meta, write func(io.Writer) (int64, error)) (int64
 		return 0, fmt.Errorf("cannot save a snapshot at index %d with a configuration of %d bytes", meta.Index, len(meta.Config))
 	}
 	w := &snapshotWriter{folder: s.folder}
-	temp, path := s.folder.path(s.temps.Add(1), extNewSnap), s.folder.path(meta.Index, extSnapshot)
-	err := s.folder.create(temp, path, func(file disk.File) error {
-		w.begin(file, meta)
-		if _, err := write(w); err != nil {
-			return err
-		}
-		return w.finish()
-	})
+	temp, err := s.tempFile()
+	if err == nil {
+		w.file, w.block, err = s.folder.openDirect(temp)
+	}
+	if err == nil {
+		err = s.folder.complete(w.file, temp, s.folder.path(meta.Index, extSnapshot), func(disk.File) error {
+			w.begin(meta)
+			if _, err := write(w); err != nil {
+				return err
+			}
+			return w.finish()
+		})
+	}
 	if err != nil {
 		return 0, fmt.Errorf("save snapshot %d: %w", meta.Index, err)
 	}
 	return w.size, nil
+}
+
+// tempFile returns the path of the spare, or else of a new, empty file.
+func (s *Snapshots) tempFile() (string, error) {
+	s.mu.Lock()
+	path := s.spare
+	s.spare = ""
+	s.mu.Unlock()
+	if path != "" {
+		return path, nil
+	}
+	path = s.folder.path(s.temps.Add(1), extNewSnap)
+	file, err := s.folder.fs.Create(path)
+	if err != nil {
+		return "", err
+	}
+	return path, file.Close()
 }
 
 // Receive checks and saves what Snapshot.Send wrote, in bounded memory. It reads
@@ -77,13 +109,60 @@ func (s *Snapshots) Prune(index uint64) error {
 	files, err := s.folder.list()
 	for _, old := range files[extSnapshot] {
 		if err == nil && old < index {
-			err = s.folder.remove(s.folder.path(old, extSnapshot))
+			err = s.retire(old)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("remove old snapshots: %w", err)
 	}
 	return nil
+}
+
+// retire removes a snapshot, or keeps its file as the spare. The spare has a temporary
+// name, durably, before it is overwritten, so a crash cannot leave it as a snapshot.
+func (s *Snapshots) retire(index uint64) error {
+	path := s.folder.path(index, extSnapshot)
+	size, err := s.folder.size(path)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	reuse := size >= minSpareBytes && s.spare == "" && s.readers[index] == 0
+	if reuse {
+		s.taken = index
+	}
+	s.mu.Unlock()
+	if !reuse {
+		return s.folder.remove(path)
+	}
+	temp := s.folder.path(s.temps.Add(1), extNewSnap)
+	err = s.folder.rename(path, temp)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.taken = 0; err == nil {
+		s.spare = temp
+	}
+	return err
+}
+
+// hold keeps a snapshot's file from being reused until release is called.
+func (s *Snapshots) hold(index uint64) (release func(), err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.taken == index {
+		return nil, fs.ErrNotExist
+	}
+	if s.readers == nil {
+		s.readers = map[uint64]int{}
+	}
+	s.readers[index]++
+	return sync.OnceFunc(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.readers[index]--; s.readers[index] == 0 {
+			delete(s.readers, index)
+		}
+	}), nil
 }
 
 // Snapshot is an open snapshot file.
@@ -93,16 +172,22 @@ type Snapshot struct {
 	Size    int64
 	file    disk.File
 	payload snapshotReader
+	release func()
 }
 
 // Open opens the snapshot at index. If there is none, the error is fs.ErrNotExist.
 func (s *Snapshots) Open(index uint64) (*Snapshot, error) {
 	path := s.folder.path(index, extSnapshot)
-	file, err := s.folder.fs.Open(path)
+	release, err := s.hold(index)
 	if err != nil {
 		return nil, fmt.Errorf("open snapshot %d: %w", index, err)
 	}
-	snap := &Snapshot{file: file}
+	file, err := s.folder.fs.Open(path)
+	if err != nil {
+		release()
+		return nil, fmt.Errorf("open snapshot %d: %w", index, err)
+	}
+	snap := &Snapshot{file: file, release: release}
 	if snap.Size, err = file.Size(); err == nil {
 		snap.payload = snapshotReader{src: io.NewSectionReader(file, 0, snap.Size), name: path}
 		snap.Meta, err = snap.payload.header()
@@ -111,7 +196,7 @@ func (s *Snapshots) Open(index uint64) (*Snapshot, error) {
 		err = &CorruptError{path, 0, fmt.Sprintf("it holds snapshot %d", snap.Index)}
 	}
 	if err != nil {
-		file.Close()
+		snap.Close()
 		return nil, fmt.Errorf("open snapshot %d: %w", index, err)
 	}
 	return snap, nil
@@ -131,4 +216,7 @@ func (s *Snapshot) Send(w io.Writer) error {
 }
 
 // Close closes the file.
-func (s *Snapshot) Close() error { return s.file.Close() }
+func (s *Snapshot) Close() error {
+	defer s.release()
+	return s.file.Close()
+}

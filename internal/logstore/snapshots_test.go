@@ -137,6 +137,73 @@ func TestOlderSnapshotsAreDeletedButStayReadableWhileOpen(t *testing.T) {
 	must(t, err)
 }
 
+// bigState differs for each index, and grows and shrinks from one to the next.
+func bigState(index uint64) []byte {
+	return bytes.Repeat([]byte{byte(index)}, minSpareBytes+int(index*7919%3)*chunkBytes/2+int(index))
+}
+
+func TestALargeSnapshotsFileIsReusedUnlessItIsOpen(t *testing.T) {
+	for _, files := range []disk.FS{&disk.Mem{}, disk.OS{}} {
+		dir := t.TempDir()
+		l, _ := mustOpen(t, dir, tiny(files))
+		s := l.Snapshots()
+		var open *Snapshot
+		for index := uint64(1); index <= 6; index++ {
+			size, err := s.Save(Meta{Index: index}, payload(bigState(index)))
+			must(t, errors.Join(err, s.Prune(index)))
+			snap, err := s.Open(index)
+			must(t, err)
+			if index == 3 {
+				open = snap
+			} else if state, err := io.ReadAll(snap); errors.Join(err, snap.Close()) != nil || snap.Size != size || !bytes.Equal(state, bigState(index)) {
+				t.Errorf("%T: snapshot %d of %d bytes came back as %d: %v", files, index, size, snap.Size, err)
+			}
+			names, err := folder{fs: files, dir: dir}.list()
+			if spares := len(names[extNewSnap]); err != nil || len(names[extSnapshot]) != 1 || spares > 1 || (spares == 0) != (index == 1 || index == 4) {
+				t.Errorf("%T: after snapshot %d the folder has %v: %v", files, index, names, err)
+			}
+		}
+		if state, err := io.ReadAll(open); err != nil || !bytes.Equal(state, bigState(3)) {
+			t.Errorf("%T: a snapshot changed while it was open: %v", files, err)
+		}
+		must(t, errors.Join(open.Close(), l.Close()))
+	}
+}
+
+func TestACrashWhileAFileIsReusedLeavesOnlyWholeSnapshots(t *testing.T) {
+	saved := uint64(0)
+	for seed := uint64(0); saved < 3; seed++ {
+		fs := &disk.Mem{}
+		s := snapshotsOn(t, fs)
+		for saved = 0; saved < 3; saved++ {
+			if saved == 2 {
+				if fs.FailAfter(int(seed / 2)); s.Prune(2) != nil {
+					break
+				}
+			}
+			if _, err := s.Save(Meta{Index: saved + 1}, payload(bigState(saved+1))); err != nil {
+				break
+			}
+		}
+		fs.PowerLoss(rand.New(rand.NewPCG(seed, 0)))
+		l, found := mustOpen(t, testDir, tiny(fs))
+		names, err := folder{fs: fs, dir: testDir}.list()
+		if err != nil || saved < 2 || found.Snapshot.Index < saved || len(names[extNewSnap]) > 0 {
+			t.Fatalf("seed %d: saved %d, and found %v: %v", seed, saved, names, err)
+		}
+		for _, index := range names[extSnapshot] {
+			var sent bytes.Buffer
+			snap, err := l.Snapshots().Open(index)
+			must(t, err)
+			must(t, snap.Send(&sent))
+			_, _, err = snapshotsOn(t, &disk.Mem{}).Receive(&sent)
+			if _, state, _ := load(l.Snapshots(), index); err != nil || sent.Len() > 0 || !bytes.Equal(state, bigState(index)) {
+				t.Fatalf("seed %d: snapshot %d is damaged, or has %d bytes too many: %v", seed, index, sent.Len(), err)
+			}
+		}
+	}
+}
+
 func TestASnapshotIsSyncedAsItIsWrittenWhileTheLogGoesOn(t *testing.T) {
 	fs := &meter{FS: &disk.Mem{}}
 	l, _ := mustOpen(t, testDir, tiny(fs))
