@@ -12,6 +12,8 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
+
+	"github.com/raftbench/raftbench/internal/disk"
 )
 
 // As the etcd server does, the log keeps its newest files, and deletes the others now and then. Deleting a file can hold
@@ -41,6 +43,11 @@ func openWAL(dir string, fsync bool, found *recovered) (logFiles, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the WAL in %s: %w", dir, err)
+	}
+	// wal.Create syncs its first file and the parent of its folder, but not the folder. POSIX then lets a power loss
+	// take the file's name, and with it the whole log.
+	if err := (disk.OS{}).SyncDir(dir); err != nil {
+		return nil, errors.Join(err, w.Close())
 	}
 	if !fsync {
 		w.SetUnsafeNoFsync()

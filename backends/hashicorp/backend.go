@@ -80,7 +80,7 @@ func (b *backend) start(config *raft.Config) (err error) {
 	if b.logs, err = raft.NewLogCache(b.cfg.Options.Int("log_cache"), b.store); err != nil {
 		return fmt.Errorf("making the log cache: %w", err)
 	}
-	if b.snapshots, err = raft.NewFileSnapshotStoreWithLogger(b.cfg.Dir, 1, config.Logger); err != nil {
+	if b.snapshots, err = openSnapshots(b.cfg.Dir, config.Logger); err != nil {
 		return fmt.Errorf("opening the snapshots: %w", err)
 	}
 	stream, err := listen(b.cfg)

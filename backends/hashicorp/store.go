@@ -2,7 +2,6 @@ package hashicorp
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -11,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/disk"
 )
 
 // store is raft-wal, as both log and stable store, with the sync hook. Each of its writes ends in one sync. A write
@@ -30,7 +30,7 @@ type store struct {
 
 func openStore(cfg backends.Config, log hclog.Logger, closing <-chan struct{}) (*store, error) {
 	dir := filepath.Join(cfg.Dir, "wal")
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := (disk.OS{}).MkdirAll(dir); err != nil {
 		return nil, fmt.Errorf("making the log's folder: %w", err)
 	}
 	w, err := openWAL(dir, cfg.Options.Int("segment"), log)
