@@ -38,7 +38,7 @@ func Read(dir string) (*Summary, error) {
 			return nil, fmt.Errorf("%s is damaged: trial %d %w", path, i+1, err)
 		}
 		if s.Format == 1 {
-			s.Trials[i].Connections = 1
+			s.Trials[i].upgrade()
 		}
 	}
 	return s, nil
@@ -92,7 +92,13 @@ func Write(dir string, s *Summary) error {
 
 // ReadTimeline returns the timeline in a trial's folder. The error is [fs.ErrNotExist] if the trial has none.
 func ReadTimeline(trialDir string) (*Timeline, error) {
-	return readFile[Timeline](filepath.Join(trialDir, TimelineFile))
+	t, err := readFile[Timeline](filepath.Join(trialDir, TimelineFile))
+	if err == nil && t.Format == 1 {
+		for _, p := range t.Series {
+			p.Latency.markOverTimeout(p.Ops, 0)
+		}
+	}
+	return t, err
 }
 
 // WriteTimeline stores t in a trial's folder, in this build's format.
@@ -106,24 +112,52 @@ type document interface {
 	Summary | Timeline | CapacityStudy
 }
 
+// Limits on one file of a result folder. A small JSON value can take a hundred times its size in memory, so the
+// values are limited too.
+const (
+	maxFileBytes = 256 << 20
+	maxObjects   = 2_000_000
+	maxValues    = 10_000_000
+	maxTrials    = 100_000
+)
+
+// ReadFile reads one file of a result folder. It refuses one that is too large to be a result, or not a plain file.
+func ReadFile(path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a plain file", path)
+	case info.Size() > maxFileBytes:
+		return nil, fmt.Errorf("%s has %d MiB, and the limit for a file of results is %d MiB", path, (info.Size()-1)>>20+1, maxFileBytes>>20)
+	}
+	return os.ReadFile(path)
+}
+
 // readFile looks at the format first, since a newer one may give any other field another type.
 func readFile[T document](path string) (*T, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
+	if bytes.Count(data, []byte("{")) > maxObjects || bytes.Count(data, []byte(",")) > maxValues {
+		return nil, fmt.Errorf("%s is past the limit of %d objects or %d values for a file of results", path, maxObjects, maxValues)
+	}
 	var head struct {
-		Format int `json:"format"`
+		Format int        `json:"format"`
+		Trials []struct{} `json:"trials"` // only counted
 	}
-	if err := json.Unmarshal(data, &head); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	if head.Format < 1 {
-		return nil, fmt.Errorf("%s is damaged, or not raftbench's: it names no format", path)
-	}
-	if head.Format > Format {
+	switch err := json.Unmarshal(data, &head); {
+	case head.Format > Format:
 		return nil, fmt.Errorf("%s has format %d, but this raftbench reads up to format %d: use a newer raftbench",
 			path, head.Format, Format)
+	case err != nil:
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	case head.Format < 1:
+		return nil, fmt.Errorf("%s is damaged, or not raftbench's: it names no format", path)
+	case len(head.Trials) > maxTrials:
+		return nil, fmt.Errorf("%s has %d trials, and the limit is %d", path, len(head.Trials), maxTrials)
 	}
 	var doc T
 	if err := json.Unmarshal(data, &doc); err != nil {

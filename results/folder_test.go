@@ -72,3 +72,31 @@ func TestReadNamesWhatIsWrong(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesPastTheLimitsAreRefused(t *testing.T) {
+	dir := t.TempDir()
+	trial := results.Trial{Ops: &results.Ops{Intended: 1}}
+	for name, read := range map[string]func() error{
+		results.SummaryFile:  func() error { _, err := results.Read(dir); return err },
+		results.CapacityFile: func() error { _, err := results.ReadCapacity(dir); return err },
+		results.TimelineFile: func() error { _, err := results.ReadTimeline(dir); return err },
+		results.LatencyFile:  func() error { return trial.ReadHistograms(dir) },
+	} {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.WriteFile(path, nil, 0o644), os.Truncate(path, 3<<30)); err != nil { // sparse
+			t.Fatal(err)
+		}
+		if err := read(); err == nil || !strings.Contains(err.Error(), "3072 MiB, and the limit") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	for trials, want := range map[int]string{200_000: "the limit is 100000", 3_000_000: "past the limit"} {
+		text := `{"format": 2, "trials": [` + strings.Repeat("{},", trials) + "{}]}"
+		if err := os.WriteFile(filepath.Join(dir, results.SummaryFile), []byte(text), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := results.Read(dir); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%d empty trials: got %v", trials, err)
+		}
+	}
+}

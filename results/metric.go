@@ -28,12 +28,14 @@ type Metric struct {
 	Aliases        []string
 	Unit           Unit
 	HigherIsBetter bool
-	// Of returns the value, or nil if the trial did not measure it.
+	// Of returns the value, or nil if the trial did not measure it. A latency may be +Inf: see [OverTimeout].
 	Of func(*Trial) *float64
 	// Other is the same quantity as a share if this one is an amount, or the reverse. Few metrics have both.
 	Other *Metric
 	// Latency marks a statistic of the operations' latencies.
 	Latency bool
+	// NeedsHistogram marks a percentile that a summary does not store.
+	NeedsHistogram bool
 	// Kind is the kind of operation that the metric is limited to, or "".
 	Kind string
 }
@@ -43,10 +45,10 @@ var (
 	Throughput = Metric{Name: "throughput", Title: "throughput", Unit: PerSecond, HigherIsBetter: true,
 		Of:    func(t *Trial) *float64 { return t.Throughput },
 		Other: &Metric{Name: "throughput", Title: "throughput", Unit: Share, HigherIsBetter: true, Of: shareOfOffered}}
-	P50    = latency("p50", "p50", func(l *Latency) float64 { return l.P50 }, "median")
-	P99    = latency("p99", "p99", func(l *Latency) float64 { return l.P99 })
-	P999   = latency("p999", "p99.9", func(l *Latency) float64 { return l.P999 })
-	Max    = latency("max", "max", func(l *Latency) float64 { return l.Max })
+	P50    = Percentile(50, "median", "med")
+	P99    = Percentile(99)
+	P999   = Percentile(99.9)
+	Max    = Percentile(100)
 	Errors = Metric{Name: "errors", Title: "errors", Unit: Share, Of: errorShare,
 		Other: &Metric{Name: "errors", Title: "errors", Unit: Count, Of: errorCount}}
 	Downtime  = Metric{Name: "downtime", Title: "downtime", Unit: Millis, Of: func(t *Trial) *float64 { return t.DowntimeMillis }}
@@ -59,23 +61,20 @@ var (
 func Metrics() []Metric {
 	return []Metric{
 		Throughput,
-		latency("mean", "mean", func(l *Latency) float64 { return l.Mean }),
-		P50,
-		latency("p90", "p90", func(l *Latency) float64 { return l.P90 }),
-		latency("p95", "p95", func(l *Latency) float64 { return l.P95 }),
-		P99, P999, Max, Errors, Downtime, CPU,
+		moment("mean", func(l *Latency) float64 { return l.Mean }, "avg"),
+		P50, Percentile(90), Percentile(95), P99, P999, Max, Errors, Downtime, CPU,
 		{Name: "memory", Title: "memory", Unit: Bytes, Of: func(t *Trial) *float64 { return t.RSSPeak.nodes() }},
 		Elections,
 		{Name: "lost_writes", Title: "lost writes", Unit: Count, Of: func(t *Trial) *float64 { return float(t.LostWrites) }},
-		latency("stddev", "stddev", func(l *Latency) float64 { return l.StdDev }),
+		moment("stddev", func(l *Latency) float64 { return l.StdDev }),
 	}
 }
 
 // operationKinds are the keys of [Trial.ByOp].
 var operationKinds = []string{"read", "update", "insert", "scan", "rmw", "delete", "cas"}
 
-// ParseMetric finds a metric by any of its names, in either case. A latency or the errors may be limited to one kind
-// of operation, as in read.p99.
+// ParseMetric finds a metric by any of its names, in either case, or any percentile. A latency or the errors may be
+// limited to one kind of operation, as in read.p99.
 func ParseMetric(name string) (Metric, error) {
 	name = strings.ToLower(strings.TrimSpace(name))
 	if kind, rest, found := strings.Cut(name, "."); found && slices.Contains(operationKinds, kind) {
@@ -84,6 +83,11 @@ func ParseMetric(name string) (Metric, error) {
 			err = fmt.Errorf("%s is not measured for each kind of operation", m.Name)
 		}
 		return m.ForKind(kind), err
+	}
+	if percent, ok := parsePercentile(name); ok && percent > 100 {
+		return Metric{}, fmt.Errorf("%.40s is not a percentile: they run from p0 to p100, as in p99.99", name)
+	} else if ok {
+		return Percentile(percent), nil
 	}
 	var names []string
 	for _, m := range Metrics() {
@@ -101,13 +105,20 @@ func (m Metric) ForKind(kind string) Metric {
 	m.Name, m.Title, m.Aliases, m.Kind = kind+"."+m.Name, kind+"."+m.Title, nil, kind
 	m.Of = func(t *Trial) *float64 {
 		stats := t.ByOp[kind]
-		return of(&Trial{Ops: &stats.Ops, Latency: &stats.Latency})
+		part := &Trial{Ops: &stats.Ops, Latency: &stats.Latency}
+		if h, ok := t.Histograms[kind]; ok {
+			part.Histograms = map[string]Histogram{"": h}
+		}
+		return of(part)
 	}
 	if m.Other != nil {
 		m.Other = new(m.Other.ForKind(kind))
 	}
 	return m
 }
+
+// OfLatency reads a latency metric from a part of a trial, such as a step of its timeline. It takes nil for no operations.
+func (m Metric) OfLatency(l *Latency) *float64 { return m.Of(&Trial{Latency: l}) }
 
 // Better reports whether a is better than b.
 func (m Metric) Better(a, b float64) bool {
@@ -117,20 +128,11 @@ func (m Metric) Better(a, b float64) bool {
 	return a < b
 }
 
-func latency(name, title string, field func(*Latency) float64, aliases ...string) Metric {
-	return Metric{Name: name, Title: title, Aliases: aliases, Unit: Micros, Latency: true, Of: func(t *Trial) *float64 {
-		if t.Latency == nil || t.Ops != nil && t.Ops.Intended == 0 {
-			return nil
-		}
-		return new(field(t.Latency))
-	}}
-}
-
 func errorCount(t *Trial) *float64 {
 	if t.Ops == nil || t.Ops.Intended == 0 {
 		return nil
 	}
-	return new(float64(t.Ops.Failed + t.Ops.Unknown))
+	return new(float64(t.Ops.Errors()))
 }
 
 func errorShare(t *Trial) *float64 {
@@ -144,7 +146,11 @@ func shareOfOffered(t *Trial) *float64 {
 	if t.Throughput == nil || t.Ops == nil || t.Ops.Intended == 0 || t.WindowMillis <= 0 {
 		return nil
 	}
-	return new(*t.Throughput * t.WindowMillis / 1000 / float64(t.Ops.Intended))
+	offered := float64(t.Ops.Intended) / (t.WindowMillis / 1000)
+	if t.Rate > 0 && t.Work["arrival"] == "constant" && t.Work["rate_profile"] == "" {
+		offered = min(offered, t.Rate) // a short window rounds the count of operations up
+	}
+	return new(*t.Throughput / offered)
 }
 
 func (s *Split) nodes() *float64 {

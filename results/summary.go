@@ -98,12 +98,15 @@ type Trial struct {
 	WindowMillis float64 `json:"window_ms,omitempty"`
 	Ops          *Ops    `json:"ops,omitempty"`
 	// ErrorCauses counts the failed and unknown operations of Ops by cause, such as "timeout".
-	ErrorCauses  map[string]int64   `json:"error_causes,omitempty"`
-	Throughput   *float64           `json:"throughput_per_s,omitempty"`
-	Latency      *Latency           `json:"latency_us,omitempty"`
-	ByOp         map[string]OpStats `json:"by_op,omitempty"`
-	CASConflicts *int64             `json:"cas_conflicts,omitempty"`
-	Generator    *Generator         `json:"generator,omitempty"`
+	ErrorCauses map[string]int64   `json:"error_causes,omitempty"`
+	Throughput  *float64           `json:"throughput_per_s,omitempty"`
+	Latency     *Latency           `json:"latency_us,omitempty"`
+	ByOp        map[string]OpStats `json:"by_op,omitempty"`
+	// Histograms holds the latencies by kind of operation, and those of all under "". They are not in the summary:
+	// see [Trial.ReadHistograms].
+	Histograms   map[string]Histogram `json:"-"`
+	CASConflicts *int64               `json:"cas_conflicts,omitempty"`
+	Generator    *Generator           `json:"generator,omitempty"`
 
 	DowntimeMillis *float64    `json:"downtime_ms,omitempty"`
 	Elections      *int        `json:"elections,omitempty"` // leaders elected after the window opened
@@ -132,7 +135,8 @@ type Ops struct {
 	Unknown  int64 `json:"unknown"`
 }
 
-// Latency describes a distribution, in microseconds. Failed and unknown operations count at no less than the timeout.
+// Latency describes a distribution, in microseconds. Failed and unknown operations rank above all others, and count at
+// no less than the timeout. Read it through a [Metric], which knows the values that are only lower bounds.
 type Latency struct {
 	Mean   float64 `json:"mean"`
 	StdDev float64 `json:"stddev"`
@@ -142,6 +146,9 @@ type Latency struct {
 	P99    float64 `json:"p99"`
 	P999   float64 `json:"p999"`
 	Max    float64 `json:"max"`
+	// OverTimeoutFrom names the lowest of the percentiles above that falls on a failed or unknown operation. That one,
+	// the higher ones, the mean and the deviation are then only lower bounds.
+	OverTimeoutFrom string `json:"over_timeout_from,omitempty"`
 }
 
 // OpStats is the share of one kind of operation.
@@ -159,11 +166,11 @@ type Generator struct {
 	Backlog int64   `json:"backlog"`
 	Retries int64   `json:"retries"`
 	Cores   float64 `json:"cores"` // of the busiest generator
-	// Limited means that the generator, not the backend, may have set the figures.
+	// Limited means that the generator, not the backend, may have limited the results.
 	Limited bool `json:"limited"`
 }
 
-// Split is a figure for the load generators and for the nodes, each summed, killed nodes included.
+// Split is an amount for the load generators and for the nodes, each summed, killed nodes included.
 type Split struct {
 	Driver float64  `json:"driver"`
 	Nodes  *float64 `json:"nodes,omitempty"`
@@ -184,8 +191,8 @@ type NodeUsage struct {
 type Threshold struct {
 	Rule     string `json:"rule"`
 	Observed string `json:"observed,omitempty"`
-	Held     *bool  `json:"held,omitempty"` // absent if the figure was not measured
+	Held     *bool  `json:"held,omitempty"` // absent if the metric was not measured
 }
 
-// Warning is a reason to doubt a trial's figures, as a sentence.
+// Warning is a reason to doubt a trial's results, as a sentence.
 type Warning = string

@@ -103,8 +103,12 @@ func (t Threshold) Judge(trial *results.Trial) results.Threshold {
 	if v == nil {
 		return results.Threshold{Rule: t.Rule}
 	}
-	held := *v < t.Limit && strings.Contains(t.comparison, "<") ||
-		*v > t.Limit && strings.Contains(t.comparison, ">") ||
-		*v == t.Limit && strings.Contains(t.comparison, "=")
-	return results.Threshold{Rule: t.Rule, Observed: units.Format(m, *v), Held: &held}
+	return results.Threshold{Rule: t.Rule, Observed: units.Format(m, *v), Held: new(t.Holds(*v))}
+}
+
+// Holds reports whether a value meets the rule. One that is over the timeout is only a lower bound, and meets none.
+func (t Threshold) Holds(v float64) bool {
+	return !results.IsOverTimeout(v) && (v < t.Limit && strings.Contains(t.comparison, "<") ||
+		v > t.Limit && strings.Contains(t.comparison, ">") ||
+		v == t.Limit && strings.Contains(t.comparison, "="))
 }

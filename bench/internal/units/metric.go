@@ -8,4 +8,9 @@ var formats = map[results.Unit]func(float64) string{
 }
 
 // Format writes a value of a metric.
-func Format(m results.Metric, v float64) string { return formats[m.Unit](v) }
+func Format(m results.Metric, v float64) string {
+	if results.IsOverTimeout(v) {
+		return results.OverTimeout
+	}
+	return formats[m.Unit](v)
+}

@@ -208,7 +208,7 @@ func (e *engine) ended(op *operation, reply *backends.Reply, now time.Duration) 
 	if op.phase.ended != nil {
 		op.phase.ended(reply)
 	}
-	e.meter.ended(op, reply.Outcome, now)
+	e.meter.ended(op, reply, now)
 }
 
 func (e *engine) follow(op *operation, read *backends.Reply) {

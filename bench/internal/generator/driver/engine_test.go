@@ -28,7 +28,9 @@ type server struct {
 	queue   []queued
 	sent    []backends.Request
 	sentAt  []time.Duration
-	most    int // in flight
+	most    int           // in flight
+	watch   func(*engine) // if set, is called after everything that the engine does
+	tick    time.Duration // if set, the engine is woken at least this often
 }
 
 type queued struct {
@@ -48,6 +50,12 @@ func (s *server) Send(reqs []backends.Request) {
 func (s *server) Abandon(id uint64) backends.Outcome {
 	s.queue = slices.DeleteFunc(s.queue, func(q queued) bool { return q.id == id })
 	return backends.Unknown
+}
+
+func (s *server) look(e *engine) {
+	if s.watch != nil {
+		s.watch(e)
+	}
 }
 
 func (*server) Close() error { return nil }
@@ -85,7 +93,10 @@ func measureOn(t *testing.T, s *server, l Load) Measurement {
 	meter := newRecorder(window.start, window.end, l.stepLength())
 	e := engine{clock: func() time.Duration { return s.now }, target: s, values: newValues(1, 256),
 		inFlight: inflight.New[operation](1), phases: []*phase{warmup, window}, meter: meter}
-	for wake := e.wake(); !e.idle(); {
+	for wake := e.wake(); !e.idle(); s.look(&e) {
+		if s.tick > 0 {
+			wake = min(wake, s.now+s.tick)
+		}
 		if len(s.queue) == 0 || wake < s.queue[0].at {
 			s.now = wake
 			wake = e.wake()
@@ -95,7 +106,7 @@ func measureOn(t *testing.T, s *server, l Load) Measurement {
 		s.now, s.queue = next.at, s.queue[1:]
 		wake = min(wake, e.deliver([]backends.Reply{{ID: next.id, Outcome: s.outcome, Seen: 7}}))
 	}
-	m, err := meter.finish(window.exhausted)
+	m, err := meter.finish(l, window)
 	if err != nil {
 		t.Fatal(err)
 	}

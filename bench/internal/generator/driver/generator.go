@@ -25,6 +25,7 @@ type generator struct {
 	mu     sync.Mutex
 	engine engine
 	wakeAt time.Duration
+	window *recorder // kept after the window, for its last progress
 }
 
 func (g *generator) deliver(replies []backends.Reply) {
@@ -111,28 +112,15 @@ func (g *generator) measure(ctx context.Context, start time.Duration) (Measureme
 		return Measurement{}, err
 	}
 	meter := newRecorder(window.start, window.end, g.load.stepLength())
+	g.mu.Lock()
+	g.window = meter
+	g.mu.Unlock()
 	if err := g.run(ctx, meter, warmup, window); err != nil {
 		return Measurement{}, err
 	}
-	return meter.finish(window.exhausted)
-}
-
-// Progress is a look at a window that is still open.
-type Progress struct {
-	Arrived int64
-	P99     time.Duration // of the latest step that has ended
-}
-
-func (g *generator) progress() Progress {
 	g.mu.Lock()
-	meter := g.engine.meter
-	if meter == nil {
-		g.mu.Unlock()
-		return Progress{}
-	}
-	arrived := meter.arrived()
-	g.mu.Unlock()
-	return Progress{arrived, meter.encoder.latestP99()}
+	defer g.mu.Unlock()
+	return meter.finish(g.load, window)
 }
 
 // pages is the stream that reads the whole store, each scan starting where the last one ended.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,26 +23,30 @@ type Merged struct {
 	ByOp     map[string]results.OpStats
 	Lateness *results.Latency // the pacer's
 	Series   []results.Point
+
+	generators int
+	steps      []map[string]results.Histogram // for each point of Series: by kind of operation, and "" for all
+	totals     map[string]results.Histogram
 }
 
 // Merge joins the generators' measurements. Downtime is the longest that any of them saw.
 func Merge(parts []Measurement) (*Merged, error) {
-	m := &Merged{ByOp: map[string]results.OpStats{}}
-	lag := NewHistogram()
+	m := &Merged{ByOp: map[string]results.OpStats{}, generators: len(parts)}
+	m.ErrorCauses = map[string]int64{}
+	lag := results.NewHistogram()
 	for _, p := range parts {
 		m.Step, m.Window, m.Downtime = p.Step, max(m.Window, p.Window), max(m.Downtime, p.Downtime)
 		m.Backlog, m.Conflicts, m.Retries = m.Backlog+p.Backlog, m.Conflicts+p.Conflicts, m.Retries+p.Retries
+		m.Slowest, m.Offered = max(m.Slowest, p.Slowest), p.Offered
 		m.Intervals = append(m.Intervals, p.Intervals...)
-		if p.Lag != nil {
-			if err := mergeInto(p.Lag, lag); err != nil {
-				return nil, err
-			}
+		for cause, n := range p.ErrorCauses {
+			m.ErrorCauses[cause] += n
+		}
+		if err := decodeInto(lag, p.Lag); err != nil {
+			return nil, err
 		}
 	}
-	m.Lateness = describe(lag)
-	slices.SortStableFunc(m.Intervals, func(a, b Interval) int {
-		return (a.Step-b.Step)*int(workloads.NumKinds) + int(a.Kind) - int(b.Kind)
-	})
+	m.Lateness = lag.Latency()
 	m.Series = make([]results.Point, m.Window/m.Step+1)
 	for i := range m.Series {
 		m.Series[i].AtMillis = Millis(time.Duration(i) * m.Step)
@@ -59,28 +64,39 @@ func Merge(parts []Measurement) (*Merged, error) {
 }
 
 func (m *Merged) sumUp() error {
-	all, step := NewHistogram(), NewHistogram()
-	kinds, ops := map[workloads.Kind]*hdr.Histogram{}, map[workloads.Kind]results.Ops{}
-	for i, in := range m.Intervals {
-		if kinds[in.Kind] == nil {
-			kinds[in.Kind] = NewHistogram()
-		}
-		if err := mergeInto(in.Histogram, all, step, kinds[in.Kind]); err != nil {
+	m.steps, m.totals = make([]map[string]results.Histogram, len(m.Series)), map[string]results.Histogram{}
+	for _, in := range m.Intervals {
+		h := results.NewHistogram()
+		if err := decodeInto(h, in.Histogram); err != nil {
 			return err
 		}
-		point := &m.Series[in.Step]
-		m.Ops, point.Ops, ops[in.Kind] = add(m.Ops, in.Ops), add(point.Ops, in.Ops), add(ops[in.Kind], in.Ops)
-		if i+1 == len(m.Intervals) || m.Intervals[i+1].Step != in.Step {
-			point.Latency = describe(step)
-			step.Reset()
+		// A success can take longer than the timeout, so errors go in at the longest wait of all, to rank above it.
+		h.Unanswered = in.Ops.Errors()
+		if err := h.RecordValues(int64(min(m.Slowest, results.LongestLatency)), h.Unanswered); err != nil {
+			return err
 		}
+		if m.steps[in.Step] == nil {
+			m.steps[in.Step] = map[string]results.Histogram{}
+		}
+		kind, point := in.Kind.String(), &m.Series[in.Step]
+		addTo(m.steps[in.Step], h, "", kind)
+		addTo(m.totals, h, "", kind)
+		m.Ops, point.Ops, m.ByOp[kind] = add(m.Ops, in.Ops), add(point.Ops, in.Ops), results.OpStats{Ops: add(m.ByOp[kind].Ops, in.Ops)}
 	}
-	if o := m.Ops; o.Intended != o.OK+o.Failed+o.Unknown || o.Intended != all.TotalCount() {
+	if len(m.Intervals) == 0 {
+		return nil
+	}
+	if o, all := m.Ops, m.totals[""]; o.Intended != o.OK+o.Errors() || o.Intended != all.TotalCount() {
 		return fmt.Errorf("operations went uncounted: %+v, with %d latencies", o, all.TotalCount())
 	}
-	m.Latency = describe(all)
-	for kind, h := range kinds {
-		m.ByOp[kind.String()] = results.OpStats{Ops: ops[kind], Latency: *describe(h)}
+	m.Latency = m.totals[""].Latency()
+	for kind, stats := range m.ByOp {
+		m.ByOp[kind] = results.OpStats{Ops: stats.Ops, Latency: *m.totals[kind].Latency()}
+	}
+	for i, step := range m.steps {
+		if step != nil {
+			m.Series[i].Latency = step[""].Latency()
+		}
 	}
 	return nil
 }
@@ -89,32 +105,34 @@ func add(a, b results.Ops) results.Ops {
 	return results.Ops{Intended: a.Intended + b.Intended, OK: a.OK + b.OK, Failed: a.Failed + b.Failed, Unknown: a.Unknown + b.Unknown}
 }
 
-func mergeInto(encoded []byte, sums ...*hdr.Histogram) error {
-	h, err := hdr.Decode(encoded)
+func addTo(sums map[string]results.Histogram, h results.Histogram, keys ...string) {
+	for _, key := range keys {
+		sum, found := sums[key]
+		if !found {
+			sum = results.NewHistogram()
+		}
+		sum.Add(h)
+		sums[key] = sum
+	}
+}
+
+// decodeInto takes nil for an empty histogram.
+func decodeInto(sum results.Histogram, encoded []byte) error {
+	if encoded == nil {
+		return nil
+	}
+	h, err := hdr.DecodePacked(encoded)
 	if err != nil {
 		return fmt.Errorf("decoding a histogram: %w", err)
 	}
-	for _, sum := range sums {
-		if dropped := sum.Merge(h); dropped > 0 {
-			return fmt.Errorf("merging histograms dropped %d values", dropped)
-		}
+	if dropped := sum.Merge(h); dropped > 0 {
+		return fmt.Errorf("merging histograms dropped %d values", dropped)
 	}
 	return nil
 }
 
 // Millis is a duration as results state it.
 func Millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
-// describe returns nil for an empty histogram.
-func describe(h *hdr.Histogram) *results.Latency {
-	if h.TotalCount() == 0 {
-		return nil
-	}
-	us := func(ns float64) float64 { return float64(int64(ns)) / 1000 }
-	at := func(percentile float64) float64 { return us(float64(h.ValueAtPercentile(percentile))) }
-	return &results.Latency{Mean: us(h.Mean()), StdDev: us(h.StdDev()),
-		P50: at(50), P90: at(90), P95: at(95), P99: at(99), P999: at(99.9), Max: us(float64(h.Max()))}
-}
 
 // Replies returns the ok replies that arrived inside the window.
 func (m *Merged) Replies() (sum int64) {
@@ -124,38 +142,54 @@ func (m *Merged) Replies() (sum int64) {
 	return sum
 }
 
-// Steps describes the operations that were due in the steps from one number up to, but not including, another.
-func (m *Merged) Steps(from, until int) (*results.Latency, error) {
-	sum := NewHistogram()
-	for _, in := range m.Intervals {
-		if in.Step >= from && in.Step < until {
-			if err := mergeInto(in.Histogram, sum); err != nil {
-				return nil, err
-			}
+// Fill sets every field of a trial that describes the load. It leaves the generator's cores and Limited to the caller.
+func (m *Merged) Fill(t *results.Trial) {
+	t.WindowMillis, t.Ops, t.Latency, t.ByOp = Millis(m.Window), new(m.Ops), m.Latency, m.ByOp
+	t.Histograms, t.DowntimeMillis = m.totals, new(Millis(m.Downtime))
+	if len(m.ErrorCauses) > 0 {
+		t.ErrorCauses = m.ErrorCauses
+	}
+	if m.Window > 0 {
+		t.Throughput = new(float64(m.Replies()) / m.Window.Seconds())
+		// Operations are whole: 2 a second for 1.2 s makes 3 of them. That rounding is no throughput.
+		if m.Offered > 0 && m.Offered < float64(m.Ops.Intended)-1e-6 {
+			t.Throughput = new(m.Offered / m.Window.Seconds() * (float64(m.Replies()) / float64(m.Ops.Intended)))
 		}
 	}
-	return describe(sum), nil
+	if _, ok := m.ByOp[workloads.CAS.String()]; ok {
+		t.CASConflicts = new(m.Conflicts)
+	}
+	t.Generator = &results.Generator{Count: m.generators, Lag: m.Lateness, Backlog: m.Backlog, Retries: m.Retries}
 }
 
-// WriteLog writes an HdrHistogram interval log of the window that opened at start.
+// Steps describes the operations that were due in the steps from one number up to, but not including, another.
+func (m *Merged) Steps(from, until int) (*results.Latency, error) {
+	sum := results.NewHistogram()
+	for i := max(from, 0); i < min(until, len(m.steps)); i++ {
+		if m.steps[i] != nil {
+			sum.Add(m.steps[i][""])
+		}
+	}
+	return sum.Latency(), nil
+}
+
+// WriteLog writes an HdrHistogram interval log of the window that opened at start. Each step has an untagged line for
+// all operations, which is what HdrHistogram's tools read by default, and then a tagged line for each kind.
 func (m *Merged) WriteLog(to io.Writer, start time.Time) error {
 	w := bufio.NewWriter(to)
 	log := hdr.NewHistogramLogWriter(w)
 	base := start.Unix() * 1000 // the header holds whole seconds
 	log.SetBaseTime(base)
 	err := errors.Join(log.OutputLogFormatVersion(), log.OutputStartTime(base), log.OutputBaseTime(base), log.OutputLegend())
-	h := NewHistogram()
-	for i, in := range m.Intervals {
-		err = errors.Join(err, mergeInto(in.Histogram, h))
-		if i+1 < len(m.Intervals) && m.Intervals[i+1].Step == in.Step && m.Intervals[i+1].Kind == in.Kind {
-			continue // another generator's part of the same interval
+	for i, step := range m.steps {
+		from := time.Duration(i) * m.Step
+		for _, kind := range slices.Sorted(maps.Keys(step)) {
+			h := step[kind]
+			h.SetTag(kind)
+			h.SetStartTimeMs(start.Add(from).UnixMilli())
+			h.SetEndTimeMs(start.Add(min(from+m.Step, m.Window)).UnixMilli())
+			err = errors.Join(err, log.OutputIntervalPackedHistogram(h.PackedHistogram))
 		}
-		from := time.Duration(in.Step) * m.Step
-		h.SetTag(in.Kind.String())
-		h.SetStartTimeMs(start.Add(from).UnixMilli())
-		h.SetEndTimeMs(start.Add(min(from+m.Step, m.Window)).UnixMilli())
-		err = errors.Join(err, log.OutputIntervalHistogram(h))
-		h.Reset()
 	}
 	return errors.Join(err, w.Flush())
 }

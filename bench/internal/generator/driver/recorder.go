@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -11,14 +12,11 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// longest is 19 hours, in nanoseconds. A latency beyond it is recorded as that, never dropped.
-const longest = 1 << 46
-
-// NewHistogram returns an empty histogram of nanoseconds, to three significant figures.
-func NewHistogram() *hdr.Histogram { return hdr.New(32, longest, 3) }
+// NewHistogram returns an empty histogram of nanoseconds that is quick to record in.
+func NewHistogram() *hdr.Histogram { return hdr.New(32, int64(results.LongestLatency), 3) }
 
 func record(h *hdr.Histogram, d time.Duration) {
-	_ = h.RecordValue(int64(min(max(d, 0), longest))) // in range
+	_ = h.RecordValue(int64(min(max(d, 0), results.LongestLatency))) // in range
 }
 
 // Measurement is what one generator saw in the window.
@@ -32,6 +30,13 @@ type Measurement struct {
 	Conflicts int64
 	Retries   int64
 	Lag       []byte // an encoded histogram; nil in a closed loop
+
+	ErrorCauses map[string]int64
+	// Slowest is the longest that any operation waited. An error counts at no less than the timeout.
+	Slowest time.Duration
+	// Offered is how many operations, of all generators, an even schedule has in the window. It may be a fraction.
+	// It is 0 for any other schedule.
+	Offered float64
 }
 
 // Interval is the operations of one kind that were due in one step.
@@ -39,7 +44,7 @@ type Interval struct {
 	Step      int
 	Kind      workloads.Kind
 	Ops       results.Ops
-	Histogram []byte
+	Histogram []byte // of the successes; nil if there were none
 }
 
 // step gathers its operations until all have ended.
@@ -64,10 +69,12 @@ type recorder struct {
 	since   time.Duration // nothing has succeeded since then, though operations were waiting
 
 	encoder encoder
+	live    live
 }
 
 func newRecorder(start, end, stepLength time.Duration) *recorder {
-	return &recorder{start: start, end: end, m: Measurement{Step: stepLength}, lastEnd: start}
+	return &recorder{start: start, end: end, lastEnd: start,
+		m: Measurement{Step: stepLength, ErrorCauses: map[string]int64{}}, live: live{fresh: NewHistogram(), spare: NewHistogram()}}
 }
 
 func (r *recorder) stepOf(due time.Duration) *step {
@@ -103,14 +110,14 @@ func (r *recorder) began(p *phase, now time.Duration, hadRoom bool) {
 // unsent fails the phase's next operation, which was not sent within the timeout.
 func (r *recorder) unsent(p *phase, now time.Duration) {
 	r.began(p, now, false)
-	r.ended(&operation{phase: p, kind: p.op.Kind, due: p.due}, backends.Failed, now)
+	r.ended(&operation{phase: p, kind: p.op.Kind, due: p.due}, &backends.Reply{Outcome: backends.Failed, Cause: "not sent"}, now)
 }
 
-func (r *recorder) ended(op *operation, outcome backends.Outcome, now time.Duration) {
+func (r *recorder) ended(op *operation, reply *backends.Reply, now time.Duration) {
 	if r == nil {
 		return
 	}
-	if r.failing = outcome != backends.OK; r.failing {
+	if r.failing = reply.Outcome != backends.OK; r.failing {
 		r.m.Downtime = max(r.m.Downtime, now-max(r.since, r.start))
 	} else {
 		r.succeeded(now, op.phase.measured)
@@ -119,20 +126,24 @@ func (r *recorder) ended(op *operation, outcome backends.Outcome, now time.Durat
 		return
 	}
 	s, latency := r.stepOf(op.due), now-op.due
-	switch ops := &s.ops[op.kind]; outcome {
+	switch ops := &s.ops[op.kind]; reply.Outcome {
 	case backends.OK:
 		ops.OK++
+		if s.latencies[op.kind] == nil {
+			s.latencies[op.kind] = r.encoder.fresh()
+		}
+		record(s.latencies[op.kind], latency)
 	case backends.Failed:
 		ops.Failed++
-		latency = max(latency, op.phase.timeout) // failing fast must not look fast
 	default:
 		ops.Unknown++
-		latency = max(latency, op.phase.timeout)
 	}
-	if s.latencies[op.kind] == nil {
-		s.latencies[op.kind] = r.encoder.fresh()
+	if r.failing {
+		r.countCause(causeOf(op, reply, now))
+		latency = max(latency, op.phase.timeout) // failing fast must not look fast
 	}
-	record(s.latencies[op.kind], latency)
+	r.m.Slowest = max(r.m.Slowest, latency)
+	r.live.ended(reply.Outcome, latency)
 	s.open--
 	r.lastEnd = now
 	if op.conflict {
@@ -143,8 +154,29 @@ func (r *recorder) ended(op *operation, outcome backends.Outcome, now time.Durat
 	}
 }
 
-// succeeded counts a reply by when it came. One to a warm-up operation counts too: it is work done in the window, as
-// the replies that come after the window are not.
+func causeOf(op *operation, reply *backends.Reply, now time.Duration) string {
+	switch {
+	case reply.Cause != "":
+		return reply.Cause
+	case now-op.sent >= op.phase.timeout:
+		return "timeout"
+	case reply.Outcome == backends.Failed:
+		return "refused"
+	}
+	return "no answer"
+}
+
+// countCause keeps the table small, even if a Target puts a key or an address into every cause.
+func (r *recorder) countCause(cause string) {
+	const maxCauses, maxLength = 32, 200
+	if _, known := r.m.ErrorCauses[cause]; !known && (len(r.m.ErrorCauses) >= maxCauses || len(cause) > maxLength) {
+		cause = "other"
+	}
+	r.m.ErrorCauses[cause]++
+}
+
+// succeeded counts a reply towards the throughput of the step in which it came. Replies to warm-up operations count
+// too. They make up for the window's own last replies, which come after it has closed.
 func (r *recorder) succeeded(now time.Duration, measured bool) {
 	r.outageUntil(now)
 	if now < r.start || now >= r.end {
@@ -183,29 +215,45 @@ func (r *recorder) seal() {
 	r.steps, r.sealed = r.steps[1:], r.sealed+1
 }
 
-func (r *recorder) arrived() (sum int64) {
-	for _, n := range r.m.Arrived {
-		sum += n
-	}
-	return sum
-}
-
 // finish closes the window: at its end, or if the operations ran out before that, with the last of them.
-func (r *recorder) finish(exhausted bool) (Measurement, error) {
+func (r *recorder) finish(load Load, window *phase) (Measurement, error) {
 	for len(r.steps) > 0 {
 		r.seal()
 	}
-	if r.m.Window = r.end - r.start; exhausted && r.lastEnd < r.end {
-		r.m.Window = r.lastEnd - r.start
+	if r.m.Window = r.end - r.start; window.exhausted && r.lastEnd < r.end {
+		r.m.Window = min(max(r.lastEnd-r.start, load.timeToOffer(window)), r.m.Window)
 		for i, n := range r.carried { // no reply comes after this window, so nothing would offset them
 			r.m.Arrived[i] -= n
 		}
+	}
+	if load.Pace != nil && !load.Pace.Poisson {
+		r.m.Offered = load.Pace.Expected(r.m.Window)
 	}
 	var err error
 	if r.m.Intervals, err = r.encoder.wait(); err == nil && r.lag != nil {
 		r.m.Lag, err = r.lag.EncodeV2()
 	}
 	return r.m, err
+}
+
+// timeToOffer is how long the schedule takes to offer all that a phase drew, with the gap after the last operation.
+// Three operations at 2 a second take 1.5 s, though the last is due at 1 s. It is 0 in a closed loop.
+func (l Load) timeToOffer(p *phase) time.Duration {
+	switch {
+	case !p.paced():
+		return 0
+	case l.Speed > 0 && p.drawn > 1: // a trace has no rate but its own mean gap
+		return p.due - p.start + (p.due-p.start)/time.Duration(p.drawn-1)
+	}
+	low, high := time.Duration(0), never/2
+	for low < high {
+		if middle := low + (high-low)/2; l.expected(p, p.start+middle) >= float64(p.drawn) {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	return low
 }
 
 // encoder compresses finished steps away from the engine, which would otherwise stall for each.
@@ -215,7 +263,6 @@ type encoder struct {
 
 	mu        sync.Mutex
 	intervals []Interval
-	p99       time.Duration // of the latest step
 	err       error
 }
 
@@ -230,28 +277,20 @@ func (e *encoder) add(number int, s *step) {
 	e.work.Go(func() {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		var p99 time.Duration
 		for kind, h := range s.latencies {
-			if h == nil {
-				continue
+			in := Interval{Step: number, Kind: workloads.Kind(kind), Ops: s.ops[kind]}
+			if h != nil {
+				var err error
+				in.Histogram, err = h.EncodeV2()
+				e.err = errors.Join(e.err, err)
+				h.Reset()
+				e.pool.Put(h)
 			}
-			encoded, err := h.EncodeV2()
-			if err != nil {
-				e.err = err
+			if in.Ops.Intended > 0 {
+				e.intervals = append(e.intervals, in)
 			}
-			e.intervals = append(e.intervals, Interval{number, workloads.Kind(kind), s.ops[kind], encoded})
-			p99 = max(p99, time.Duration(h.ValueAtPercentile(99)))
-			e.p99 = p99
-			h.Reset()
-			e.pool.Put(h)
 		}
 	})
-}
-
-func (e *encoder) latestP99() time.Duration {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.p99
 }
 
 func (e *encoder) wait() ([]Interval, error) {

@@ -118,13 +118,14 @@ func (p *process) work(ctx context.Context, phase func(context.Context) error) e
 }
 
 func (p *process) measure(ctx context.Context, start time.Duration) (m Measurement, err error) {
+	if p.client != nil {
+		retries := countFrom(start-p.generator.engine.clock(), p.client.Retries) // those of the warm-up are left out
+		defer func() { m.Retries = retries() }()
+	}
 	err = p.work(ctx, func(ctx context.Context) (err error) {
 		m, err = p.generator.measure(ctx, start)
 		return err
 	})
-	if p.client != nil {
-		m.Retries = p.client.Retries()
-	}
 	return m, err
 }
 

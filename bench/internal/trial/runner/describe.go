@@ -15,22 +15,10 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
-	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
 )
 
-func (t *trial) describeLoad() {
-	m, r := t.merged, &t.result
-	r.WindowMillis, r.Ops, r.Latency, r.ByOp = driver.Millis(m.Window), &m.Ops, m.Latency, m.ByOp
-	r.DowntimeMillis = new(driver.Millis(m.Downtime))
-	if m.Window > 0 {
-		r.Throughput = new(float64(m.Replies()) / m.Window.Seconds())
-	}
-	if _, ok := m.ByOp[workloads.CAS.String()]; ok {
-		r.CASConflicts = &m.Conflicts
-	}
-	r.Generator = &results.Generator{Count: len(t.generators), Lag: m.Lateness, Backlog: m.Backlog, Retries: m.Retries}
-}
+func (t *trial) describeLoad() { t.merged.Fill(&t.result) }
 
 // news returns what happened after the window opened, each thing once: every node reports an election, and a node
 // that restarts loads its snapshot again.
