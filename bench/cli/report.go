@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,7 +19,7 @@ import (
 )
 
 func newReportCommand(a *app) *cobra.Command {
-	var format, out string
+	to := output{formats: report.Formats}
 	cmd := &cobra.Command{
 		Use:   "report DIR...",
 		Short: "Render result folders as HTML, Markdown, CSV, JSON, benchfmt or JUnit",
@@ -26,56 +27,69 @@ func newReportCommand(a *app) *cobra.Command {
 			"  raftbench report runs/after --format md",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, dirs []string) error {
-			format, err := reportFormat(strings.ToLower(format), out, a.json)
-			if err != nil {
+			if err := to.check(dirs, a.json); err != nil {
 				return exit.With(exit.BadInput, err)
 			}
 			r, err := report.Load(dirs...)
 			if err != nil {
 				return exit.With(exit.BadInput, err)
 			}
-			if err := keepResults(out, dirs); err != nil {
-				return exit.With(exit.BadInput, err)
-			}
-			var rendered bytes.Buffer
-			if err := r.Write(&rendered, format); err != nil {
-				return err
-			}
-			for _, problem := range r.Problems {
-				fmt.Fprintln(cmd.ErrOrStderr(), "warning:", problem)
-			}
-			if out == "" {
-				_, err = rendered.WriteTo(cmd.OutOrStdout())
-				return err
-			}
-			if err := os.WriteFile(out, rendered.Bytes(), 0o644); err != nil {
-				return exit.With(exit.BadInput, fmt.Errorf("--out: %w", err))
-			}
-			return nil
+			return to.write(cmd, r, r.Write)
 		},
 	}
-	cmd.Flags().StringVar(&format, "format", "", strings.Join(report.Formats, ", ")+" (default: by the extension of --out, else html)")
-	cmd.Flags().StringVar(&out, "out", "", "write to this `file` instead of standard output")
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(report.Formats, cobra.ShellCompDirectiveNoFileComp))
+	to.addFlags(cmd)
 	return cmd
 }
 
-func reportFormat(format, out string, json bool) (string, error) {
-	if json && cmp.Or(format, "json") != "json" {
-		return "", fmt.Errorf("--json and --format %s ask for different things", format)
-	}
-	byExtension := map[string]string{".md": "md", ".csv": "csv", ".json": "json", ".txt": "benchfmt", ".xml": "junit"}
-	switch {
+// output is the --format and --out of a command that renders results.
+type output struct {
+	formats      []string // the first is the default
+	format, file string
+}
+
+func (o *output) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&o.format, "format", "", strings.Join(o.formats, ", ")+" (default: by the extension of --out, else "+o.formats[0]+")")
+	cmd.Flags().StringVar(&o.file, "out", "", "write to this `file` instead of standard output")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(o.formats, cobra.ShellCompDirectiveNoFileComp))
+}
+
+var formatByExtension = map[string]string{".md": "md", ".csv": "csv", ".json": "json", ".txt": "benchfmt", ".xml": "junit", ".html": "html"}
+
+// check decides the format, and refuses flags that cannot be followed.
+func (o *output) check(dirs []string, json bool) error {
+	switch o.format = strings.ToLower(o.format); {
+	case json && cmp.Or(o.format, "json") != "json":
+		return fmt.Errorf("--json and --format %s ask for different things", o.format)
 	case json:
-		return "json", nil
-	case format == "":
-		return cmp.Or(byExtension[strings.ToLower(filepath.Ext(out))], "html"), nil
-	case format == "markdown":
-		return "md", nil
-	case !slices.Contains(report.Formats, format):
-		return "", suggest.Unknown("format", format, report.Formats)
+		o.format = "json"
+	case o.format == "":
+		if o.format = formatByExtension[strings.ToLower(filepath.Ext(o.file))]; !slices.Contains(o.formats, o.format) {
+			o.format = o.formats[0]
+		}
+	case o.format == "markdown":
+		o.format = "md"
+	case !slices.Contains(o.formats, o.format):
+		return suggest.Unknown("format", o.format, o.formats)
 	}
-	return format, nil
+	return keepResults(o.file, dirs)
+}
+
+func (o *output) write(cmd *cobra.Command, r *report.Report, render func(io.Writer, string) error) error {
+	var rendered bytes.Buffer
+	if err := render(&rendered, o.format); err != nil {
+		return err
+	}
+	for _, problem := range r.Problems {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", problem)
+	}
+	if o.file == "" {
+		_, err := rendered.WriteTo(cmd.OutOrStdout())
+		return err
+	}
+	if err := os.WriteFile(o.file, rendered.Bytes(), 0o644); err != nil {
+		return exit.With(exit.BadInput, fmt.Errorf("--out: %w", err))
+	}
+	return nil
 }
 
 // keepResults refuses to write a report over the measurements that it is made from.

@@ -83,7 +83,7 @@ func (a *app) run(ctx context.Context, cfg runner.Config, stdout, stderr io.Writ
 	}
 	progress.clear()
 	err = errors.Join(err, r.Close(), report.WriteHTML(r.Dir))
-	for _, warning := range compare.Warnings(r.Summary.Trials) {
+	for _, warning := range compare.Warnings(r.Summary) {
 		fmt.Fprintln(stderr, "warning:", warning)
 	}
 	if a.json {

@@ -359,3 +359,16 @@ func TestARunningSystemIsPlannedAtItsOwnSize(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnansweredPercentileSatisfiesNoSLO(t *testing.T) {
+	q := steady(5000)
+	q.tamper = func(_ suite.Trial, r *results.Trial) {
+		if r.Rate > 2000 {
+			r.Ops.Unknown, r.Latency.P99 = r.Ops.Intended/50, 20e3 // they timed out, within the SLO's limit
+		}
+	}
+	c := q.answer(t, question(t, "p99<50ms,errors<5%", Healthy)).Capacities[0]
+	if *c.Rate > 2000 || !strings.Contains(c.Reason, "over the timeout") {
+		t.Errorf("got %v, since %s", *c.Rate, c.Reason)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
@@ -86,11 +87,11 @@ func broken(t *results.Trial, slo []suite.Threshold) (cause, reason string) {
 			return byFailure, fmt.Sprintf("%q could not be judged", outcome.Rule)
 		}
 		if !*outcome.Held {
-			return cause, fmt.Sprintf("%s was broken, with %s", outcome.Rule, outcome.Observed)
+			return cause, fmt.Sprintf("%s did not hold: it was %s", outcome.Rule, outcome.Observed)
 		}
 	}
-	if share := float64(t.Ops.Failed+t.Ops.Unknown) / float64(t.Ops.Intended); !errorsRuled && share > mostErrors {
-		return byErrors, units.Percent(share) + " of the operations failed"
+	if !errorsRuled && *results.Errors.Of(t) > mostErrors {
+		return byErrors, "there were errors in " + compare.Errors([]*results.Trial{t})
 	}
 	return "", ""
 }

@@ -3,17 +3,16 @@
 package compare
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
 
-// Case is one piece of work, and every backend that did it. Only figures of one case can be compared.
+// Case is one piece of work, and every backend that did it. Only the metrics of one case can be compared.
 type Case struct {
 	Title  string
 	Groups []*Group
@@ -23,6 +22,7 @@ type Case struct {
 // Group is the repeats of one backend in one case.
 type Group struct {
 	Label  string
+	Value  string // of the swept key, in a series of a Sweep
 	Trials []*results.Trial
 }
 
@@ -34,10 +34,11 @@ func Cases(trials []results.Trial) []*Case {
 	for i := range trials {
 		t := &trials[i]
 		work := Work(t)
-		c := byWork[workKey(work)]
+		key := workKey(work)
+		c := byWork[key]
 		if c == nil {
 			c = &Case{work: work}
-			byWork[workKey(work)] = c
+			byWork[key] = c
 			cases = append(cases, c)
 		}
 		g := c.group(t.Label)
@@ -65,58 +66,19 @@ func Work(t *results.Trial) map[string]string {
 	work["workload name"], work["scenario"] = t.Workload, t.Scenario
 	work["nodes"], work["clients"] = strconv.Itoa(t.Nodes), strconv.Itoa(t.Clients)
 	work["keys"], work["value_size"] = strconv.FormatInt(t.Keys, 10), strconv.Itoa(t.ValueSize)
+	work["connections"] = strconv.Itoa(max(t.Connections, 1))
 	if t.Rate > 0 {
 		work["rate"] = strconv.FormatFloat(t.Rate, 'f', -1, 64)
+	}
+	for key, value := range t.Swept { // trials with different values are not repeats of each other
+		if work[key] == "" {
+			work[key] = value
+		}
 	}
 	return work
 }
 
 func workKey(work map[string]string) string { return fmt.Sprintf("%q", work) } // fmt sorts a map's keys
-
-// nameCases gives each case a title, and adds to equal titles whatever tells their cases apart.
-func nameCases(cases []*Case) {
-	byTitle := map[string][]*Case{}
-	for _, c := range cases {
-		c.Title = title(c.First())
-		byTitle[c.Title] = append(byTitle[c.Title], c)
-	}
-	for _, same := range byTitle {
-		works := make([]map[string]string, len(same))
-		for i, c := range same {
-			works[i] = c.work
-		}
-		for _, d := range Differences(works...) {
-			for i, c := range same {
-				c.Title += ", " + d.Key + " " + d.Values[i]
-			}
-		}
-	}
-}
-
-func title(t *results.Trial) string {
-	if t.Rate > 0 {
-		return titleWith(t, units.Rate(t.Rate)+" offered")
-	}
-	return titleWith(t, units.Count(t.Clients, "client"))
-}
-
-// LoadFreeTitle names a trial's work apart from its rate and clients.
-func LoadFreeTitle(t *results.Trial) string { return titleWith(t) }
-
-func titleWith(t *results.Trial, load ...string) string {
-	parts := []string{t.Workload}
-	if t.Scenario != "" && t.Scenario != "none" {
-		parts = append(parts, t.Scenario)
-	}
-	parts = append(parts, load...)
-	if t.Nodes > 0 {
-		parts = append(parts, units.Count(t.Nodes, "node"))
-	}
-	if t.ValueSize > 0 {
-		parts = append(parts, units.Bytes(float64(t.ValueSize))+" values")
-	}
-	return strings.Join(parts, ", ")
-}
 
 // First returns a trial that stands for the case's work.
 func (c *Case) First() *results.Trial { return c.Groups[0].Trials[0] }
@@ -137,13 +99,13 @@ func (c *Case) Faulted() bool {
 	})
 }
 
-// Deciding returns the metric that the case asks about. Under a rate, every backend that keeps up has the same
+// Deciding returns the metric that the case asks about. In an open loop, every backend that keeps up has the same
 // throughput, so that decides only in a closed loop.
 func (c *Case) Deciding() results.Metric {
 	switch {
 	case c.Faulted():
 		return results.Downtime
-	case c.First().Rate > 0:
+	case OpenLoop(c.First()):
 		return results.P99
 	}
 	return results.Throughput
@@ -203,19 +165,21 @@ func (g *Group) Values(m results.Metric) []float64 {
 // Estimate returns the median of the metric over the repeats, or nil if none measured it.
 func (g *Group) Estimate(m results.Metric) *Estimate { return Median(g.Values(m)) }
 
-// Ranked returns the groups that passed every check and measured m, the best median first.
+// Ranked returns the groups that passed every check and measured m, the best median first. A median that is over the
+// timeout has no rank.
 func (c *Case) Ranked(m results.Metric) []*Group {
-	ranked := slices.DeleteFunc(slices.Clone(c.Groups), func(g *Group) bool {
-		return g.Status() != results.OK || len(g.Values(m)) == 0
-	})
-	slices.SortStableFunc(ranked, func(a, b *Group) int {
-		switch x, y := a.Estimate(m).Median, b.Estimate(m).Median; {
-		case m.Better(x, y):
-			return -1
-		case m.Better(y, x):
-			return 1
+	var ranked []*Group
+	medians := map[*Group]float64{}
+	for _, g := range c.Groups {
+		if e := g.Estimate(m); g.Status() == results.OK && e != nil && !results.IsOverTimeout(e.Median) {
+			ranked, medians[g] = append(ranked, g), e.Median
 		}
-		return 0
+	}
+	slices.SortStableFunc(ranked, func(a, b *Group) int {
+		if m.HigherIsBetter {
+			a, b = b, a
+		}
+		return cmp.Compare(medians[a], medians[b])
 	})
 	return ranked
 }

@@ -1,122 +1,195 @@
 package compare
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
 
 // Comparison is what the compare command prints.
 type Comparison struct {
-	Format      int          `json:"format"`
-	Verdict     Verdict      `json:"verdict,omitempty"`
-	Rows        []Row        `json:"rows"`
-	Differences []Difference `json:"differences,omitempty"`
-	Notes       []string     `json:"notes,omitempty"`
+	Format  int     `json:"format"`
+	Verdict Verdict `json:"verdict,omitempty"`
+	// DifferentWork says how the work of two runs differed, if it did.
+	DifferentWork string       `json:"different_work,omitempty"`
+	Rows          []Row        `json:"rows"`
+	Differences   []Difference `json:"differences,omitempty"`
+	Notes         []string     `json:"notes,omitempty"`
+	// RepeatsNeeded is how many repeats would do, if some row had too few.
+	RepeatsNeeded int `json:"repeats_needed,omitempty"`
+	// Errors has a sentence for each backend and case that had any.
+	Errors []string `json:"errors,omitempty"`
 }
 
-// Row sets one metric of one backend against a baseline: the best backend of its run, or itself in an earlier run.
+// Row sets one metric of one backend against a baseline: the best backend of its run, its best value of a swept
+// key, or itself in an earlier run.
 type Row struct {
-	Case     string         `json:"case"`
-	Backend  string         `json:"backend"`
-	Label    string         `json:"label"`
-	Status   results.Status `json:"status,omitempty"`
-	Metric   string         `json:"metric"`
-	Unit     results.Unit   `json:"unit"`
-	Rank     int            `json:"rank,omitempty"`
-	Baseline string         `json:"baseline,omitempty"`
-	Base     *Estimate      `json:"base,omitempty"`
-	Value    *Estimate      `json:"value,omitempty"`
-	Ratio    *float64       `json:"ratio,omitempty"`
-	P        *float64       `json:"p,omitempty"`
-	Finding  string         `json:"finding"`
-	Gate     *Decision      `json:"gate,omitempty"`
+	Case        string         `json:"case"`
+	Backend     string         `json:"backend"`
+	Label       string         `json:"label"`
+	Clients     int            `json:"clients"`
+	Connections int            `json:"connections"`
+	SweptValue  string         `json:"swept_value,omitempty"`
+	Status      results.Status `json:"status,omitempty"`
+	Metric      string         `json:"metric"`
+	Unit        results.Unit   `json:"unit"`
+	Rank        int            `json:"rank,omitempty"`
+	Baseline    string         `json:"baseline,omitempty"`
+	Base        *Estimate      `json:"base,omitempty"`
+	Value       *Estimate      `json:"value,omitempty"`
+	Ratio       *float64       `json:"ratio,omitempty"`
+	P           *float64       `json:"p,omitempty"` // corrected for the number of rows
+	RawP        *float64       `json:"p_uncorrected,omitempty"`
+	Finding     string         `json:"finding"`
+	Gate        *Decision      `json:"gate,omitempty"`
 }
 
 // What a row finds.
 const (
-	Best        = "best median"
-	Better      = "better"
-	Worse       = "worse"
-	Unclear     = "no clear difference"
-	NotCompared = "not compared"
+	Best          = "best median"
+	Better        = "better"
+	Worse         = "worse"
+	Unclear       = "no clear difference"
+	TooFewRepeats = "too few repeats"
+	NotCompared   = "not compared"
 )
 
-func (c *Case) shown() []results.Metric {
+// Shown returns the metrics that a comparison of the case has rows for.
+func (c *Case) Shown() []results.Metric {
 	if c.Faulted() {
 		return []results.Metric{results.Downtime, results.Throughput, results.P50, results.P99, results.Errors}
 	}
-	return []results.Metric{results.Throughput, results.P50, results.P99, results.P999, results.CPU}
+	shown := []results.Metric{results.Throughput, results.P50, results.P99, results.P999, results.CPU}
+	if slices.ContainsFunc(c.Groups, (*Group).hadErrors) {
+		shown = append(shown, results.Errors)
+	}
+	return shown
 }
 
-// Rank sets the backends of one run against the best of them, case by case and metric by metric.
+func (g *Group) hadErrors() bool {
+	return g != nil && slices.ContainsFunc(g.Values(results.Errors), func(share float64) bool { return share > 0 })
+}
+
+// Rank sets the backends of one run against the best of them, case by case and metric by metric. It does the same
+// with each backend's values of a swept key.
 func Rank(s *results.Summary) (*Comparison, error) {
 	out := &Comparison{Format: results.Format}
-	for _, c := range Cases(s.Trials) {
-		for _, m := range c.shown() {
-			out.Rows = append(out.Rows, rank(c, m)...)
+	cases := Cases(s.Trials)
+	sweeps := Sweeps(cases)
+	for _, sweep := range sweeps {
+		for _, series := range sweep.Series {
+			out.rank(series)
+		}
+	}
+	for _, c := range cases {
+		// A lone backend is in the rows of its sweep. Ranked by itself, it would be the best at every value.
+		if len(c.Groups) > 1 || len(c.First().Swept) == 0 || len(sweeps) == 0 {
+			out.rank(c)
 		}
 		for _, g := range c.Groups {
-			out.noteStatus("", c, g)
+			out.noteGroup("", c, g)
 		}
 	}
 	if len(out.Rows) == 0 {
 		return nil, errors.New("the run has no measured trial to compare")
 	}
 	out.noteRun("The run", s)
-	out.noteRepeats()
+	out.conclude()
 	return out, nil
 }
 
-func rank(c *Case, m results.Metric) []Row {
-	var rows []Row
-	ranked := c.Ranked(m)
-	for i, g := range ranked {
-		row := newRow(c, m, ranked[0], g)
-		if i == 0 {
-			row = newRow(c, m, nil, g)
-			row.Finding = Best
+func (out *Comparison) rank(c *Case) {
+	for _, m := range c.Shown() {
+		ranked := c.Ranked(m)
+		var best *Group
+		for i, g := range ranked {
+			row := newRow(c, m, best, g)
+			if row.Rank = i + 1; i == 0 {
+				best, row.Finding = g, Best
+			}
+			out.Rows = append(out.Rows, row)
 		}
-		row.Rank = i + 1
-		rows = append(rows, row)
-	}
-	for _, g := range c.Groups {
-		if !slices.Contains(ranked, g) && len(g.Values(m)) > 0 {
-			rows = append(rows, newRow(c, m, nil, g))
+		for _, g := range c.Groups {
+			if slices.Contains(ranked, g) || len(g.Values(m)) == 0 {
+				continue
+			}
+			if g.Status() == results.OK { // it is over the timeout, and can only lose
+				out.Rows = append(out.Rows, newRow(c, m, best, g))
+			} else {
+				out.Rows = append(out.Rows, newRow(c, m, nil, g))
+			}
 		}
 	}
-	return rows
 }
 
-// newRow takes nil for a side that is missing.
+// newRow takes nil for a side that is missing. A row that was tested gets its finding from conclude.
 func newRow(c *Case, m results.Metric, base, g *Group) Row {
 	row := Row{Case: c.Title, Metric: m.Name, Unit: m.Unit, Finding: NotCompared}
 	if base != nil {
-		row.Backend, row.Label = base.Trials[0].Backend, base.Label
-		row.Baseline, row.Base = base.Label, base.Estimate(m)
+		row.Baseline, row.Base = cmp.Or(base.Value, base.Label), base.Estimate(m)
 	}
 	if g != nil {
-		row.Backend, row.Label = g.Trials[0].Backend, g.Label
 		row.Status, row.Value = g.Status(), g.Estimate(m)
 	}
+	subject := cmp.Or(g, base)
+	t := subject.Trials[0]
+	row.Backend, row.Label, row.SweptValue, row.Clients, row.Connections = t.Backend, subject.Label, subject.Value, t.Clients, t.Connections
 	if row.Base == nil || row.Value == nil || g.Status() != results.OK || base.Status() != results.OK {
 		return row
 	}
-	if row.Base.Median > 0 {
+	baseOver, over := results.IsOverTimeout(row.Base.Median), results.IsOverTimeout(row.Value.Median)
+	if baseOver && over {
+		return row
+	}
+	if row.Base.Median > 0 && !baseOver && !over {
 		row.Ratio = new(row.Value.Median / row.Base.Median)
 	}
-	p, clear := Differ(base.Values(m), g.Values(m))
-	row.P, row.Finding = &p, Unclear
-	switch {
-	case clear && m.Better(row.Value.Median, row.Base.Median):
+	p, _ := Differ(base.Values(m), g.Values(m))
+	switch row.RawP, row.Finding = &p, Unclear; {
+	case m.Better(row.Value.Median, row.Base.Median):
 		row.Finding = Better
-	case clear && m.Better(row.Base.Median, row.Value.Median):
+	case m.Better(row.Base.Median, row.Value.Median):
 		row.Finding = Worse
 	}
 	return row
+}
+
+// conclude corrects the p-values for the number of rows, and takes back the findings that noise could explain.
+func (out *Comparison) conclude() {
+	var tested []*Row
+	var ps []float64
+	for i := range out.Rows {
+		if row := &out.Rows[i]; row.RawP != nil {
+			tested, ps = append(tested, row), append(ps, *row.RawP)
+		}
+	}
+	enough := EnoughRepeats // to show a difference that only one row has
+	for 2*leastP(enough, enough)*float64(len(ps)) > alpha {
+		enough++
+	}
+	for i, p := range benjaminiHochberg(ps) {
+		row := tested[i]
+		n, m := row.Base.Repeats, row.Value.Repeats
+		switch row.P = &p; {
+		case p <= alpha:
+		case !CanDiffer(n, m), *row.RawP <= alpha && 2*leastP(n, m)*float64(len(ps)) > alpha:
+			row.Finding, out.RepeatsNeeded = TooFewRepeats, enough
+		default:
+			row.Finding = Unclear
+		}
+	}
+	lacksInterval := func(r Row) bool { return r.Value != nil && r.Value.Low == nil || r.Base != nil && r.Base.Low == nil }
+	if out.RepeatsNeeded > 0 {
+		out.Notes = append(out.Notes, fmt.Sprintf("There are too few repeats to tell a difference from noise in %s: use --repeat %d.",
+			units.Count(len(ps), "row"), enough))
+	} else if slices.ContainsFunc(out.Rows, lacksInterval) {
+		out.Notes = append(out.Notes, fmt.Sprintf("A 95%% interval takes %d repeats (--repeat %[1]d).", EnoughRepeats))
+	}
 }
 
 // pair is one backend in one case, in both runs. Either side is nil if that run lacks it.
@@ -136,6 +209,7 @@ func Runs(base, next *results.Summary, tolerances []Tolerance) (*Comparison, err
 		if len(tolerances) > 0 {
 			return nil, fmt.Errorf("cannot gate these runs: %w", err)
 		}
+		out.DifferentWork = err.Error()
 		out.Notes = append(out.Notes, "No gate could judge these runs: "+err.Error()+".")
 		pairs = matchLoosely(pairs)
 	}
@@ -148,14 +222,19 @@ func Runs(base, next *results.Summary, tolerances []Tolerance) (*Comparison, err
 	}
 	out.noteRun("The first run", base)
 	out.noteRun("The second run", next)
-	out.noteRepeats()
+	out.conclude()
 	return out, nil
 }
 
 func (out *Comparison) addPair(p pair, tolerances []Tolerance, g *gate) {
-	metrics := p.c.shown()
+	metrics := p.c.Shown()
+	if len(tolerances) > 0 && (p.base.hadErrors() || p.next.hadErrors()) {
+		tolerances = append(slices.Clip(tolerances), errorGuard) // it comes last, so a tolerance that was given wins
+	} else if p.next.hadErrors() && !slices.ContainsFunc(metrics, named(results.Errors)) {
+		metrics = append(metrics, results.Errors)
+	}
 	for _, t := range tolerances {
-		if !slices.ContainsFunc(metrics, func(m results.Metric) bool { return m.Name == t.Metric.Name }) {
+		if !slices.ContainsFunc(metrics, named(t.Metric)) {
 			metrics = append(metrics, t.Metric)
 		}
 	}
@@ -168,8 +247,8 @@ func (out *Comparison) addPair(p pair, tolerances []Tolerance, g *gate) {
 			out.Rows = append(out.Rows, row)
 		}
 	}
-	out.noteStatus(" in the first run", p.c, p.base)
-	out.noteStatus(" in the second run", p.c, p.next)
+	out.noteGroup(" in the first run", p.c, p.base)
+	out.noteGroup(" in the second run", p.c, p.next)
 	if p.base == nil || p.next == nil {
 		return
 	}
@@ -181,7 +260,14 @@ func (out *Comparison) addPair(p pair, tolerances []Tolerance, g *gate) {
 	}
 }
 
-func (out *Comparison) noteStatus(where string, c *Case, g *Group) {
+func named(m results.Metric) func(results.Metric) bool {
+	return func(other results.Metric) bool { return other.Name == m.Name }
+}
+
+func (out *Comparison) noteGroup(where string, c *Case, g *Group) {
+	if g.hadErrors() {
+		out.Errors = append(out.Errors, fmt.Sprintf("%s had errors%s, in %s (%s).", g.Label, where, Errors(g.Finished()), c.Title))
+	}
 	if g != nil && g.Status() != results.OK {
 		note := fmt.Sprintf("%s (%s) is not compared, being %s%s", g.Label, c.Title, g.Status(), where)
 		out.Notes = append(out.Notes, strings.TrimSuffix(note+": "+g.Reason(), ": "))
@@ -192,15 +278,8 @@ func (out *Comparison) noteRun(which string, s *results.Summary) {
 	if CutShort(s) {
 		out.Notes = append(out.Notes, which+" was cut short: only its finished trials count.")
 	}
-	for _, w := range Warnings(s.Trials) {
+	for _, w := range Warnings(s) {
 		out.Notes = append(out.Notes, which+" warns: "+w)
-	}
-}
-
-func (out *Comparison) noteRepeats() {
-	if slices.ContainsFunc(out.Rows, func(r Row) bool { return r.Value != nil && r.Value.Low == nil || r.Base != nil && r.Base.Low == nil }) {
-		out.Notes = append(out.Notes, fmt.Sprintf(
-			"A 95%% interval takes %d repeats (--repeat %[1]d), and fewer than 4 cannot show a clear difference.", EnoughRepeats))
 	}
 }
 

@@ -1,8 +1,11 @@
 package compare
 
 import (
+	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/raftbench/raftbench/results"
@@ -43,9 +46,9 @@ func TestFiveRepeatsHaveNoInterval(t *testing.T) {
 
 func TestCasesOfOneTitleSayHowTheyDiffer(t *testing.T) {
 	a, b := trial("x", 1, 1), trial("x", 1, 1)
-	a.Keys, b.Keys = 10, 20
+	a.Work, b.Work = map[string]string{"workload.distribution": "uniform"}, map[string]string{"workload.distribution": "latest"}
 	cases := Cases([]results.Trial{a, b})
-	if len(cases) != 2 || cases[1].Title != "write, 64 clients, 3 nodes, keys 20" {
+	if len(cases) != 2 || cases[1].Title != "write, 64 clients, 3 nodes, workload.distribution latest" {
 		t.Errorf("got %d cases, the last %q", len(cases), cases[len(cases)-1].Title)
 	}
 }
@@ -56,8 +59,109 @@ func TestWarningsOfOneKindAreJoined(t *testing.T) {
 		{Label: "b", Warnings: []string{"fsync is off", "the pacer was 800 µs late"}},
 		{Label: "c", Warnings: []string{"fsync is off"}},
 	}
-	want := []string{"fsync is off (every trial).", "the pacer was 3.5 ms late (2 of 3 trials: a, b; figures of the first)."}
-	if got := Warnings(trials); !slices.Equal(got, want) {
+	want := []string{"One machine runs it all.", "fsync is off (every trial).", "the pacer was 800 µs to 3.5 ms late (2 of 3 trials: a, b)."}
+	trials[2].Warnings = append(trials[2].Warnings, want[0])
+	if got := Warnings(&results.Summary{Warnings: want[:1], Trials: trials}); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestTitlesStateTheRealLoad(t *testing.T) {
+	const rest = "64 clients on 8 connections, 3 nodes"
+	for want, work := range map[string]map[string]string{
+		"write, " + rest + ", 90 s":                                                                 {"duration": "1m30s"},
+		"write, 500/s at the recorded pace, up to " + rest:                                          {"speed": "1"},
+		"write, 500/s at 11× the recorded pace, up to " + rest:                                      {"speed": "11"},
+		"write, 400/s offered evenly, up to " + rest + " in a + b with clients in a":                {"arrival": "constant", "regions.nodes": "a,b", "regions.clients": "a"},
+		"write, 500/s offered on average with Poisson arrivals (400/s at 2x for 1s), up to " + rest: {"arrival": "poisson", "rate_profile": "2x for 1s"},
+	} {
+		tr := trial("x", 1, 1)
+		if tr.Work, tr.Connections, tr.WindowMillis = work, 8, 2000; work["arrival"] != "" {
+			tr.Rate = 400
+		}
+		c := Cases([]results.Trial{tr})[0]
+		if paced := work["duration"] == ""; c.Title != want || paced != (c.Deciding().Name == "p99") {
+			t.Errorf("got %q judged by %s, want %q", c.Title, c.Deciding().Name, want)
+		}
+	}
+}
+
+func findings(c *Comparison, metric string) (found []string) {
+	for _, r := range c.Rows {
+		if r.Metric == metric {
+			found = append(found, strings.TrimSpace(r.Label+" "+r.SweptValue)+": "+r.Finding)
+		}
+	}
+	return found
+}
+
+func TestTooFewRepeatsAreNotCalledNoDifference(t *testing.T) {
+	// Four repeats could show one difference, but not one among the four rows.
+	for repeats, want := range map[int]string{1: TooFewRepeats, 3: TooFewRepeats, 4: TooFewRepeats, 6: Worse} {
+		base, next := steady(repeats, 1), steady(repeats, 0.5)
+		for i := range next.Trials {
+			next.Trials[i].Latency = base.Trials[i].Latency
+		}
+		c, err := Runs(base, next, nil)
+		if err != nil || c.Rows[0].Finding != want || (c.RepeatsNeeded == 6) != (want == TooFewRepeats) {
+			t.Errorf("%d repeats: %+v, %v", repeats, c, err)
+		}
+	}
+}
+
+func TestEqualRunsSeldomDifferInAnyRow(t *testing.T) {
+	const samples = 100
+	random, b := rand.New(rand.NewPCG(5, 5)), build{5, 8, 0.1, 1, 1}
+	corrected, raw := 0, 0
+	for range samples {
+		c, _ := Runs(b.run(random), b.run(random), nil)
+		if slices.ContainsFunc(c.Rows, func(r Row) bool { return r.Finding == Better || r.Finding == Worse }) {
+			corrected++
+		}
+		if slices.ContainsFunc(c.Rows, func(r Row) bool { return *r.RawP <= alpha }) {
+			raw++
+		}
+	}
+	if corrected > samples/20 || raw < samples/5 {
+		t.Errorf("of %d pairs of equal runs, %d had a finding; uncorrected, %d would", samples, corrected, raw)
+	}
+}
+
+func TestAnUnansweredPercentileWinsNothing(t *testing.T) {
+	s := &results.Summary{}
+	for i := range 6 {
+		quitter, slow := trial("quitter", 1000, 20e3), trial("slow", 1000, 90e3+float64(i))
+		quitter.Ops = &results.Ops{Intended: 1000, OK: 900, Failed: 100}
+		s.Trials = append(s.Trials, quitter, slow)
+	}
+	c, err := Rank(s)
+	if want := []string{"slow: best median", "quitter: worse"}; err != nil || !slices.Equal(findings(c, "p99"), want) {
+		t.Errorf("got %q, %v", findings(c, "p99"), err)
+	}
+	text, err := json.Marshal(c)
+	if err != nil || !strings.Contains(string(text), `"median":"over the timeout"`) || !strings.Contains(c.Errors[0], "600 of 6,000 operations (10%)") {
+		t.Errorf("got %s, %v", text, err)
+	}
+	s.Trials = s.Trials[:1]
+	if c, _ = Rank(s); !slices.Equal(findings(c, "p99"), []string{"quitter: not compared"}) {
+		t.Errorf("alone: %q", findings(c, "p99"))
+	}
+}
+
+func TestSweptValuesAreComparedWithEachOther(t *testing.T) {
+	s := &results.Summary{}
+	for i := range 6 {
+		for value, p99 := range map[string]float64{"1s": 1000, "150ms": 150, "300ms": 300} {
+			tr := trial("x", 1000, p99+float64(i))
+			tr.Swept = map[string]string{"raft.election_timeout": value}
+			s.Trials = append(s.Trials, tr)
+		}
+	}
+	c, err := Rank(s)
+	if want := []string{"x 150ms: best median", "x 300ms: worse", "x 1s: worse"}; err != nil || !slices.Equal(findings(c, "p99"), want) {
+		t.Errorf("got %q, %v", findings(c, "p99"), err)
+	}
+	if sweeps := Sweeps(Cases(s.Trials)); len(sweeps) != 1 || !slices.Equal(sweeps[0].Numbers(), []float64{0.15, 0.3, 1}) {
+		t.Errorf("got %+v", sweeps)
 	}
 }

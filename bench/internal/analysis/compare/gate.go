@@ -27,7 +27,18 @@ const (
 type Tolerance struct {
 	Metric results.Metric
 	Share  float64
+	guard  bool // nobody asked for it, so it objects only to a clear loss
 }
+
+// errorGuard is part of every gate. A backend that refuses work can look quicker by every other metric.
+var errorGuard = Tolerance{Metric: results.Errors, Share: 0.1, guard: true}
+
+// Errors come in bursts, which a rank test over a few repeats can miss. So they are also held against twice the
+// tolerated share of the first run's worst repeat, plus a margin.
+const (
+	errorMarginToFail  = 0.01  // if every repeat of the second run is above that
+	errorMarginToDoubt = 0.001 // if their mean is
+)
 
 // ParseTolerances reads items such as "p99=10%".
 func ParseTolerances(items []string) ([]Tolerance, error) {
@@ -51,7 +62,7 @@ func ParseTolerances(items []string) ([]Tolerance, error) {
 		case slices.ContainsFunc(list, func(t Tolerance) bool { return t.Metric.Name == m.Name }):
 			return nil, fmt.Errorf("%s is given twice", m.Name)
 		}
-		list = append(list, Tolerance{m, v / 100})
+		list = append(list, Tolerance{Metric: m, Share: v / 100})
 	}
 	return list, nil
 }
@@ -76,12 +87,15 @@ type test struct {
 	limit, next []float64 // the earlier values made worse by the tolerance; the later ones
 	checked     bool      // the later run passed its checks
 	decision    *Decision
+	tolerance   Tolerance
 }
 
 // add returns nil for a row that is none of the gate's business.
 func (g *gate) add(t Tolerance, base, next *Group) *Decision {
 	d := &Decision{Tolerance: t.Share, Verdict: Undecided}
 	switch {
+	case t.guard && (base == nil || next == nil || base.Status() != results.OK || next.Status() == results.Failed):
+		return nil // the other rows say so
 	case next != nil && next.Status() == results.Failed:
 		d.Verdict, d.Reason = Fail, "a trial of the second run failed"
 	case base == nil:
@@ -100,7 +114,7 @@ func (g *gate) add(t Tolerance, base, next *Group) *Decision {
 			limit, sign = t.Share-1, -1
 		}
 		g.tests = append(g.tests, test{
-			scaled(base.Values(t.Metric), limit), scaled(next.Values(t.Metric), sign), next.Status() == results.OK, d,
+			scaled(base.Values(t.Metric), limit), scaled(next.Values(t.Metric), sign), next.Status() == results.OK, d, t,
 		})
 	}
 	g.decisions = append(g.decisions, d)
@@ -142,14 +156,26 @@ func (t test) decide(pWorse float64, rows int) {
 		// A tie is within the tolerance, though a rank test takes it for no evidence: no errors before, none now.
 		pWithin = leastP(len(t.limit), len(t.next))
 	}
+	ofErrors, usual := t.tolerance.Metric.Name == results.Errors.Name, 2*slices.Max(t.limit)
+	const moreErrors = "clearly more operations failed"
 	switch {
+	case ofErrors && slices.Min(t.next) > usual+errorMarginToFail:
+		d.Verdict, d.Reason = Fail, moreErrors
+	case results.IsOverTimeout(Median(t.next).Median) && !results.IsOverTimeout(slices.Max(t.limit)):
+		d.Verdict, d.Reason = Fail, "it is "+results.OverTimeout+" in the second run"
 	case min(len(t.limit), len(t.next)) < 2:
 		d.Reason, d.RepeatsNeeded = "one repeat says nothing about noise", EnoughRepeats
 	case pWorse <= alpha+rounding:
-		d.Verdict = Fail
+		if d.Verdict = Fail; ofErrors {
+			d.Reason = moreErrors
+		}
 	case !t.checked:
 		d.Reason = "a check of the second run was not decided"
-	case pWithin <= alpha+rounding:
+	case results.IsOverTimeout(slices.Max(t.next)):
+		d.Reason = "it is " + results.OverTimeout + " in a repeat of the second run"
+	case ofErrors && stat.Mean(t.next, nil) > usual+errorMarginToDoubt:
+		d.Reason = "some repeats of the second run had far more errors"
+	case pWithin <= alpha+rounding, t.tolerance.guard && pBelow(t.limit, t.next) > alpha+rounding:
 		d.Verdict = Pass
 	default:
 		d.Reason = "too noisy to tell"
@@ -174,7 +200,7 @@ func (t test) repeatsNeeded(rows int) int {
 	}
 	z := distuv.UnitNormal.Quantile(1-level) + distuv.UnitNormal.Quantile(power)
 	need := z * z * (stat.Variance(t.limit, nil) + stat.Variance(t.next, nil)) / (gap * gap) / efficiency
-	if gap == 0 || need > most {
+	if gap == 0 || need > most || math.IsNaN(need) {
 		return 0
 	}
 	n := max(int(math.Ceil(need)), min(len(t.limit), len(t.next))+1, EnoughRepeats)

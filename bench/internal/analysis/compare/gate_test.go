@@ -148,7 +148,7 @@ func TestGateOnEqualValues(t *testing.T) {
 	if got := judge(t, base, next, "errors=50%").Verdict; got != Fail {
 		t.Errorf("errors where there were none: %s", got)
 	}
-	if got := judge(t, base, next, "downtime=10%").Verdict; got != Undecided {
+	if got := judge(t, base, base, "downtime=10%").Verdict; got != Undecided {
 		t.Errorf("a metric that was not measured: %s", got)
 	}
 }
@@ -157,6 +157,7 @@ func TestGateRefusesOtherWork(t *testing.T) {
 	for want, change := range map[string]func(*results.Trial){
 		"nodes is 3, then 5":             func(t *results.Trial) { t.Nodes = 5 },
 		"rate is (not set), then 100":    func(t *results.Trial) { t.Rate = 100 },
+		"connections is 1, then 64":      func(t *results.Trial) { t.Connections = 64 },
 		"name is write, then read":       func(t *results.Trial) { t.Workload = "read" },
 		"faults is (not set), then kill": func(t *results.Trial) { t.Work = map[string]string{"faults": "kill"} },
 	} {
@@ -164,7 +165,7 @@ func TestGateRefusesOtherWork(t *testing.T) {
 		for i := range next.Trials {
 			change(&next.Trials[i])
 		}
-		if _, err := Runs(steady(6, 1), next, []Tolerance{{results.P99, 0.1}}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Runs(steady(6, 1), next, []Tolerance{{Metric: results.P99, Share: 0.1}}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		if c, err := Runs(steady(6, 1), next, nil); err != nil || c.Rows[0].Ratio == nil || !strings.Contains(c.Notes[0], want) {
@@ -202,6 +203,39 @@ func TestBadTolerances(t *testing.T) {
 	} {
 		if _, err := ParseTolerances(strings.Split(text, ",")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+// withErrors gives each repeat in turn so many errors in its thousand operations.
+func withErrors(s *results.Summary, counts ...int64) *results.Summary {
+	for i := range s.Trials {
+		n := counts[i%len(counts)]
+		s.Trials[i].Ops = &results.Ops{Intended: 1000, OK: 1000 - n, Unknown: n}
+	}
+	return s
+}
+
+func TestGateHeedsErrorsWhateverItWasGiven(t *testing.T) {
+	for name, c := range map[string]struct {
+		repeats    int
+		base, next []int64
+		limits     string
+		want       Verdict
+	}{
+		"a few in every repeat":            {6, []int64{0}, []int64{2}, "throughput=10%", Fail},
+		"many, in a single repeat":         {1, []int64{0}, []int64{300}, "throughput=10%", Fail},
+		"many in two repeats of six":       {6, []int64{0}, []int64{0, 0, 300}, "throughput=10%", Undecided},
+		"as many as before":                {6, []int64{3, 9, 5}, []int64{5, 8, 4}, "throughput=10%", Pass},
+		"fewer":                            {6, []int64{50}, []int64{0}, "p99=10%", Pass},
+		"more, within a given tolerance":   {6, []int64{4}, []int64{6}, "errors=100%", Pass},
+		"a p99 that went over the timeout": {6, []int64{9}, []int64{11}, "p99=10%,errors=100%", Fail},
+		"a p99 over the timeout in both":   {6, []int64{50}, []int64{50}, "p99=10%", Undecided},
+		"a p99 over it in one repeat":      {9, []int64{9}, []int64{9, 9, 9, 9, 9, 9, 9, 9, 11}, "p99=10%", Undecided},
+	} {
+		base, next := withErrors(steady(c.repeats, 1), c.base...), withErrors(steady(c.repeats, 1), c.next...)
+		if got := judge(t, base, next, c.limits).Verdict; got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
 }

@@ -2,12 +2,15 @@ package compare
 
 import (
 	"cmp"
+	"encoding/json"
 	"math"
 	"slices"
 
 	"github.com/aclements/go-moremath/stats"
 	"golang.org/x/perf/benchmath"
 	"gonum.org/v1/gonum/stat/combin"
+
+	"github.com/raftbench/raftbench/results"
 )
 
 const (
@@ -19,14 +22,12 @@ const (
 	rounding = 1e-9
 )
 
-// Estimate is a median over repeats, with its 95% confidence interval where there are enough of them.
+// Estimate is a median over repeats, with its 95% confidence interval where there are enough of them. Any of its
+// values may be over the timeout.
 type Estimate struct {
-	Median  float64  `json:"median"`
-	Low     *float64 `json:"low,omitempty"`
-	High    *float64 `json:"high,omitempty"`
-	Min     float64  `json:"min"`
-	Max     float64  `json:"max"`
-	Repeats int      `json:"repeats"`
+	Median, Min, Max float64
+	Low, High        *float64
+	Repeats          int
 }
 
 // Median estimates the median of what values were drawn from. It returns nil for no values.
@@ -35,15 +36,52 @@ func Median(values []float64) *Estimate {
 		return nil
 	}
 	s := benchmath.AssumeNothing.Summary(sample(values), confidence)
-	e := &Estimate{Median: s.Center, Min: slices.Min(values), Max: slices.Max(values), Repeats: len(values)}
+	e := &Estimate{Median: restore(s.Center), Min: slices.Min(values), Max: slices.Max(values), Repeats: len(values)}
 	if !math.IsInf(s.Lo, 0) && !math.IsInf(s.Hi, 0) {
-		e.Low, e.High = &s.Lo, &s.Hi
+		e.Low, e.High = new(restore(s.Lo)), new(restore(s.Hi))
 	}
 	return e
 }
 
+// standIn replaces a value that is over the timeout, since the library takes +Inf for a missing interval, and cannot
+// interpolate with it. Whatever is computed from the stand-in is far above any real value.
+const standIn = 1e300
+
+func restore(v float64) float64 {
+	if v > standIn/1e100 {
+		return math.Inf(1)
+	}
+	return v
+}
+
 func sample(values []float64) *benchmath.Sample {
-	return benchmath.NewSample(slices.Clone(values), &benchmath.DefaultThresholds) // it sorts in place
+	finite := make([]float64, len(values))
+	for i, v := range values {
+		finite[i] = min(v, standIn)
+	}
+	return benchmath.NewSample(finite, &benchmath.DefaultThresholds)
+}
+
+// jsonValue is written as a number, or as the words for one that is over the timeout. A program would take null for 0.
+type jsonValue float64
+
+func (v jsonValue) MarshalJSON() ([]byte, error) {
+	if results.IsOverTimeout(float64(v)) {
+		return json.Marshal(results.OverTimeout)
+	}
+	return json.Marshal(float64(v))
+}
+
+// MarshalJSON writes the estimate with its values as [jsonValue].
+func (e Estimate) MarshalJSON() ([]byte, error) {
+	return json.Marshal(struct {
+		Median  jsonValue  `json:"median"`
+		Low     *jsonValue `json:"low,omitempty"`
+		High    *jsonValue `json:"high,omitempty"`
+		Min     jsonValue  `json:"min"`
+		Max     jsonValue  `json:"max"`
+		Repeats int        `json:"repeats"`
+	}{jsonValue(e.Median), (*jsonValue)(e.Low), (*jsonValue)(e.High), jsonValue(e.Min), jsonValue(e.Max), e.Repeats})
 }
 
 // Differ returns the two-sided p-value of the Mann-Whitney U test, and whether it is significant.
@@ -70,17 +108,33 @@ func leastP(n, m int) float64 {
 	return math.Exp(-combin.LogGeneralizedBinomial(float64(n+m), float64(n)))
 }
 
-// holm adjusts p-values so that the chance of any false rejection among them stays within alpha.
-func holm(ps []float64) []float64 {
+// rising returns the indexes of ps, the smallest value's first.
+func rising(ps []float64) []int {
 	order := make([]int, len(ps))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(ps[a], ps[b]) })
+	return order
+}
+
+// holm adjusts p-values so that the chance of any false rejection among them stays within alpha.
+func holm(ps []float64) []float64 {
 	adjusted, floor := make([]float64, len(ps)), 0.0
-	for rank, i := range order {
+	for rank, i := range rising(ps) {
 		floor = max(floor, min(1, ps[i]*float64(len(ps)-rank)))
 		adjusted[i] = floor
+	}
+	return adjusted
+}
+
+// benjaminiHochberg adjusts p-values so that the expected share of false findings stays within alpha. Equal runs then
+// show a finding no more often than under Holm's rule. But where many rows really differ, six repeats can still show it.
+func benjaminiHochberg(ps []float64) []float64 {
+	adjusted, ceiling := make([]float64, len(ps)), 1.0
+	for rank, i := range slices.Backward(rising(ps)) {
+		ceiling = min(ceiling, ps[i]*float64(len(ps))/float64(rank+1))
+		adjusted[i] = ceiling
 	}
 	return adjusted
 }

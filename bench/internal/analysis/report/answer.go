@@ -10,12 +10,50 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// fewCases is how many cases get a sentence each. More are summed up.
-const fewCases = 3
+const (
+	// fewCases is how many cases get a sentence each. More are summed up.
+	fewCases = 3
+	// fewSentences is how many of one kind an answer has. The tables have the rest.
+	fewSentences = 6
+)
+
+func atMost(lines []string, n int) []string {
+	if len(lines) <= n {
+		return lines
+	}
+	return append(lines[:n:n], fmt.Sprintf("%d more like these.", len(lines)-n))
+}
 
 // answer is what a reader should know before any table.
 func (r *Report) answer() []string {
-	return slices.Concat(r.outcomes(), r.capacityFindings(), r.findings(), []string{r.safety()})
+	findings := r.changes()
+	if findings == nil {
+		findings = r.findings()
+	}
+	return slices.Concat(r.outcomes(), r.capacityFindings(), findings, r.errors(), []string{r.safety()})
+}
+
+// errors names the errors of every backend that had any: case by case, or with many cases over all of them.
+func (r *Report) errors() (sentences []string) {
+	byLabel := map[string][]*results.Trial{}
+	for _, c := range r.cases {
+		for _, g := range c.Groups {
+			byLabel[g.Label] = append(byLabel[g.Label], g.Finished()...)
+			if errors := compare.Errors(g.Finished()); errors != "" {
+				sentences = append(sentences, fmt.Sprintf("%s had errors in %s (%s).", g.Label, errors, c.Title))
+			}
+		}
+	}
+	if len(sentences) <= fewSentences {
+		return sentences
+	}
+	sentences = nil
+	for _, label := range r.labels {
+		if errors := compare.Errors(byLabel[label]); errors != "" {
+			sentences = append(sentences, fmt.Sprintf("Over all cases, %s had errors in %s.", label, errors))
+		}
+	}
+	return sentences
 }
 
 func (r *Report) findings() []string {
@@ -27,10 +65,18 @@ func (r *Report) findings() []string {
 	for _, c := range r.cases {
 		m := c.Deciding()
 		ranked := c.Ranked(m)
-		if len(ranked) == 0 {
-			continue
+		var parts []string
+		if len(ranked) > 0 {
+			parts = append(parts, finding(m, ranked))
 		}
-		sentences = append(sentences, fmt.Sprintf("%s (%s).", finding(m, ranked), c.Title))
+		for _, g := range c.Groups {
+			if e := g.Estimate(m); e != nil && results.IsOverTimeout(e.Median) {
+				parts = append(parts, fmt.Sprintf("%s had a %s %s", named(g), m.Title, results.OverTimeout))
+			}
+		}
+		if len(parts) > 0 {
+			sentences = append(sentences, fmt.Sprintf("%s (%s).", strings.Join(parts, "; "), c.Title))
+		}
 		untestable = untestable || len(ranked) > 1 && !testable(m, ranked)
 	}
 	if untestable {
@@ -169,52 +215,4 @@ func (r *Report) safety() string {
 		sentence += fmt.Sprintf("; %d broke linearizability or lost writes", violated)
 	}
 	return sentence + "."
-}
-
-// spoiled says which backends did not pass, and why.
-func (r *Report) spoiled() []string {
-	var lines []string
-	for _, c := range r.cases {
-		for _, g := range c.Groups {
-			if g.Status() != results.OK {
-				reason, _, _ := strings.Cut(g.Reason(), "\n") // the rest is the end of a node's log
-				lines = append(lines, strings.TrimSuffix(fmt.Sprintf("%s %s in %s: %s", g.Label, verb(g.Status()), c.Title, reason), ": "))
-			}
-		}
-	}
-	return lines
-}
-
-func verb(status results.Status) string {
-	if status == results.Failed {
-		return "failed"
-	}
-	return "was " + string(status)
-}
-
-// Doubts is all that undermines the answer, the gravest first.
-func (r *Report) Doubts() []string {
-	lines := r.spoiled()
-	var plain []results.Trial
-	for _, run := range r.runs {
-		if s := run.summary; run.study == nil && compare.CutShort(s) {
-			finished := len(slices.DeleteFunc(slices.Clone(s.Trials), func(t results.Trial) bool { return t.Status == results.Interrupted }))
-			lines = append(lines, fmt.Sprintf("The run%s was cut short: %d of %d trials finished.", run.suffix, finished, max(s.Planned, len(s.Trials))))
-		}
-		lines = append(lines, r.capacityDoubts(run)...)
-	}
-	if i := slices.IndexFunc(r.trials, func(t results.Trial) bool { return t.WholeProduct }); i >= 0 && len(r.labels) > 1 {
-		lines = append(lines, r.trials[i].Label+" is a whole product, with its own client, server and store, so its figures say little about its Raft library.")
-	}
-	if len(r.runs) > 1 {
-		lines = append(lines, "These runs were made at different times, so a machine's drift may pass for a difference between them.")
-	}
-	for _, c := range r.cases {
-		for _, g := range c.Groups {
-			for _, t := range g.Trials {
-				plain = append(plain, *t)
-			}
-		}
-	}
-	return append(lines, compare.Warnings(plain)...)
 }

@@ -1,66 +1,97 @@
 package report
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/perf/benchfmt"
 
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/results"
 )
 
-// benchUnits are named so that benchstat scales them: it turns ns into seconds, and B into MiB.
-var benchUnits = []struct {
-	metric results.Metric
-	unit   string
-	scale  float64
-}{
-	{results.Throughput, "ops/s", 1},
-	{results.P50, "p50-ns", 1e3},
-	{results.P99, "p99-ns", 1e3},
-	{results.P999, "p999-ns", 1e3},
-	{results.Downtime, "downtime-ns", 1e6},
-	{results.CPU, "cpu-ns/op", 1e3},
-	{results.Metrics()[11], "peak-B", 1},
+// benchUnit names a metric so that benchstat scales it: it turns ns into seconds, and B into MiB.
+func benchUnit(m results.Metric) (unit string, scale float64) {
+	unit, scale = m.Name, 1
+	switch m.Unit {
+	case results.Micros:
+		unit, scale = unit+"-ns", 1e3
+	case results.Millis:
+		unit, scale = unit+"-ns", 1e6
+	case results.Bytes:
+		unit += "-B"
+	case results.PerSecond:
+		unit += "/s"
+	case results.Share:
+		unit, scale = unit+"-%", 100
+	}
+	released := map[string]string{"throughput": "ops/s", "cpu": "cpu-ns/op", "memory": "peak-B"}
+	return cmp.Or(released[m.Name], unit), scale
 }
 
 // benchfmt writes a line for each trial that passed. benchstat has no place for a verdict, so it would rank the others
 // as if they had.
 func (r *Report) benchfmt(w io.Writer) error {
 	out := benchfmt.NewWriter(w)
-	for _, u := range benchUnits {
-		better := map[bool]string{true: "higher", false: "lower"}[u.metric.HigherIsBetter]
-		key := benchfmt.UnitMetadataKey{Unit: u.unit, Key: "better"}
-		if err := out.Write(&benchfmt.UnitMetadata{UnitMetadataKey: key, OrigUnit: u.unit, Value: better}); err != nil {
+	for _, m := range results.Metrics() {
+		unit, _ := benchUnit(m)
+		better := map[bool]string{true: "higher", false: "lower"}[m.HigherIsBetter]
+		key := benchfmt.UnitMetadataKey{Unit: unit, Key: "better"}
+		if err := out.Write(&benchfmt.UnitMetadata{UnitMetadataKey: key, OrigUnit: unit, Value: better}); err != nil {
 			return err
 		}
 	}
 	for _, run := range r.runs {
 		config := r.benchConfig(run)
-		for _, t := range run.summary.Trials {
-			line := benchfmt.Result{Config: config, Name: benchName(&t)}
-			for _, u := range benchUnits {
-				if v := u.metric.Of(&t); v != nil {
-					line.Values = append(line.Values, benchfmt.Value{Value: math.Round(*v*u.scale*1e3) / 1e3, Unit: u.unit})
+		for _, c := range compare.Cases(run.summary.Trials) {
+			for _, g := range c.Groups {
+				if err := writeBenchGroup(w, out, config, g); err != nil {
+					return err
 				}
-			}
-			var err error
-			if t.Status != results.OK || t.Ops == nil || len(line.Values) == 0 {
-				_, err = fmt.Fprintf(w, "# left out, being %s: %s\n", t.Status, line.Name)
-			} else {
-				line.Iters = int(t.Ops.Intended)
-				err = out.Write(&line)
-			}
-			if err != nil {
-				return err
 			}
 		}
 	}
 	return nil
+}
+
+// writeBenchGroup leaves a metric out of every repeat if it is over the timeout in one. benchstat has no place for a
+// lower bound, and the other repeats alone would be the backend's good days.
+func writeBenchGroup(w io.Writer, out *benchfmt.Writer, config []benchfmt.Config, g *compare.Group) (err error) {
+	comment := func(why string) {
+		_, writeErr := fmt.Fprintf(w, "# left out, being %s: %s\n", why, benchName(g.Trials[0]))
+		err = errors.Join(err, writeErr)
+	}
+	metrics := slices.DeleteFunc(results.Metrics(), func(m results.Metric) bool {
+		over := slices.ContainsFunc(g.Values(m), results.IsOverTimeout)
+		if over {
+			comment(results.OverTimeout + " in " + m.Name)
+		}
+		return over
+	})
+	for _, t := range g.Trials {
+		line := benchfmt.Result{Config: config, Name: benchName(t)}
+		for _, m := range metrics {
+			if v := m.Of(t); v != nil {
+				unit, scale := benchUnit(m)
+				line.Values = append(line.Values, benchfmt.Value{Value: math.Round(*v*scale*1e6) / 1e6, Unit: unit})
+			}
+		}
+		if t.Status != results.OK || t.Ops == nil || len(line.Values) == 0 {
+			comment(string(t.Status))
+			continue
+		}
+		line.Iters = int(t.Ops.Intended)
+		err = errors.Join(err, out.Write(&line))
+	}
+	return err
 }
 
 // benchConfig leaves out versions and dates: benchstat compares two files only where their configuration is equal.
@@ -89,7 +120,10 @@ func benchName(t *results.Trial) benchfmt.Name {
 	if t.Rate > 0 {
 		name = append(name, "/rate="+number(&t.Rate)...)
 	}
-	return fmt.Appendf(name, "/clients=%d", t.Clients)
+	for _, key := range slices.Sorted(maps.Keys(t.Swept)) {
+		name = fmt.Appendf(name, "/%s=%s", benchWord(key), benchWord(t.Swept[key]))
+	}
+	return fmt.Appendf(name, "/connections=%d/clients=%d", t.Connections, t.Clients)
 }
 
 // benchWord percent-encodes what would end a name or a part of one.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/text/language"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
@@ -57,14 +57,11 @@ func (r *Report) capacityFindings() []string {
 			sentences = append(sentences, fmt.Sprintf("Can %s carry %s with %s? %s: %s.",
 				clusterName(p.Label+run.suffix, p.Nodes), units.Rate(study.Need), slo, capital(p.Verdict), p.Reason))
 		}
-		if len(study.Plans) > 0 {
-			continue
-		}
 		var clusters []string
 		byCluster := map[string][]results.Capacity{}
 		for _, c := range study.Capacities {
 			name := clusterName(c.Label+run.suffix, c.Nodes)
-			if c.Status == results.Unsupported {
+			if c.Status == results.Unsupported || len(study.Plans) > 0 {
 				continue
 			}
 			if byCluster[name] = append(byCluster[name], c); len(byCluster[name]) == 1 {
@@ -74,8 +71,26 @@ func (r *Report) capacityFindings() []string {
 		for _, name := range clusters {
 			sentences = append(sentences, clusterFinding(name, slo, byCluster[name]))
 		}
+		if load := run.searchedLoad(); load != "" {
+			sentences = append(sentences, "The load was "+load+".")
+		}
+		for _, c := range study.Capacities {
+			if errors := compare.Errors(run.confirming(c)); errors != "" {
+				sentences = append(sentences, fmt.Sprintf("At its capacity when %s, %s had errors in %s.", c.Condition, clusterName(c.Label+run.suffix, c.Nodes), errors))
+			}
+		}
 	}
 	return sentences
+}
+
+// searchedLoad states the work of the probes, apart from what the search varies.
+func (run run) searchedLoad() string {
+	for _, c := range run.study.Capacities {
+		if len(c.Probes) > 0 && run.trial(c.Probes[0].Dir) != nil {
+			return compare.Title(run.trial(c.Probes[0].Dir), "scenario", "rate", "nodes", "duration")
+		}
+	}
+	return ""
 }
 
 func capital(word string) string { return cases.Title(language.English).String(word) }
@@ -98,8 +113,8 @@ func clusterFinding(name, slo string, list []results.Capacity) string {
 	return fmt.Sprintf("%s in all %d conditions; the tightest is %s.", sentence, len(list), least.Condition)
 }
 
-// unsettled lists the searches whose figure is missing, shaky, or not the backend's own limit.
-func (r *Report) unsettled(run run) []string {
+// shakySearches lists the searches whose figure is missing, shaky, or not the backend's own limit.
+func (r *Report) shakySearches(run run) []string {
 	var lines []string
 	for _, c := range run.study.Capacities {
 		name := clusterName(c.Label+run.suffix, c.Nodes) + ", " + c.Condition
@@ -119,18 +134,51 @@ func (r *Report) unsettled(run run) []string {
 
 // capacityDoubts takes warnings only from the probes that the figures rest on. Overloaded ones are meant to go wrong.
 func (r *Report) capacityDoubts(run run) []string {
-	if run.study == nil {
-		return nil
-	}
-	var relied []results.Trial
+	atCapacity := map[string]bool{}
 	for _, c := range run.study.Capacities {
-		for _, p := range c.Probes {
-			if t := run.trial(p.Dir); t != nil && c.Rate != nil && p.Rate == *c.Rate {
-				relied = append(relied, *t)
+		for _, t := range run.confirming(c) {
+			atCapacity[t.Dir] = true
+		}
+	}
+	all := &results.Summary{Warnings: run.summary.Warnings, Trials: run.trials}
+	return append(r.shakySearches(run), compare.WarningsOf(all, func(t *results.Trial) bool { return atCapacity[t.Dir] })...)
+}
+
+// confirming returns the probes at the rate that a search reports.
+func (run run) confirming(c results.Capacity) (trials []*results.Trial) {
+	for _, p := range c.Probes {
+		if t := run.trial(p.Dir); t != nil && c.Rate != nil && p.Rate == *c.Rate {
+			trials = append(trials, t)
+		}
+	}
+	return trials
+}
+
+// withdrawFalseCapacities takes back what a search of format 1 confirmed by a latency that was over the timeout.
+func withdrawFalseCapacities(study *results.CapacityStudy, s *results.Summary) {
+	unanswered := func(p results.Probe) bool {
+		i := slices.IndexFunc(s.Trials, func(t results.Trial) bool { return t.Dir == p.Dir })
+		return i >= 0 && slices.ContainsFunc(study.SLO, func(text string) bool {
+			rule, err := suite.ParseThreshold(text)
+			return err == nil && rule.Judge(&s.Trials[i]).Observed == results.OverTimeout
+		})
+	}
+	for i := range study.Capacities {
+		c := &study.Capacities[i]
+		if c.Rate == nil || !slices.ContainsFunc(c.Probes, func(p results.Probe) bool { return p.Met && p.Rate == *c.Rate && unanswered(p) }) {
+			continue
+		}
+		c.Status, c.Reason = results.Undecided, fmt.Sprintf("at %s a latency of the SLO was %s, so search again", units.Rate(*c.Rate), results.OverTimeout)
+		c.Rate, c.Low, c.High, c.LimitedBy = nil, nil, nil, ""
+		for j := range study.Plans {
+			if p := &study.Plans[j]; p.Label == c.Label && p.Nodes == c.Nodes && p.Verdict == "yes" {
+				p.Verdict, p.Reason, p.Figures = "undecided", c.Reason, nil
 			}
 		}
 	}
-	return append(r.unsettled(run), compare.Warnings(relied)...)
+	if study.Verdict == "yes" && !slices.ContainsFunc(study.Plans, func(p results.Plan) bool { return p.Verdict == "yes" }) {
+		study.Verdict = "undecided"
+	}
 }
 
 // atCapacity makes a case of each condition and size, from the probes at each backend's own capacity. They are for
@@ -139,13 +187,7 @@ func (r *Report) atCapacity() []*compare.Case {
 	var list []*compare.Case
 	for _, run := range r.studies() {
 		for _, c := range run.study.Capacities {
-			g := &compare.Group{Label: c.Label + run.suffix}
-			for _, p := range c.Probes {
-				i := slices.IndexFunc(r.trials, func(t results.Trial) bool { return t.Dir == filepath.Join(run.dir, p.Dir) })
-				if i >= 0 && c.Rate != nil && p.Rate == *c.Rate {
-					g.Trials = append(g.Trials, &r.trials[i])
-				}
-			}
+			g := &compare.Group{Label: c.Label + run.suffix, Trials: run.confirming(c)}
 			if len(g.Trials) == 0 {
 				continue
 			}
@@ -162,7 +204,7 @@ func (r *Report) atCapacity() []*compare.Case {
 
 func (run run) trial(dir string) *results.Trial {
 	if i := slices.IndexFunc(run.summary.Trials, func(t results.Trial) bool { return t.Dir == dir }); i >= 0 {
-		return &run.summary.Trials[i]
+		return &run.trials[i]
 	}
 	return nil
 }
@@ -171,9 +213,8 @@ func (r *Report) capacities() *grid {
 	g := newGrid("backend", ">nodes", "condition", ">capacity", ">low", ">high", "limited by", ">probes")
 	for _, run := range r.studies() {
 		heading, top := "SLO: "+strings.Join(run.study.SLO, " and "), 0.0
-		if len(run.summary.Trials) > 0 {
-			t := run.summary.Trials[0]
-			heading = fmt.Sprintf("%s, %s values; %s", t.Workload, units.Bytes(float64(t.ValueSize)), heading)
+		if load := run.searchedLoad(); load != "" {
+			heading = load + "; " + heading
 		}
 		for _, c := range run.study.Capacities {
 			if c.Rate != nil {

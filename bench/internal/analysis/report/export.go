@@ -1,10 +1,13 @@
 package report
 
 import (
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,51 +16,71 @@ import (
 )
 
 // field is a metric's name in exports, with its unit.
-func field(m results.Metric) string { return m.Name + "_" + string(m.Unit) }
+func field(m results.Metric) string {
+	return strings.TrimSuffix(m.Name+"_"+string(m.Unit), "_"+string(results.Count))
+}
+
+// releasedColumns keep their places, for programs that count columns. All others follow them.
+var releasedColumns = strings.Fields(`run dir backend label workload scenario nodes rate clients keys value_size
+	repeat_index status reason intended ok failed unknown throughput_per_s mean_us p50_us p90_us p95_us p99_us p999_us max_us
+	errors_share downtime_ms cpu_us memory_bytes elections linearizable lost_writes converged warnings`)
 
 // csv writes a row for each trial.
 func (r *Report) csv(w io.Writer) error {
-	rows := [][]string{{
-		"run", "dir", "backend", "label", "workload", "scenario", "nodes", "rate", "clients", "keys", "value_size",
-		"repeat_index", "status", "reason", "intended", "ok", "failed", "unknown",
-	}}
-	for _, m := range results.Metrics()[:12] {
-		rows[0] = append(rows[0], field(m))
+	columns := append(slices.Clone(releasedColumns), "connections", "error_causes")
+	for _, m := range results.Metrics() {
+		columns = append(columns, field(m))
 	}
-	rows[0] = append(rows[0], "elections", "linearizable", "lost_writes", "converged", "warnings")
+	for _, t := range r.trials {
+		columns = distinct(append(columns, slices.Sorted(maps.Keys(t.Swept))...))
+	}
+	rows := [][]string{distinct(columns)}
 	for _, run := range r.runs {
 		for _, t := range run.summary.Trials {
-			rows = append(rows, csvRow(run.name, &t))
+			values, row := csvValues(run.name, &t), []string{}
+			for _, column := range rows[0] {
+				row = append(row, cmp.Or(values[column], inert(t.Swept[column])))
+			}
+			rows = append(rows, row)
 		}
+	}
+	for i, column := range rows[0] {
+		rows[0][i] = inert(column)
 	}
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
-func csvRow(run string, t *results.Trial) []string {
-	rate, ops, converged := "", make([]string, 4), ""
+func csvValues(run string, t *results.Trial) map[string]string {
+	values := map[string]string{
+		"run": inert(run), "dir": inert(t.Dir), "backend": inert(t.Backend), "label": inert(t.Label),
+		"workload": inert(t.Workload), "scenario": inert(t.Scenario), "nodes": number(&t.Nodes),
+		"clients": number(&t.Clients), "connections": number(&t.Connections), "keys": number(&t.Keys),
+		"value_size": number(&t.ValueSize), "repeat_index": number(&t.RepeatIndex), "status": string(t.Status),
+		"reason": inert(t.Reason), "linearizable": inert(t.Linearizable), "error_causes": inert(compare.Causes(t.ErrorCauses)),
+		"warnings": inert(strings.Join(t.Warnings, " | ")),
+	}
 	if t.Rate > 0 {
-		rate = number(&t.Rate)
+		values["rate"] = number(&t.Rate)
 	}
 	if o := t.Ops; o != nil {
-		ops = []string{number(&o.Intended), number(&o.OK), number(&o.Failed), number(&o.Unknown)}
+		values["intended"], values["ok"], values["failed"], values["unknown"] = number(&o.Intended), number(&o.OK), number(&o.Failed), number(&o.Unknown)
 	}
 	if t.Converged != nil {
-		converged = strconv.FormatBool(*t.Converged)
+		values["converged"] = strconv.FormatBool(*t.Converged)
 	}
-	row := append([]string{
-		inert(run), inert(t.Dir), inert(t.Backend), inert(t.Label), inert(t.Workload), inert(t.Scenario), number(&t.Nodes), rate,
-		number(&t.Clients), number(&t.Keys), number(&t.ValueSize), number(&t.RepeatIndex), string(t.Status), inert(t.Reason),
-	}, ops...)
-	for _, m := range results.Metrics()[:12] {
-		row = append(row, number(m.Of(t)))
+	for _, m := range results.Metrics() {
+		values[field(m)] = number(m.Of(t))
 	}
-	return append(row, number(t.Elections), inert(t.Linearizable), number(t.LostWrites), converged, inert(strings.Join(t.Warnings, " | ")))
+	return values
 }
 
 // number is empty for what was not measured.
 func number[T int | int64 | float64](v *T) string {
 	if v == nil {
 		return ""
+	}
+	if results.IsOverTimeout(float64(*v)) {
+		return results.OverTimeout
 	}
 	return strconv.FormatFloat(float64(*v), 'f', -1, 64)
 }
@@ -71,11 +94,14 @@ func inert(s string) string { return formulaStart.ReplaceAllString(oneLine(s), "
 // json writes the summary of the first folder, with the trials of all of them and what the page says about them.
 func (r *Report) json(w io.Writer) error {
 	type row struct {
-		Case    string                       `json:"case"`
-		Backend string                       `json:"backend"`
-		Label   string                       `json:"label"`
-		Status  results.Status               `json:"status"`
-		Medians map[string]*compare.Estimate `json:"medians"`
+		Case        string                       `json:"case"`
+		Backend     string                       `json:"backend"`
+		Label       string                       `json:"label"`
+		Clients     int                          `json:"clients"`
+		Connections int                          `json:"connections"`
+		Swept       map[string]string            `json:"swept,omitempty"`
+		Status      results.Status               `json:"status"`
+		Medians     map[string]*compare.Estimate `json:"medians"`
 	}
 	type folder struct {
 		Dir         string                 `json:"dir"`
@@ -102,14 +128,19 @@ func (r *Report) json(w io.Writer) error {
 	for _, c := range r.cases {
 		for _, g := range c.Groups {
 			medians := map[string]*compare.Estimate{}
-			for _, m := range results.Metrics()[:12] {
+			for _, m := range results.Metrics() {
 				if e := g.Estimate(m); e != nil {
 					medians[field(m)] = e
 				}
 			}
-			doc.Rows = append(doc.Rows, row{c.Title, g.Trials[0].Backend, g.Label, g.Status(), medians})
+			t := g.Trials[0]
+			doc.Rows = append(doc.Rows, row{c.Title, t.Backend, g.Label, t.Clients, t.Connections, t.Swept, g.Status(), medians})
 		}
 	}
+	return writeJSON(w, doc)
+}
+
+func writeJSON[T any](w io.Writer, doc T) error {
 	enc := json.NewEncoder(w)
 	enc.SetIndent("", "  ")
 	enc.SetEscapeHTML(false)

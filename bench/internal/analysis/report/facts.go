@@ -57,21 +57,21 @@ func (r *Report) resources() *grid {
 
 // byOperation splits latency by kind of operation, where a workload has several.
 func (r *Report) byOperation() *grid {
-	g := newGrid("backend", "operation", ">p50", ">p99", ">p99.9", ">max")
+	g := newGrid("backend", "operation", ">p50", ">p99", ">p99.9", ">max", ">errors")
 	for _, c := range r.cases {
 		for _, group := range c.Groups {
 			kinds := map[string][]*results.Trial{}
 			for _, t := range group.Finished() {
 				for kind, stats := range t.ByOp {
-					kinds[kind] = append(kinds[kind], &results.Trial{Latency: &stats.Latency})
+					kinds[kind] = append(kinds[kind], &results.Trial{Ops: &stats.Ops, Latency: &stats.Latency})
 				}
 			}
-			if len(kinds) < 2 || group.Status() != results.OK {
+			if len(kinds) < 2 {
 				continue
 			}
 			for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-				row := []cell{r.backend(group.Label), {Text: kind}}
-				for _, m := range []results.Metric{results.P50, results.P99, results.P999, results.Max} {
+				row := []cell{r.legend(group), {Text: kind}}
+				for _, m := range []results.Metric{results.P50, results.P99, results.P999, results.Max, results.Errors} {
 					row = append(row, metricCell(kinds[kind], m))
 				}
 				g.add(c.Title, row...)

@@ -45,7 +45,7 @@ func (f *folder) add(label, scenario string, rate, typical float64) *results.Tri
 	at := func(p float64) float64 { return float64(h.ValueAtPercentile(p)) / 1e3 }
 	t := results.Trial{
 		Dir: fmt.Sprintf("%03d", len(f.summary.Trials)+1), Backend: label, Label: label, Workload: "write", Scenario: cmp.Or(scenario, "none"),
-		Nodes: 3, Rate: rate, Clients: 64, Keys: 100, ValueSize: 256, Status: results.OK, WindowMillis: 10000,
+		Nodes: 3, Rate: rate, Clients: 64, Connections: 64, Keys: 100, ValueSize: 256, Status: results.OK, WindowMillis: 10000,
 		Implementation: backends.Description{Library: label + " library", Transport: "TCP"}, Options: map[string]string{"batch": "64"},
 		Ops: &results.Ops{Intended: ops, OK: ops}, Throughput: new(cmp.Or(rate, 64e6/typical)),
 		Latency:        &results.Latency{P50: at(50), P99: at(99), P999: at(99.9), Max: at(100)},

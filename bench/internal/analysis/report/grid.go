@@ -50,6 +50,8 @@ func newGrid(titles ...string) *grid {
 	return g
 }
 
+func (g *grid) empty() bool { return g == nil || len(g.Blocks) == 0 }
+
 // add appends a row under the given heading.
 func (g *grid) add(heading string, row ...cell) {
 	if n := len(g.Blocks); n == 0 || g.Blocks[n-1].Title != heading {

@@ -23,7 +23,7 @@ func (r *Report) scorecard() *grid {
 		for _, group := range c.Groups {
 			trials := group.Finished()
 			row := []cell{
-				r.backend(group.Label), r.figure(c, group, results.Downtime), drain(trials),
+				r.backend(group.Label), r.figure(c, group, results.Downtime), recoveryCell(trials),
 				metricCell(trials, results.Elections),
 				errorCell(group),
 			}
@@ -31,7 +31,20 @@ func (r *Report) scorecard() *grid {
 		}
 	}
 	g.Note = "Downtime is the longest time in which operations waited and none succeeded. Back to normal runs from " +
-		"the fault until latency is at its earlier level. Times and elections are medians; the checks cover every repeat."
+		"the fault until the tail latency is back at its earlier level and stays there. Times and elections are medians; the checks cover every repeat."
+	return g
+}
+
+func (r *Report) latencyAroundFaults() *grid {
+	g := newGrid("backend", ">p99 before", ">p99 during", ">p99 after")
+	for _, c := range r.cases {
+		for _, group := range c.Groups {
+			if c.Faulted() {
+				g.add(c.Title, append([]cell{r.backend(group.Label)}, aroundFaults(group.Finished())...)...)
+			}
+		}
+	}
+	g.Note = "Of the operations that were due before the first fault, while a fault lasted, and after it. Medians over the repeats."
 	return g
 }
 
@@ -50,31 +63,6 @@ func medianCell(trials []*results.Trial, format func(float64) string, of func(*r
 		return cell{Text: absent}
 	}
 	return cell{Text: format(compare.Median(values).Median)}
-}
-
-// drain is the slowest recovery of a trial. One that never came outweighs any median.
-func drain(trials []*results.Trial) cell {
-	never := 0
-	out := medianCell(trials, units.Millis, func(t *results.Trial) *float64 {
-		var slowest *float64
-		for _, f := range t.Faults {
-			if f.DrainMillis == nil && f.Before != nil {
-				never++
-				return nil
-			}
-			if f.DrainMillis != nil && (slowest == nil || *f.DrainMillis > *slowest) {
-				slowest = f.DrainMillis
-			}
-		}
-		return slowest
-	})
-	if never > 0 {
-		return cell{Text: "not by the end", Small: fmt.Sprintf("in %d of %d", never, len(trials)), Class: "doubt"}
-	}
-	if out.Text == units.Millis(0) {
-		out.Text = "never slowed"
-	}
-	return out
 }
 
 // share counts how often something held.

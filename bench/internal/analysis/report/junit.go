@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
@@ -22,6 +23,7 @@ type junitSuite struct {
 	Time      string      `xml:"time,attr"`
 	Timestamp string      `xml:"timestamp,attr"`
 	Cases     []junitCase `xml:"testcase"`
+	Output    string      `xml:"system-out,omitempty"`
 }
 
 type junitCase struct {
@@ -56,26 +58,60 @@ func (s *junitSuite) add(c junitCase, status results.Status, reason string) {
 }
 
 func (r *Report) junit(w io.Writer) error {
-	var doc struct {
+	var suites []junitSuite
+	for _, run := range r.runs {
+		suite := newJUnitSuite(run.summary.Name+run.suffix, run.summary)
+		if run.study != nil {
+			suite.addStudy(run)
+		} else {
+			suite.addTrials(run.summary)
+		}
+		suites = append(suites, suite)
+	}
+	return writeJUnit(w, suites...)
+}
+
+// comparisonJUnit has a test for each row of a gate, so that the file fails exactly when the gate does. Without a gate
+// every row is a test, and only a failed trial fails it.
+func (r *Report) comparisonJUnit(w io.Writer) error {
+	c := r.comparison()
+	suite := newJUnitSuite("compare "+r.title(), r.runs[len(r.runs)-1].summary)
+	for _, row := range c.Rows {
+		m := metricOf(row)
+		outcome := fmt.Sprintf("%s is %s against %s: %s", m.Title, cmp.Or(middle(m, row.Value), absent), cmp.Or(middle(m, row.Base), absent), row.Finding)
+		test := junitCase{Class: row.Label, Name: strings.TrimSpace(m.Title+" "+row.SweptValue) + ": " + row.Case, Output: outcome}
+		if row.Gate != nil {
+			status := map[compare.Verdict]results.Status{compare.Pass: results.OK, compare.Fail: results.Failed}[row.Gate.Verdict]
+			suite.add(test, cmp.Or(status, results.Undecided), gateReason(row.Gate)+"; "+outcome)
+		} else if c.Verdict == "" {
+			suite.add(test, cmp.Or(row.Status, results.Unsupported), outcome)
+		}
+	}
+	if c.Verdict == compare.Undecided && suite.Errors == 0 {
+		suite.add(junitCase{Class: "raftbench", Name: "the gate has a row to judge"}, results.Undecided, "no trial is supported")
+	}
+	suite.Output = strings.Join(slices.Concat(c.Errors, c.Notes), "\n")
+	return writeJUnit(w, suite)
+}
+
+func newJUnitSuite(name string, s *results.Summary) junitSuite {
+	seconds := 0.0
+	for _, t := range s.Trials {
+		seconds += t.WindowMillis / 1e3
+	}
+	return junitSuite{Name: name, Time: fmt.Sprintf("%.3f", seconds), Timestamp: s.Started.UTC().Format("2006-01-02T15:04:05"),
+		Output: strings.Join(s.Warnings, "\n")}
+}
+
+func writeJUnit(w io.Writer, suites ...junitSuite) error {
+	doc := struct {
 		XMLName  xml.Name `xml:"testsuites"`
 		Tests    int      `xml:"tests,attr"`
 		Failures int      `xml:"failures,attr"`
 		Errors   int      `xml:"errors,attr"`
 		Suites   []junitSuite
-	}
-	for _, run := range r.runs {
-		suite := junitSuite{Name: run.summary.Name + run.suffix, Timestamp: run.summary.Started.UTC().Format("2006-01-02T15:04:05")}
-		seconds := 0.0
-		for _, t := range run.summary.Trials {
-			seconds += t.WindowMillis / 1e3
-		}
-		suite.Time = fmt.Sprintf("%.3f", seconds)
-		if run.study != nil {
-			suite.addStudy(run.study)
-		} else {
-			suite.addTrials(run.summary)
-		}
-		doc.Suites = append(doc.Suites, suite)
+	}{Suites: suites}
+	for _, suite := range suites {
 		doc.Tests, doc.Failures, doc.Errors = doc.Tests+suite.Tests, doc.Failures+suite.Failures, doc.Errors+suite.Errors
 	}
 	text, err := xml.MarshalIndent(doc, "", "  ")
@@ -91,10 +127,13 @@ func (s *junitSuite) addTrials(summary *results.Summary) {
 		for _, g := range c.Groups {
 			for _, t := range g.Trials {
 				var lines []string
-				for _, m := range results.Metrics()[:12] {
+				for _, m := range results.Metrics() {
 					if v := m.Of(t); v != nil {
 						lines = append(lines, m.Title+": "+units.Format(m, *v))
 					}
+				}
+				if errors := compare.Errors([]*results.Trial{t}); errors != "" {
+					lines = append(lines, "errors in "+errors)
 				}
 				s.add(junitCase{
 					Class: g.Label, Name: fmt.Sprintf("%s, repeat %d", c.Title, t.RepeatIndex+1),
@@ -108,10 +147,11 @@ func (s *junitSuite) addTrials(summary *results.Summary) {
 	}
 }
 
-func (s *junitSuite) addStudy(study *results.CapacityStudy) {
+func (s *junitSuite) addStudy(run run) {
+	study := run.study
 	for _, c := range study.Capacities {
 		name := fmt.Sprintf("capacity, %s, %s", units.Nodes(c.Nodes), c.Condition)
-		s.add(junitCase{Class: c.Label, Name: name, Output: capacityRate(c)}, c.Status, c.Reason)
+		s.add(junitCase{Class: c.Label, Name: name, Output: capacityRate(c) + ": " + run.searchedLoad()}, c.Status, c.Reason)
 	}
 	for _, p := range study.Plans {
 		status := map[string]results.Status{"yes": results.OK, "no": results.Failed}[p.Verdict]

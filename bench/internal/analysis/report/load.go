@@ -29,20 +29,37 @@ func (r *Report) loadCharts() []figure {
 	for _, run := range r.studies() {
 		figures = append(figures, r.probeCharts(run)...)
 	}
-	for _, sweep := range r.sweeps() {
-		figures = append(figures, r.sweepChart(sweep))
+	for _, series := range r.loadSeries() {
+		figures = append(figures, r.loadChart(series))
 	}
 	return figures
 }
 
-// sweeps returns the sets of cases that differ only in their rate, or only in their clients.
-func (r *Report) sweeps() [][]*compare.Case {
-	var all [][]*compare.Case
+// loadSeries returns the sets of cases that differ only in their rate, or in closed loops only in their clients.
+func (r *Report) loadSeries() [][]*compare.Case {
+	// By default a closed loop's connections follow its clients, so those cases belong together although they differ in both.
+	following := slices.DeleteFunc(slices.Clone(r.cases), func(c *compare.Case) bool {
+		return compare.OpenLoop(c.First()) || c.First().Connections != min(c.First().Clients, mostDefaultConnections)
+	})
+	fixed := slices.DeleteFunc(groupByLoad(r.cases), func(series []*compare.Case) bool {
+		return !slices.ContainsFunc(series, func(c *compare.Case) bool { return !slices.Contains(following, c) })
+	})
+	return append(groupByLoad(following, "connections"), fixed...)
+}
+
+const mostDefaultConnections = 1024
+
+func groupByLoad(cases []*compare.Case, ignored ...string) (all [][]*compare.Case) {
 	place := map[string]int{}
-	for _, c := range r.cases {
+	for _, c := range cases {
 		work := compare.Work(c.First())
-		if work["clients"] = ""; c.First().Rate > 0 {
-			work["rate"], work["clients"] = "some", fmt.Sprint(c.First().Clients)
+		if c.First().Rate > 0 {
+			work["rate"] = "any"
+		} else if !compare.OpenLoop(c.First()) {
+			work["clients"] = "any"
+		}
+		for _, name := range ignored {
+			delete(work, name)
 		}
 		key := fmt.Sprintf("%q", work)
 		if _, seen := place[key]; !seen {
@@ -50,22 +67,22 @@ func (r *Report) sweeps() [][]*compare.Case {
 		}
 		all[place[key]] = append(all[place[key]], c)
 	}
-	return slices.DeleteFunc(all, func(sweep []*compare.Case) bool { return len(sweep) < 2 })
+	return slices.DeleteFunc(all, func(series []*compare.Case) bool { return len(series) < 2 })
 }
 
-// sweepChart sets latency against the offered rate. A closed loop offers no rate, so there it takes the throughput.
-func (r *Report) sweepChart(sweep []*compare.Case) figure {
-	slices.SortFunc(sweep, func(a, b *compare.Case) int {
+// loadChart sets latency against the offered rate. A closed loop offers no rate, so there it takes the throughput.
+func (r *Report) loadChart(series []*compare.Case) figure {
+	slices.SortFunc(series, func(a, b *compare.Case) int {
 		return cmp.Or(cmp.Compare(a.First().Rate, b.First().Rate), a.First().Clients-b.First().Clients)
 	})
-	first := sweep[0].First()
+	first := series[0].First()
 	var rules []string
 	for _, th := range first.Thresholds {
 		rules = append(rules, th.Rule)
 	}
 	m, limit := objective(rules)
 	lines := map[string]*line{}
-	for _, c := range sweep {
+	for _, c := range series {
 		for _, g := range c.Groups {
 			y, done := g.Estimate(m), g.Estimate(results.Throughput)
 			if y == nil || done == nil {
@@ -79,7 +96,7 @@ func (r *Report) sweepChart(sweep []*compare.Case) figure {
 			lines[g.Label].plot(p, g.Status() == results.OK)
 		}
 	}
-	f := figure{Title: compare.LoadFreeTitle(first), Caption: "Medians over the repeats. A hollow marker did not pass."}
+	f := figure{Title: compare.Title(first, "rate"), Caption: "Medians over the repeats. A hollow marker did not pass."}
 	plot := chart{Label: "Latency against load: " + f.Title, Rules: limit}
 	for _, label := range r.labels {
 		if l := lines[label]; l != nil {
@@ -89,7 +106,10 @@ func (r *Report) sweepChart(sweep []*compare.Case) figure {
 	load := "offered load"
 	if first.Rate == 0 {
 		load = "throughput"
-		f.Caption += fmt.Sprintf(" Closed loops of %d to %d clients.", first.Clients, sweep[len(sweep)-1].First().Clients)
+		last := series[len(series)-1].First()
+		f.Title = compare.Title(first, "clients", "connections")
+		f.Caption += fmt.Sprintf(" Closed loops from %s on %s to %s on %s.", units.Count(first.Clients, "client"),
+			units.Count(first.Connections, "connection"), units.Count(last.Clients, "client"), units.Count(last.Connections, "connection"))
 	}
 	f.Charts = []chart{plot.framed(load, m)}
 	return f

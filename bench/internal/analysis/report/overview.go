@@ -33,7 +33,7 @@ func (r *Report) overview() *grid {
 		g.Note = "Each figure is the median of " + count + " repeats; errors are over all of them."
 	}
 	g.Note += " CPU is summed over the nodes."
-	if len(r.spoiled()) > 0 {
+	if len(r.notPassed()) > 0 {
 		g.Note += " Figures in brackets come from a backend that did not pass, and are not ranked."
 	}
 	return g
@@ -71,9 +71,11 @@ func spread(m results.Metric, e *compare.Estimate) string {
 		low, high = *e.Low, *e.High
 	}
 	switch {
-	case e.Repeats < 2:
+	case e.Repeats < 2 || results.IsOverTimeout(low):
 		return ""
-	case e.Median == 0:
+	case results.IsOverTimeout(e.Median):
+		return "from " + units.Format(m, low)
+	case e.Median == 0 || results.IsOverTimeout(high):
 		return "up to " + units.Format(m, high)
 	}
 	return fmt.Sprintf("−%.0f%% +%.0f%%", 100*(1-low/e.Median), 100*(high/e.Median-1))
@@ -84,7 +86,7 @@ func errorCell(g *compare.Group) cell {
 	var intended, bad int64
 	for _, t := range g.Finished() {
 		if t.Ops != nil {
-			intended, bad = intended+t.Ops.Intended, bad+t.Ops.Failed+t.Ops.Unknown
+			intended, bad = intended+t.Ops.Intended, bad+t.Ops.Errors()
 		}
 	}
 	switch {

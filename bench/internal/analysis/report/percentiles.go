@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	hdr "github.com/HdrHistogram/hdrhistogram-go"
-
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
@@ -23,7 +21,7 @@ func (r *Report) percentileChart(c *compare.Case) (figure, bool) {
 		if h == nil {
 			continue
 		}
-		plot.Lines = append(plot.Lines, percentileLine(h, r.style(g.Label)))
+		plot.Lines = append(plot.Lines, percentileLine(*h, r.style(g.Label)))
 		f.Legend = append(f.Legend, r.legend(g))
 	}
 	xs, ys := plot.extent()
@@ -37,7 +35,7 @@ func (r *Report) percentileChart(c *compare.Case) (figure, bool) {
 }
 
 // percentileLine stops where the samples run out: a thousand of them say nothing about the 99.99th percentile.
-func percentileLine(h *hdr.Histogram, style string) line {
+func percentileLine(h results.Histogram, style string) line {
 	const perNine, mostNines = 16, 5
 	l := line{Style: style}
 	for i := 1; i <= perNine*mostNines; i++ {
@@ -45,9 +43,9 @@ func percentileLine(h *hdr.Histogram, style string) line {
 		if i > 1 && math.Pow(10, nines) > float64(h.TotalCount()) {
 			break
 		}
-		p := point{nines, float64(h.ValueAtPercentile(100-100*math.Pow(10, -nines))) / 1e3}
+		p := point{nines, h.At(100 - 100*math.Pow(10, -nines))}
 		if l.Path = append(l.Path, p); i%perNine == 0 {
-			l.Points = append(l.Points, p)
+			l.plot(p, !results.IsOverTimeout(p.Y))
 		}
 	}
 	return l
@@ -55,57 +53,21 @@ func percentileLine(h *hdr.Histogram, style string) line {
 
 // merged adds up the histograms of a backend's repeats. It returns nil unless it has every one of them, since the
 // missing one could be the slow one.
-func (r *Report) merged(g *compare.Group) *hdr.Histogram {
-	var sum *hdr.Histogram
+func (r *Report) merged(g *compare.Group) *results.Histogram {
+	sum := results.NewHistogram()
 	for _, t := range g.Finished() {
-		if t.Ops == nil || t.Ops.Intended == 0 {
-			continue
-		}
-		h, err := readHistogram(t)
-		if err != nil {
+		if err := t.ReadHistograms(t.Dir); err != nil {
 			r.problem(t, results.LatencyFile, err)
 			return nil
 		}
-		sum = merge(sum, h)
-	}
-	return sum
-}
-
-func merge(sum, h *hdr.Histogram) *hdr.Histogram {
-	if sum == nil {
-		return h
-	}
-	if h.HighestTrackableValue() > sum.HighestTrackableValue() { // or its largest values would be dropped
-		sum, h = h, sum
-	}
-	sum.Merge(h)
-	return sum
-}
-
-func readHistogram(t *results.Trial) (*hdr.Histogram, error) {
-	file, err := os.Open(filepath.Join(t.Dir, results.LatencyFile))
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	var sum *hdr.Histogram
-	for log := hdr.NewHistogramLogReader(file); ; {
-		h, err := log.NextIntervalHistogram()
-		if err != nil {
-			return nil, fmt.Errorf("it is damaged: %w", err)
+		if h, found := t.Histograms[""]; found {
+			sum.Add(h)
 		}
-		if h == nil {
-			break
-		}
-		sum = merge(sum, h)
 	}
-	if sum == nil {
-		return nil, errors.New("it is damaged: it holds no histogram")
+	if sum.TotalCount() == 0 {
+		return nil
 	}
-	if sum.TotalCount() != t.Ops.Intended {
-		return nil, fmt.Errorf("it is damaged: it counts %d operations, and the summary %d", sum.TotalCount(), t.Ops.Intended)
-	}
-	return sum, nil
+	return &sum
 }
 
 func (r *Report) problem(t *results.Trial, file string, err error) {

@@ -141,8 +141,8 @@ func short(v float64) string {
 func (c chart) extent() (xs, ys []float64) {
 	for _, l := range c.Lines {
 		for _, p := range slices.Concat(l.Path, l.Points, l.Misses) {
-			if !math.IsNaN(p.Y) {
-				xs, ys = append(xs, p.X), append(ys, p.Y)
+			if xs = append(xs, p.X); !math.IsNaN(p.Y) && !math.IsInf(p.Y, 0) {
+				ys = append(ys, p.Y)
 			}
 		}
 	}

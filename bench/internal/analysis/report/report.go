@@ -35,20 +35,26 @@ type run struct {
 	dir     string
 	summary *results.Summary
 	study   *results.CapacityStudy
-	suffix  string // of its labels
+	suffix  string          // of its labels
+	trials  []results.Trial // its part of the report's
+	// comparison is against the first run. The only run of a report may have its own ranking here.
+	comparison *compare.Comparison
 }
 
 // Load reads result folders.
 func Load(dirs ...string) (*Report, error) {
 	var runs []run
 	for _, dir := range dirs {
-		summary, err := results.Read(dir)
+		summary, err := compare.Read(dir)
 		if err != nil {
 			return nil, err
 		}
 		study, err := results.ReadCapacity(dir)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
+		}
+		if study != nil && study.Format == 1 {
+			withdrawFalseCapacities(study, summary)
 		}
 		path, err := filepath.Abs(dir)
 		if err != nil {
@@ -83,6 +89,10 @@ func newReport(runs ...run) *Report {
 			}
 		}
 	}
+	for i, rest := 0, r.trials; i < len(runs); i++ {
+		n := len(runs[i].summary.Trials)
+		runs[i].trials, rest = rest[:n], rest[n:]
+	}
 	r.cases = compare.Cases(plain)
 	return r
 }
@@ -108,6 +118,10 @@ func (r *Report) Write(w io.Writer, format string) error {
 	if write == nil {
 		return suggest.Unknown("format", format, Formats)
 	}
+	return render(w, format, write)
+}
+
+func render(w io.Writer, format string, write func(io.Writer) error) error {
 	var out bytes.Buffer
 	if err := write(&out); err != nil {
 		return fmt.Errorf("render the report as %s: %w", format, err)
@@ -133,12 +147,12 @@ func WriteHTML(dir string) error {
 	return nil
 }
 
-// Table prints the figures of a run and what they say. It uses no colour, and leaves warnings to the caller.
+// Table prints the metrics of a run and what they say. It uses no colour, and leaves warnings to the caller.
 func Table(w io.Writer, s *results.Summary) error {
 	r := newReport(run{summary: s})
 	var out strings.Builder
 	r.overview().text(&out)
-	for _, sentence := range slices.Concat(r.findings(), r.spoiled()) {
+	for _, sentence := range slices.Concat(r.findings(), r.errors(), r.notPassed()) {
 		out.WriteString("\n" + wrap(sentence))
 	}
 	_, err := io.WriteString(w, out.String()+"\n")

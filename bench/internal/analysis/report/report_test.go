@@ -64,7 +64,7 @@ func TestWhatDidNotPassNeverWins(t *testing.T) {
 		f.add("slower", "", 0, 2000)
 	}
 	f.summary.Trials = append(f.summary.Trials, results.Trial{
-		Backend: "unable", Label: "unable", Workload: "write", Scenario: "none", Nodes: 3, Clients: 64, Keys: 100, ValueSize: 256,
+		Backend: "unable", Label: "unable", Workload: "write", Scenario: "none", Nodes: 3, Clients: 64, Connections: 64, Keys: 100, ValueSize: 256,
 		Status: results.Unsupported, Reason: "it cannot",
 	})
 	want(t, table(f), "slow had the highest throughput", "broken (", "0.1%", "FAILED (1 of 6), lost writes", "3 writes were lost",
@@ -99,7 +99,7 @@ func TestDamagedTrialFilesAreNamed(t *testing.T) {
 	f.summary.Planned, f.summary.Trials[2].Ops.Intended = 9, 2001
 	f.must(os.RemoveAll(filepath.Join(f.dir, "001")), os.Truncate(filepath.Join(f.dir, "002", results.LatencyFile), 100),
 		os.WriteFile(filepath.Join(f.dir, "004", results.TimelineFile), []byte(`{"format": 9}`), 0o644))
-	want(t, f.render("html"), "cut short: 4 of 9 trials", "001/latency.hlog is left out of the charts: it is missing",
+	want(t, f.render("html"), "still going: 4 of 9 trials", "001/latency.hlog is left out of the charts: it is missing",
 		"002/latency.hlog is left out of the charts: it is damaged", "counts 2000 operations, and the summary 2001", "use a newer raftbench")
 	want(t, f.render("junit"), "5 trials never ran")
 }
@@ -156,7 +156,7 @@ func TestBenchfmtReadsBack(t *testing.T) {
 		case *benchfmt.Result:
 			found++
 			_, parts := record.Name.Parts()
-			if p99, _ := record.Value("p99-sec"); len(parts) != 7 || math.Abs(p99*1e6-trial.Latency.P99) > 0.01 {
+			if p99, _ := record.Value("p99-sec"); len(parts) != 8 || math.Abs(p99*1e6-trial.Latency.P99) > 0.01 {
 				t.Errorf("got %q with a p99 of %v s", parts, p99)
 			}
 		}
@@ -174,7 +174,7 @@ func TestSeveralFoldersKeepTheirRunsApart(t *testing.T) {
 	before.must(err)
 	var out strings.Builder
 	before.must(r.Write(&out, "html"))
-	want(t, out.String(), "a (001) had the highest throughput", "next was a (002)", "different times", "!is left out")
+	want(t, out.String(), "From 001 to 002, there are too few repeats", "rose", "different times", "!is left out")
 }
 
 func TestCapacityReport(t *testing.T) {
@@ -216,6 +216,78 @@ func TestAxesCoverTheirValues(t *testing.T) {
 			if a.Max < top || a.Min > values[0] && values[0] > 0 || a.Min >= a.Max || len(a.Ticks) > 8 {
 				t.Errorf("%v: %+v", values, a)
 			}
+		}
+	}
+}
+
+func TestEveryFormatShowsWhatIsOverTheTimeout(t *testing.T) {
+	f := newFolder(t, "n")
+	for range 6 {
+		f.add("slow", "", 1000, 9000)
+		quitter := f.add("quitter", "", 1000, 100)
+		quitter.Ops, quitter.ErrorCauses = &results.Ops{Intended: 2000, OK: 1900, Unknown: 100}, map[string]int64{"timeout": 90, "no leader": 10}
+		quitter.ByOp = map[string]results.OpStats{"read": {Ops: *quitter.Ops, Latency: *quitter.Latency}, "update": {}}
+	}
+	want(t, table(f), "slow had a p99 of", "quitter had a p99 over the timeout", "600 of 12,000 operations (5%): 540 timeout, 60 no leader")
+	for _, format := range Formats {
+		want(t, f.render(format), "over the timeout", "connections", "!NaN", "!+Inf")
+	}
+	want(t, f.render("md"), "| read | 9", "over the timeout | over the timeout | over the timeout | 5%")
+	want(t, f.render("csv"), `"90 timeout, 10 no leader"`)
+	if n := strings.Count(f.render("benchfmt"), " p99-ns"); n != 1+6 {
+		t.Errorf("benchfmt names p99 %d times, want its unit and the six that answered", n)
+	}
+}
+
+func TestAStoredCapacityThatRestsOnErrorsIsWithdrawn(t *testing.T) {
+	f := study(t, "custom")
+	for _, trial := range f.summary.Trials {
+		trial.Ops.Unknown = 100
+	}
+	found, err := results.ReadCapacity(f.dir)
+	f.must(err)
+	found.Format, found.Verdict, found.Plans[0].Verdict = 1, "yes", "yes"
+	stored, err := json.Marshal(found)
+	f.must(err, os.WriteFile(filepath.Join(f.dir, results.CapacityFile), stored, 0o644))
+	want(t, f.render("md"), "Undecided: at 8,000/s a latency of the SLO was over the timeout", "!Yes")
+}
+
+func TestBackToNormalAgreesWithDowntimeAndTheTail(t *testing.T) {
+	p99 := func(ms float64) *results.Latency { return &results.Latency{P99: ms * 1e3, Max: ms * 2e3} }
+	for want, c := range map[string]struct {
+		downtime      float64
+		drain, healed *float64
+		during, after *results.Latency
+	}{
+		"641 ms":          {641, new(597.0), nil, p99(600), nil},
+		"900 ms":          {641, new(900.0), nil, p99(600), nil},
+		"never came back": {2, new(0.0), nil, p99(40), nil},
+		"3 s":             {2, new(0.0), new(4000.0), p99(40), p99(1.7)},
+		"no stall":        {2, new(0.0), nil, p99(1.9), nil},
+		"never slowed":    {2, new(0.0), nil, p99(1.6), nil},
+		"50 ms":           {50, new(0.0), nil, p99(1.6), nil},
+	} {
+		trial := &results.Trial{DowntimeMillis: &c.downtime, Faults: []results.Fault{{
+			AtMillis: 1000, HealedMillis: c.healed, TookEffect: true, DrainMillis: c.drain, Before: p99(1.7), During: c.during, After: c.after,
+		}}}
+		if got := recoveryCell([]*results.Trial{trial}).Text; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		trial.Faults[0].DrainMillis = nil
+		if got := recoveryCell([]*results.Trial{trial}).Text; got != "never came back" {
+			t.Errorf("with no drain_ms: %q", got)
+		}
+	}
+}
+
+func TestARunsOwnWarningsAreShownOnce(t *testing.T) {
+	f := newFolder(t, "n")
+	f.summary.Warnings = []string{"All of it shares one machine."}
+	f.add("a", "", 0, 100).Warnings = f.summary.Warnings
+	f.add("b", "", 0, 100)
+	for _, format := range []string{"html", "md"} {
+		if n := strings.Count(f.render(format), "shares one machine"); n != 1 {
+			t.Errorf("%s has it %d times", format, n)
 		}
 	}
 }

@@ -59,7 +59,7 @@ func (r *Report) document(charts bool) document {
 		{"latency", "Latency by percentile", percentileIntro(charts), append(percentiles, part{Title: "By kind of operation", Folded: true, Grid: r.byOperation()})},
 		{"load", "Latency against load", "A backend has room for more until its curve turns upward.", load},
 		{"time", "Over time", "One repeat of each backend: the middle one, or one that failed. " + markKey, timelines},
-		{"scenarios", "Scenario scorecard", "", []part{{Grid: r.scorecard()}, {Grid: r.membership()}}},
+		{"scenarios", "Scenario scorecard", "", []part{{Grid: r.scorecard()}, {Grid: r.latencyAroundFaults()}, {Grid: r.membership()}}},
 		{"reliability", "Reliability of each node", "The detector scores every node at each audit.", append(reliability, part{Grid: r.reliability()})},
 		{"resources", "Resources", "", []part{{Grid: r.resources()}}},
 		r.backendSection(),
@@ -88,7 +88,7 @@ func percentileIntro(charts bool) string {
 		return ""
 	}
 	return "Each curve comes from the merged histograms of all repeats, so it can differ from a median over them. " +
-		"An operation that failed counts at no less than the timeout."
+		"An operation that got no answer has no latency: a percentile that falls on one is over the timeout."
 }
 
 // caseCharts folds all but the first few cases, which keeps a long run quick to open and to skim.

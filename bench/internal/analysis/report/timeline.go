@@ -73,7 +73,7 @@ func (r *Report) overTime(t *results.Trial, timeline *results.Timeline) (rate, p
 		}
 		at, tail := (p.AtMillis+step/2)/1e3, math.NaN()
 		if p.Latency != nil {
-			tail = p.Latency.P99
+			tail = p99Of(p.Latency)
 		}
 		rates, tails = append(rates, point{at, float64(p.Arrived) * 1e3 / step}), append(tails, point{at, tail})
 	}
