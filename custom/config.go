@@ -39,7 +39,8 @@ type Config struct {
 	// BeforeSync, if set, runs before each sync of the log. It may block, and its error counts as that sync's.
 	// Segments are preallocated in the background, so two calls can overlap.
 	BeforeSync func() error
-	Log        *slog.Logger // nil for silence
+	// Log, if set, is told at level Info why the server votes, refuses, steps down or sends a snapshot.
+	Log *slog.Logger
 }
 
 // Member is one server of a configuration.
@@ -91,7 +92,7 @@ var (
 func (c Config) core() (core.Config, error) {
 	timeout := cmp.Or(c.ElectionTimeout, time.Second)
 	cfg := core.Config{
-		ID: c.ID, Seed: rand.Uint64(), PreVote: !c.NoPreVote, CheckQuorum: !c.NoCheckQuorum,
+		ID: c.ID, Seed: rand.Uint64(), Explain: c.Log != nil, PreVote: !c.NoPreVote, CheckQuorum: !c.NoCheckQuorum,
 		Heartbeat: cmp.Or(c.Heartbeat, timeout/10), ElectionMin: timeout, ElectionMax: cmp.Or(c.MaxElectionTimeout, 2*timeout),
 	}
 	if c.Dir == "" || c.Listen == "" || c.Machine == nil {

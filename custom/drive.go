@@ -44,6 +44,9 @@ func (n *Node) flush(now time.Duration) {
 	}
 	n.noteLeader(leadership{status.Leader, status.Term})
 	n.send(n.raft.Messages(now))
+	if n.raft.HasDecisions() {
+		wake.Signal(n.wakeReporter)
+	}
 	if err := n.raft.Err(); err != nil {
 		n.fail(err)
 		return

@@ -24,7 +24,7 @@ func (n *Node) noteLeader(l leadership) {
 	wake.Signal(n.wakeReporter)
 }
 
-// reportLoop calls LeaderChanged outside the lock, and without waiting behind the state machine.
+// reportLoop calls LeaderChanged and logs decisions outside the lock, and without waiting behind the state machine.
 func (n *Node) reportLoop() {
 	for stopped := false; !stopped; {
 		select {
@@ -33,7 +33,7 @@ func (n *Node) reportLoop() {
 			stopped = true
 		}
 		n.mu.Lock()
-		reports := n.reports
+		reports, decisions := n.reports, n.raft.Decisions()
 		n.reports = nil
 		n.mu.Unlock()
 		for _, l := range reports {
@@ -41,6 +41,9 @@ func (n *Node) reportLoop() {
 			if n.cfg.LeaderChanged != nil {
 				n.cfg.LeaderChanged(l.id, l.term)
 			}
+		}
+		for _, d := range decisions {
+			n.cfg.Log.Info(d.Action, "term", d.Term, "reason", d.Reason)
 		}
 	}
 }
@@ -73,7 +76,8 @@ func (n *Node) Reconfigure(ctx context.Context, to []Member) error {
 }
 
 // TransferLeader, on the leader, hands leadership to a voter and returns once that is known to lead. Proposals are
-// refused meanwhile. If the voter does not take over, it fails within three times MaxElectionTimeout.
+// refused meanwhile, for ElectionTimeout at most. If the voter does not take over, the call fails within three times
+// MaxElectionTimeout.
 func (n *Node) TransferLeader(ctx context.Context, to uint64) error {
 	begun := false
 	giveUpAt := n.now() + 2*n.cfg.MaxElectionTimeout // for the voter to catch up, and then to be elected

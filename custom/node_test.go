@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -299,4 +301,23 @@ func (c counter) Apply(entries []custom.Entry) {
 	if c.applied != nil {
 		c.applied <- len(entries)
 	}
+}
+
+func TestANodeLogsWhyItVotesAndStepsDown(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "log")
+	file, err := os.Create(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	servers := start(t, 2, func(c *custom.Config) {
+		if c.ID == 1 {
+			c.Log = slog.New(slog.NewTextHandler(file, nil))
+		}
+	})
+	eventually(t, "the reasons are logged", func() bool {
+		_ = servers[0].TransferLeader(t.Context(), 2) // on a busy machine it can time out, and is tried again
+		log, _ := os.ReadFile(path)
+		return bytes.Contains(log, []byte(`msg="stepping down"`)) && bytes.Contains(log, []byte("its log is up to date"))
+	})
 }

@@ -103,14 +103,9 @@ func (l *process) receiveSnapshot(stream []byte, broken bool) {
 	})
 }
 
-var messageNames = map[core.Type]string{
-	core.MsgPreVote: "pre-vote", core.MsgPreVoteReply: "pre-vote reply", core.MsgVote: "vote", core.MsgVoteReply: "vote reply",
-	core.MsgAppend: "append", core.MsgAppendReply: "append reply", core.MsgSnapshot: "snapshot", core.MsgTimeoutNow: "timeout now",
-}
-
 func describe(m *core.Message) string {
 	text := fmt.Sprintf("%s term=%d entry=%d/%d hint=%d commit=%d round=%d reject=%v",
-		messageNames[m.Type], m.Term, m.Index, m.LogTerm, m.Hint, m.Commit, m.Round, m.Reject)
+		m.Type, m.Term, m.Index, m.LogTerm, m.Hint, m.Commit, m.Round, m.Reject)
 	for _, r := range m.Entries {
 		text += fmt.Sprintf(" %d-%d/%d", r.First, r.Last(), r.Term)
 	}

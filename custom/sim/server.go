@@ -118,6 +118,9 @@ func (l *process) do(input func()) {
 	if input(); !l.alive() {
 		return
 	}
+	for _, d := range l.node.Decisions() {
+		l.trace("%d %s in term %d: %s", l.id, d.Action, d.Term, d.Reason)
+	}
 	l.oracle.observe(l)
 	if !l.healed && l.chance(l.deferOutput) {
 		l.later(l.upTo(l.latency), func() {})

@@ -40,7 +40,7 @@ func simulate(seed uint64, opts Options) outcome {
 func newSimulation(seed uint64, opts Options) *simulation {
 	w := &simulation{clock: newClock(seed, 0), opts: opts}
 	w.profile = newProfile(w.rng)
-	w.raft.Bug = opts.bug
+	w.raft.Bug, w.raft.Explain = opts.bug, w.tracing()
 	w.trace("seed %d: %+v", seed, w.profile)
 	return w
 }

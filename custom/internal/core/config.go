@@ -22,6 +22,7 @@ type Config struct {
 	ElectionMin, ElectionMax time.Duration
 	PreVote, CheckQuorum     bool
 	Seed                     uint64
+	Explain                  bool // keep the reasons for Node.Decisions
 
 	// ReadStored returns the stored batch that holds a synced entry, or its part from that entry on. The bytes must
 	// last until the next call. Rather than wait for a disk it may return ErrNotCached, and Node.StoredReady must

@@ -7,12 +7,15 @@
 //   - the network: [Node.Step], [Node.Unreachable], [Node.SnapshotSent];
 //   - clients: [Node.Propose], [Node.Read], [Node.Reconfigure], [Node.Transfer], [Node.SnapshotSaved];
 //
-// and after any input drains three outputs, in any order and at any pace:
+// and after any input drains four outputs, in any order and at any pace:
 //
 //   - [Node.Messages] may be sent at once, since the Node holds back whatever depends on an unsynced write;
 //   - [Node.NextWrite] goes to the disk, and [Node.Saved] says that it is synced;
-//   - [Node.NextApply] goes to the state machine, and [Node.Applied] says that it is done.
+//   - [Node.NextApply] goes to the state machine, and [Node.Applied] says that it is done;
+//   - [Node.Decisions] go to a log that people read.
 //
 // One write and one apply can be outstanding, while all other calls go on. Entries are held as an [EntryBatch] of encoded
 // bytes in reused buffers: a command is copied once, and is written, sent and applied from that copy.
+//
+// A section number, such as §3.4, refers to Diego Ongaro's thesis, "Consensus: Bridging Theory and Practice" (2014).
 package core

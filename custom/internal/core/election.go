@@ -2,9 +2,12 @@ package core
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 )
 
+// resetElectionTimer draws a random timeout, so that split votes are rare (§3.4).
 func (n *Node) resetElectionTimer() {
 	spread := int64(n.cfg.ElectionMax - n.cfg.ElectionMin)
 	n.electionAt = n.now + n.cfg.ElectionMin + time.Duration(n.rand.Int64N(spread+1))
@@ -16,33 +19,41 @@ func (n *Node) ResetElectionTimer(now time.Duration) {
 	n.resetElectionTimer()
 }
 
-// hasLiveLeader reports whether vote requests are to be ignored, which keeps removed servers from disturbing us.
+// hasLiveLeader reports whether to ignore vote requests, so that a removed server cannot disrupt the cluster (§4.2.3).
 func (n *Node) hasLiveLeader() bool {
 	return n.role == Leader || n.leader != 0 && n.now-n.follow.lastContact < n.cfg.ElectionMin
 }
 
 // mayCampaign is true for voters. It is also true for a voter that the newest configuration removes, until that is known
-// to be committed, because it may hold the only log that can finish the change.
+// to be committed, because it may hold the only log that can finish the change (§4.2.2).
 func (n *Node) mayCampaign() bool {
 	return n.config().members.Votes(n.cfg.ID) || n.previousConfig().Votes(n.cfg.ID)
 }
 
 func (n *Node) electionTimeout() {
 	n.resetElectionTimer()
+	silence := "the election timeout passed with no leader"
+	if n.leader != 0 {
+		silence = fmt.Sprintf("leader %d has been silent for %v", n.leader, (n.now - n.follow.lastContact).Round(time.Millisecond))
+	}
 	n.leader = 0
 	switch {
 	case !n.mayCampaign():
 		n.role = Follower
 	case !n.stateSynced():
 		// Our last vote request still waits for the disk. A new election would wait behind it.
-	case n.cfg.PreVote:
+		n.explain("not campaigning", "%s, but the term and vote are not synced yet", silence)
+	case n.cfg.PreVote: // a server that cannot win does not raise its term, and so deposes nobody (§9.6)
+		n.explain("asking for pre-votes", "%s", silence)
 		n.role = PreCandidate
 		n.requestVotes(Message{Type: MsgPreVote, Term: n.Term + 1})
 	default:
+		n.explain("campaigning", "%s", silence)
 		n.campaign(false)
 	}
 }
 
+// campaign starts an election in the next term (§3.4).
 func (n *Node) campaign(transfer bool) {
 	n.enterTerm(n.Term + 1)
 	n.role, n.leader, n.Vote = Candidate, 0, n.cfg.ID
@@ -69,29 +80,46 @@ func (n *Node) yieldToBetterCandidate(m *Message) {
 	lastTerm := n.log.lastTerm()
 	better := m.LogTerm > lastTerm || m.LogTerm == lastTerm && m.Index > n.log.last
 	if n.role == Candidate && better && !n.config().members.Votes(m.From) {
+		n.explain("delaying the next election", "server %d has a newer log, and is not in this server's configuration", m.From)
 		n.resetElectionTimer()
 		n.electionAt += n.cfg.ElectionMax
 	}
 }
 
-// handleVoteRequest does not ask whether either server is a voter: only the candidate's configuration decides that.
+// handleVoteRequest does not ask whether either server is a voter: only the candidate's configuration decides that (§4.1).
 func (n *Node) handleVoteRequest(m *Message) {
-	lastTerm := n.log.lastTerm()
-	upToDate := m.LogTerm > lastTerm || m.LogTerm == lastTerm && m.Index >= n.log.last
+	grant, reason := n.decideVote(m)
+	action := "refused "
+	if grant {
+		action = "granted "
+	}
+	n.explain(action+m.Type.String(), "server %d asks for term %d with last entry %d of term %d, and %s", m.From, m.Term, m.Index, m.LogTerm, reason)
 	if m.Type == MsgPreVote {
-		reply := Message{Type: MsgPreVoteReply, To: m.From, Reject: !upToDate || m.Term <= n.Term}
-		if !reply.Reject {
+		reply := Message{Type: MsgPreVoteReply, To: m.From, Reject: !grant}
+		if grant {
 			reply.Term = m.Term
 		}
 		n.send(reply)
 		return
 	}
-	grant := upToDate && (n.Vote == 0 || n.Vote == m.From)
 	if grant {
 		n.role, n.Vote = Follower, m.From
 		n.resetElectionTimer()
 	}
 	n.send(Message{Type: MsgVoteReply, To: m.From, Reject: !grant})
+}
+
+// decideVote allows one vote in a term (§3.4), and only for a log that is at least as up to date as ours (§3.6.1).
+func (n *Node) decideVote(m *Message) (grant bool, reason string) {
+	switch lastTerm := n.log.lastTerm(); {
+	case m.LogTerm < lastTerm || m.LogTerm == lastTerm && m.Index < n.log.last:
+		return false, fmt.Sprintf("this log is newer, with last entry %d of term %d", n.log.last, lastTerm)
+	case m.Type == MsgPreVote && m.Term <= n.Term:
+		return false, "that term has already begun"
+	case m.Type == MsgVote && n.Vote != 0 && n.Vote != m.From:
+		return false, fmt.Sprintf("this server has voted for %d", n.Vote)
+	}
+	return true, "its log is up to date"
 }
 
 func (n *Node) handleVoteReply(m *Message) {
@@ -109,14 +137,16 @@ func (n *Node) countVotes() {
 	}
 	switch {
 	case n.role == PreCandidate:
+		n.explain("campaigning", "a majority granted pre-votes: %v", slices.Sorted(maps.Keys(n.votes)))
 		n.campaign(false)
 	case n.stateSynced(): // a vote for oneself counts like any other: once it is durable
+		n.explain("became leader", "a majority granted votes: %v", slices.Sorted(maps.Keys(n.votes)))
 		n.becomeLeader()
 	}
 }
 
-// Transfer hands leadership to a voter, once that has the whole log. Proposals are refused meanwhile. The attempt
-// lapses, and Status.Transferee returns to 0, after the longest election timeout.
+// Transfer hands leadership to a voter, once that has the whole log (§3.10). Proposals are refused meanwhile. After
+// the shortest election timeout the attempt is aborted, and Status.Transferee returns to 0.
 func (n *Node) Transfer(now time.Duration, to ID) error {
 	n.now = now
 	target, _ := n.config().members.Find(to)
@@ -130,7 +160,8 @@ func (n *Node) Transfer(now time.Duration, to ID) error {
 	case n.lead.transferee != 0:
 		return ErrBusy
 	}
-	n.lead.transferee, n.lead.transferUntil = to, now+n.cfg.ElectionMax
+	n.lead.transferee, n.lead.transferUntil = to, now+n.cfg.ElectionMin
+	n.explain("transferring leadership", "server %d was asked for, and has %d of %d entries", to, n.progress(to).match, n.log.last)
 	n.maybeSendTimeoutNow(n.progress(to))
 	return nil
 }

@@ -183,3 +183,25 @@ func TestRule11ATransferOrAnyOtherHigherTermIsObeyed(t *testing.T) {
 		want(t, "role", leader.role, Follower)
 	}
 }
+
+// etcd-raft gives up on a transfer at its first tick after the shortest election timeout.
+func TestATransferToADeadFollowerStopsWritesForTheShortestElectionTimeout(t *testing.T) {
+	const heartbeat, election = 50 * time.Millisecond, 500 * time.Millisecond
+	for phase := time.Duration(0); phase < heartbeat; phase += 7 * time.Millisecond {
+		c := newCluster(t, 3, 3, func(cfg *Config) { cfg.Heartbeat, cfg.ElectionMin, cfg.ElectionMax = heartbeat, election, 2*election })
+		c.now = 2 * election
+		leader := c.elect(1)
+		c.now += phase
+		start := c.now
+		c.isolate(3)
+		c.must(leader.Transfer(start, 3))
+		for _, err := leader.Propose([][]byte{{1}}); errors.Is(err, ErrBusy); _, err = leader.Propose([][]byte{{1}}) {
+			c.now = leader.Deadline()
+			leader.Tick(c.now)
+			c.stabilize()
+		}
+		c.stabilize()
+		c.wantApplied(1, "\x01")
+		want(t, "the time without writes", c.now-start, election)
+	}
+}

@@ -12,6 +12,7 @@ type followerState struct {
 	acked       uint64 // the last Index reported
 	round       uint64
 	needsReply  bool // a reply is owed now
+	rejecting   bool // the last append did not match
 }
 
 // acceptLeader notes a message that only the leader of this term can have sent.
@@ -20,12 +21,16 @@ func (n *Node) acceptLeader(m *Message) bool {
 		n.fail(fmt.Errorf("servers %d and %d both lead term %d", n.cfg.ID, m.From, n.Term))
 		return false
 	}
+	if n.leader != m.From {
+		n.explain("following", "the %v of server %d shows that it leads", m.Type, m.From)
+	}
 	n.role, n.leader = Follower, m.From
 	n.follow.lastContact, n.follow.round = n.now, max(n.follow.round, m.Round)
 	n.resetElectionTimer()
 	return true
 }
 
+// handleAppend takes entries only if the log has the one before them (§3.5).
 func (n *Node) handleAppend(m *Message) {
 	if !n.acceptLeader(m) {
 		return
@@ -33,12 +38,17 @@ func (n *Node) handleAppend(m *Message) {
 	// Whatever lies before base is committed, and so agrees with every leader.
 	if m.Index >= n.log.base && !n.log.has(m.Index, m.LogTerm) {
 		hint := n.log.lastAtMost(m.Index, m.LogTerm)
+		if !n.follow.rejecting { // all the appends in flight are rejected, and one reason is enough
+			n.explain("rejected append", "the log lacks entry %d of term %d; its last is %d of term %d", m.Index, m.LogTerm, n.log.last, n.log.lastTerm())
+		}
+		n.follow.rejecting = true
 		n.send(Message{
 			Type: MsgAppendReply, To: m.From, Reject: true,
 			Index: m.Index, Hint: hint, LogTerm: n.log.term(hint), Round: n.follow.round,
 		})
 		return
 	}
+	n.follow.rejecting = false
 	end := m.Index
 	for _, r := range m.Entries {
 		if n.merge(r); n.err != nil {
@@ -54,7 +64,7 @@ func (n *Node) handleAppend(m *Message) {
 	n.commit = max(n.commit, min(m.Commit, n.follow.matched))
 }
 
-// merge adds the entries of r that the log lacks, and cuts the log only where it contradicts them.
+// merge adds the entries of r that the log lacks, and cuts the log only where it contradicts them (§3.5).
 func (n *Node) merge(r EntryBatch) {
 	from := max(r.First, n.log.base+1)
 	if n.log.has(from, r.Term) {
@@ -68,6 +78,7 @@ func (n *Node) merge(r EntryBatch) {
 		return
 	}
 	if from <= n.log.last {
+		n.explain("truncating log", "entries %d to %d conflict with those of leader %d", from, n.log.last, n.leader)
 		n.truncate(from)
 	}
 	n.appendBatch(r.slice(from, r.Last()))
@@ -84,7 +95,7 @@ func (n *Node) appendBatch(r EntryBatch) {
 	}
 }
 
-// truncate drops the entries from index on, and any configuration among them.
+// truncate drops the entries from index on, and any configuration among them (§4.1).
 func (n *Node) truncate(index uint64) {
 	n.log.truncate(index)
 	n.store.truncate(index)
@@ -94,7 +105,7 @@ func (n *Node) truncate(index uint64) {
 	}
 }
 
-// flushFollower sends one reply for all the appends and syncs since the last.
+// flushFollower sends one reply for all the appends and syncs since the last. It acknowledges only what is synced (§3.8).
 func (n *Node) flushFollower() {
 	f := &n.follow
 	synced := min(f.matched, n.store.durable)

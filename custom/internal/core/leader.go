@@ -17,6 +17,7 @@ type leaderState struct {
 	transferUntil time.Duration
 }
 
+// becomeLeader starts the term with a no-op. Once that commits, the leader knows which entries are committed (§6.4).
 func (n *Node) becomeLeader() {
 	n.role, n.leader = Leader, n.cfg.ID
 	n.lead = leaderState{heartbeatAt: n.now + n.cfg.Heartbeat, reads: readState{confirmed: n.round}}
@@ -63,17 +64,20 @@ func (n *Node) tickLeader() {
 			p.noticeDue = true
 		}
 	}
+	if l.transferee != 0 && n.now >= l.transferUntil {
+		n.explain("aborted leadership transfer", "server %d did not take over within %v", l.transferee, n.cfg.ElectionMin)
+		l.transferee = 0
+	}
 	if n.now < l.heartbeatAt {
 		return
 	}
 	l.heartbeatAt = n.now + n.cfg.Heartbeat
-	if l.transferee != 0 && n.now >= l.transferUntil {
-		l.transferee = 0
-	}
 	for _, p := range l.followers {
 		p.needsReply = true
 	}
+	// A leader that is cut off steps down, so that its clients look for another (§6.2).
 	if n.cfg.CheckQuorum && n.quorum(func(id ID) uint64 { return boolToUint(id == n.cfg.ID || n.recentlyActive(n.progress(id))) }) == 0 {
+		n.explain("stepping down", "no majority has answered for an election timeout")
 		n.becomeFollower(n.Term)
 	}
 }
@@ -119,6 +123,8 @@ func (n *Node) handleAppendReply(m *Message) {
 	}
 }
 
+// advanceCommit counts replicas only for an entry of this term (§3.6.2). The leader sends entries while it syncs them,
+// so it counts itself only as far as its own disk has come (§10.2.1).
 func (n *Node) advanceCommit() {
 	index := n.quorum(func(id ID) uint64 {
 		if id == n.cfg.ID {
@@ -137,7 +143,7 @@ func (n *Node) advanceCommit() {
 }
 
 // quorum returns the highest value that a majority of each set of voters has reached. A server outside those sets,
-// even this one, is never asked.
+// even this one, is never asked (§4.2.2).
 func (n *Node) quorum(value func(ID) uint64) uint64 {
 	return n.config().members.quorum(value, n.cfg.Bug)
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// Member is one server of a configuration. With no vote in either set, it is a learner.
+// Member is one server of a configuration. With no vote in either set, it is a learner (§4.2.1).
 type Member struct {
 	ID       ID
 	Address  string
@@ -93,7 +93,7 @@ func (m Membership) toward(to Membership) Membership {
 	return joint
 }
 
-// quorum returns the highest value that a majority of each set has reached.
+// quorum returns the highest value that a majority of each set has reached (§4.3).
 func (m Membership) quorum(value func(ID) uint64, bug Bug) uint64 {
 	var newRoom, oldRoom [9]uint64 // on the stack for clusters of the usual sizes
 	newSet, oldSet := newRoom[:0], oldRoom[:0]

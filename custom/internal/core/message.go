@@ -17,6 +17,13 @@ const (
 	MsgTimeoutNow
 )
 
+var typeNames = [...]string{
+	MsgPreVote: "pre-vote", MsgPreVoteReply: "pre-vote reply", MsgVote: "vote", MsgVoteReply: "vote reply",
+	MsgAppend: "append", MsgAppendReply: "append reply", MsgSnapshot: "snapshot", MsgTimeoutNow: "timeout now",
+}
+
+func (t Type) String() string { return typeNames[t] }
+
 // Message passes between two servers. It may be lost, delayed, repeated or reordered.
 type Message struct {
 	Type     Type
@@ -47,7 +54,7 @@ type Snapshot struct {
 	Membership  Membership
 }
 
-// State is what a server must remember besides its log.
+// State is what a server must remember besides its log (§3.8).
 type State struct {
 	Term uint64
 	Vote ID

@@ -16,6 +16,10 @@ const (
 	Leader
 )
 
+func (r Role) String() string {
+	return [...]string{"follower", "pre-candidate", "candidate", "leader"}[r]
+}
+
 // Node is one Raft server. Times are durations since any origin, and never go back.
 type Node struct {
 	cfg  Config
@@ -41,6 +45,8 @@ type Node struct {
 	store   storageState
 	applied uint64
 	apply   applyState
+
+	decisions []Decision
 
 	outbox  []Message
 	held    []Message    // wait for the term and vote to be synced
@@ -106,6 +112,9 @@ func (n *Node) Deadline() time.Duration {
 	if n.lead.noticeAt != 0 {
 		deadline = min(deadline, n.lead.noticeAt)
 	}
+	if n.lead.transferee != 0 {
+		deadline = min(deadline, n.lead.transferUntil)
+	}
 	if n.lead.reads.wanted {
 		deadline = min(deadline, n.lead.reads.startedAt+roundOverlap)
 	}
@@ -142,14 +151,16 @@ func (n *Node) Step(now time.Duration, m *Message) {
 		n.handleSnapshot(m)
 	case MsgTimeoutNow:
 		if n.role == Follower && n.mayCampaign() {
+			n.explain("campaigning", "leader %d is transferring leadership to this server", m.From)
 			n.campaign(true)
 		}
 	}
 }
 
-// checkTerm applies the rules about terms, and reports whether the message is still to be handled.
+// checkTerm applies the rules about terms (§3.3), and reports whether the message is still to be handled.
 func (n *Node) checkTerm(m *Message) bool {
 	if (m.Type == MsgPreVote || m.Type == MsgVote) && !m.Transfer && n.hasLiveLeader() {
+		n.explain("ignored "+m.Type.String()+" request", "server %d asks for term %d, but leader %d is alive", m.From, m.Term, n.leader)
 		return false
 	}
 	if m.Type == MsgVote {
@@ -159,6 +170,11 @@ func (n *Node) checkTerm(m *Message) bool {
 	case m.Type == MsgPreVote || m.Type == MsgPreVoteReply && !m.Reject:
 		return true // they carry a proposed term, which no server has to enter
 	case m.Term > n.Term:
+		action := "entering a later term"
+		if n.role == Leader {
+			action = "stepping down"
+		}
+		n.explain(action, "the %v of server %d has term %d", m.Type, m.From, m.Term)
 		n.becomeFollower(m.Term)
 	case m.Term < n.Term:
 		// The reply's term tells the sender that it is behind.
@@ -166,6 +182,7 @@ func (n *Node) checkTerm(m *Message) bool {
 		case MsgAppend, MsgSnapshot:
 			n.send(Message{Type: MsgAppendReply, To: m.From})
 		case MsgVote:
+			n.explain("refused vote", "server %d asks for the past term %d", m.From, m.Term)
 			n.send(Message{Type: MsgVoteReply, To: m.From, Reject: true})
 		}
 		return false
@@ -191,7 +208,7 @@ func (n *Node) enterTerm(term uint64) {
 	n.held = n.held[:0]
 }
 
-// send queues a message, or holds it until the term and vote that it may reveal are synced.
+// send queues a message, or holds it until the term and vote that it may reveal are synced (§3.8).
 func (n *Node) send(m Message) {
 	m.From = n.cfg.ID
 	if m.Term == 0 {

@@ -71,19 +71,27 @@ func (p *progress) accept(synced, agreed uint64) bool {
 	return true
 }
 
+// handleRejection steps back to the last entry at which the logs may agree (§3.5).
 func (n *Node) handleRejection(p *progress, m *Message) {
+	// A follower can lose its last batch to a bad disk block after it has acknowledged it. If the rejection is only a
+	// late one, forgetting the match costs a probe and does no harm.
+	if m.Index == p.match && m.Index == p.next-1 && p.match > 0 {
+		n.explain("probing follower", "server %d lacks entry %d, which it had acknowledged", p.id, m.Index)
+		p.match = 0
+	}
 	stale := m.Index <= p.match || p.state == stateProbe && m.Index != p.next-1
 	switch {
 	case stale || p.state == stateSnapshot:
 	case m.Index == n.log.base || m.Hint < n.log.base && p.match < n.log.base:
 		n.sendSnapshot(p)
 	default:
+		n.explain("probing follower", "server %d does not have entry %d, and may agree up to %d", p.id, m.Index, m.Hint)
 		p.become(stateProbe, max(n.log.lastAtMost(min(m.Hint, m.Index-1), m.LogTerm), p.match)+1)
 		p.needsReply = true
 	}
 }
 
-// replicate sends what the follower's window allows, and an empty append if one is due and none other went.
+// replicate sends what the follower's window allows (§10.2.2), and an empty append if one is due and no other went.
 func (n *Node) replicate(p *progress) {
 	if p.next <= n.log.base && p.state != stateSnapshot {
 		// A snapshot goes only in answer to a rejection, which shows that the follower is there to take it.
@@ -122,7 +130,7 @@ func (n *Node) sendEntries(p *progress) bool {
 	return true
 }
 
-// sendAppend always names the entry last sent, so even a heartbeat uncovers a lost append and has it sent again.
+// sendAppend always names the entry last sent, so even a heartbeat uncovers a lost append and has it sent again (§3.7).
 func (n *Node) sendAppend(p *progress, previous uint64, batches []EntryBatch) {
 	n.send(Message{
 		Type: MsgAppend, To: p.id, Index: previous, LogTerm: n.log.term(previous), Entries: batches,

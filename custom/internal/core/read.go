@@ -15,7 +15,7 @@ type readState struct {
 // ReadTicket names the round that a read waits for. Reads that arrive before a round starts share it.
 type ReadTicket struct{ Term, Round uint64 }
 
-// Read registers a read that has just arrived.
+// Read registers a read that has just arrived. It waits for a round of heartbeats to confirm that we still lead (§6.4).
 func (n *Node) Read() (ReadTicket, error) {
 	if n.role != Leader {
 		return ReadTicket{}, ErrNotLeader

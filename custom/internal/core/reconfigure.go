@@ -8,7 +8,7 @@ type configEntry struct {
 	members Membership
 }
 
-// config returns the newest configuration in the log, committed or not.
+// config returns the newest configuration in the log, committed or not (§4.1).
 func (n *Node) config() *configEntry { return &n.configs[len(n.configs)-1] }
 
 // previousConfig returns the configuration before the newest, as long as the newest is not known to be committed.
@@ -28,9 +28,9 @@ func (n *Node) dropConfigsFrom(index uint64) {
 // Peers returns the servers that this one may send requests to. If one is listed twice, the later entry counts.
 func (n *Node) Peers() []Member { return slices.Concat(n.previousConfig(), n.config().members) }
 
-// Reconfigure starts a change to the given voters and learners. It is over when Status shows them and is no longer
-// Changing. Asking for what is in force or under way succeeds. Any other change is refused with ErrBusy while one is
-// under way, during a transfer, and until the leader has committed its no-op.
+// Reconfigure starts a change to the given voters and learners (§4.3). It is over when Status shows them and is no
+// longer Changing. Asking for what is in force or under way succeeds. Any other change is refused with ErrBusy while one
+// is under way, during a transfer, and until the leader has committed its no-op.
 func (n *Node) Reconfigure(members []Member) error {
 	to, err := NewMembership(members)
 	config := n.config()
@@ -77,7 +77,7 @@ func (n *Node) updateFollowers() {
 
 func (n *Node) sendCommit(p *progress) { n.sendAppend(p, max(p.next-1, n.log.base), nil) }
 
-// advanceConfigChange takes the next step of a change, whichever leader began it.
+// advanceConfigChange takes the next step of a change, whichever leader began it (§4.3).
 func (n *Node) advanceConfigChange() {
 	members := n.config().members
 	if members.Joint() {
@@ -86,7 +86,8 @@ func (n *Node) advanceConfigChange() {
 	}
 	n.updateFollowers()
 	if !members.Votes(n.cfg.ID) {
-		n.stepDownAndTransfer()
+		n.explain("stepping down", "the committed configuration gives this server no vote")
+		n.stepDownAndTransfer() // §4.2.2
 	}
 }
 

@@ -2,7 +2,7 @@ package core
 
 import "slices"
 
-// SnapshotAt describes a snapshot of the state as applied so far. It returns false if the newest is as new.
+// SnapshotAt describes a snapshot of the state as applied so far (§5.1). It returns false if the newest is as new.
 func (n *Node) SnapshotAt() (Snapshot, bool) {
 	if n.applied <= n.snapshot.Index {
 		return Snapshot{}, false
@@ -36,7 +36,7 @@ func (n *Node) setSnapshot(s Snapshot) {
 }
 
 // install takes over a snapshot from a leader or from disk. What follows its last entry is kept only if the log has
-// that entry.
+// that entry (§5.1).
 func (n *Node) install(s Snapshot) {
 	if !n.log.has(s.Index, s.Term) {
 		n.log.reset(s.Index, s.Term)
@@ -51,6 +51,7 @@ func (n *Node) handleSnapshot(m *Message) {
 		return
 	}
 	if m.Index > n.commit {
+		n.explain("installing snapshot", "it ends at entry %d, and the commit index is %d", m.Index, n.commit)
 		n.install(Snapshot{Index: m.Index, Term: m.LogTerm, Membership: m.Membership})
 		n.store.compactTo, n.apply.restore = m.Index, true
 	}
@@ -59,6 +60,7 @@ func (n *Node) handleSnapshot(m *Message) {
 
 func (n *Node) sendSnapshot(p *progress) {
 	s := n.snapshot
+	n.explain("sending snapshot", "server %d needs entries up to %d, which are compacted; the snapshot ends at %d", p.id, n.log.base, s.Index)
 	p.become(stateSnapshot, s.Index+1)
 	p.retainUntil = 0
 	n.send(Message{Type: MsgSnapshot, To: p.id, Index: s.Index, LogTerm: s.Term, Membership: s.Membership})
