@@ -142,7 +142,7 @@ func (r *reader) option(option backends.Option, v value) string {
 	case option.Kind == backends.IntOption:
 		return strconv.FormatInt(r.whole(v, 0, math.MaxInt64), 10)
 	case option.Kind == backends.BytesOption:
-		return strconv.FormatInt(r.bytes(v, 1<<50), 10)
+		return strconv.FormatInt(r.bytes(v, maxBytes), 10)
 	}
 	return r.join(v, ",")
 }

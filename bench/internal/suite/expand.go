@@ -64,7 +64,6 @@ func (l *loader) combine(p plan, spec *workloads.Spec, s scenario) []combination
 	}
 	base := l.tuned(s)
 	base.Workload, base.WorkloadName, base.Regions, base.Thresholds = spec, spec.Name, p.regions, p.thresholds
-	base.Settings = base.settings()
 	l.setLength(&base)
 	var all []combination
 	for _, nodes := range l.axis("nodes") {
@@ -103,6 +102,16 @@ func (l *loader) setNodes(t *Trial, nodes value, s scenario) {
 	if int(t.Leader) > t.Nodes {
 		l.failf(value{origin: cmp.Or(l.user["leader"].origin, s.sets["leader"].origin)}, "there is no node %d in a cluster of %d", t.Leader, t.Nodes)
 	}
+}
+
+func (l *loader) readThresholds() []Threshold {
+	var all []Threshold
+	for _, item := range l.user["thresholds"].items() {
+		t, err := ParseThreshold(l.text(item))
+		l.fail(item, err)
+		all = append(all, t)
+	}
+	return all
 }
 
 // checkThresholds refuses a rule that the trial could only leave undecided, or could never miss.

@@ -27,7 +27,7 @@ type key struct {
 }
 
 // keys is in the order of the effective suite file.
-var keys = []key{
+var keys = slices.Concat([]key{
 	{"name", single, "", "name", "`name` of the run (default: the suite's)"},
 	{"seed", single, "1", "seed", "`number` that decides the operations and the faults' choices (default 1)"},
 	{"backends", commas, "custom,etcdraft,dragonboat", "backend", "`names` of the backends (default custom,etcdraft,dragonboat)"},
@@ -48,27 +48,18 @@ var keys = []key{
 	{name: "rate_profile.every"}, {name: "rate_profile.for"},
 	{"duration", single, "", "duration", "`time` that a trial measures for (default 10s)"},
 	{"operations", single, "", "operations", "`number` of operations that a trial measures, in place of a duration"},
-	{"warmup", tunable, "2s", "warmup", "`time` under load before measuring (default 2s)"},
-	{"timeout", tunable, "5s", "timeout", "`time` after which an operation is given up (default 5s)"},
-	{name: "retry_after", form: tunable},
-	{"leader", tunable, "1", "leader", "`node` that leads when the warm-up starts (default 1)"},
 	{"repeat", single, "1", "repeat", "`number` of times to run each trial; six give a 95% interval (default 1)"},
-	{"check", tunable, "true", "check", "check every operation for linearizability; --check=false skips it"},
-	{"keep_history", tunable, "failed", "keep-history", "`when` to keep a trial's history: failed, always or never (default failed)"},
-	{name: "raft.heartbeat", form: tunable, otherwise: "50ms"},
-	{name: "raft.election_timeout", form: tunable, otherwise: "500ms"},
-	{name: "raft.fsync", form: tunable, otherwise: "true"},
-	{name: "raft.pack", form: tunable, otherwise: "false"},
-	{name: "snapshot.every", form: tunable, otherwise: "500000"},
-	{name: "snapshot.keep", form: tunable, otherwise: "50000"},
-	{name: "snapshot.every_bytes", form: tunable, otherwise: "256MiB"},
-	{name: "snapshot.keep_bytes", form: tunable, otherwise: "64MiB"},
+}, settingKeys(), []key{
 	{name: "regions.table"}, {name: "regions.nodes", form: commas}, {name: "regions.clients"},
-	{name: "bft.enabled", form: tunable, otherwise: "true"},
-	{name: "bft.interval", form: tunable, otherwise: "1s"},
-	{name: "bft.action", form: tunable, otherwise: "observe"},
 	{name: "expect.linearizable"}, {name: "expect.converged"}, {name: "expect.convicted"}, {name: "expect.installs"},
 	{"thresholds", commas, "", "threshold", "`rule` that every trial must meet, such as 'p99 < 50ms' (repeatable)"},
+})
+
+func settingKeys() (all []key) {
+	for _, s := range settings {
+		all = append(all, s.key)
+	}
+	return all
 }
 
 // The defaults that depend on other settings.
@@ -86,6 +77,7 @@ const (
 	maxTrials  = 10000
 	maxClients = 1 << 20
 	maxRate    = 1e8
+	maxBytes   = 1 << 50
 	maxCount   = 1 << 40
 )
 

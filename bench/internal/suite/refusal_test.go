@@ -56,7 +56,7 @@ func TestBadFlags(t *testing.T) {
 		"--speed 2 --rate 5 --workload t.csv":        "not both",
 		"--arrival poisson":                          "set a rate",
 		"--rate 5 --set rate_profile.shape=ramp":     "needs rate_profile.peak",
-		"--threshold latncy<5ms":                        `unknown metric "latncy"`,
+		"--threshold latncy<5ms":                     `unknown metric "latncy"`,
 		"--threshold read.p99<5ms":                   "has no read",
 		"--threshold throughput>90%":                 "closed loop",
 		"--set regions.nodes=us-east1":               `did you mean "us-east-1"?`,

@@ -4,122 +4,118 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path/filepath"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/suite/regions"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 )
+
+// Raft holds the settings that every library is given.
+type Raft struct {
+	Heartbeat       time.Duration
+	ElectionTimeout time.Duration
+	Fsync           bool
+	Pack            bool // commands that wait together go into one log entry
+}
+
+// Snapshot says when a node takes a snapshot, and how much log it keeps. Of each pair, the smaller limit applies.
+type Snapshot struct {
+	Every, EveryBytes uint64
+	Keep, KeepBytes   uint64
+}
+
+// BFT holds the detector's settings.
+type BFT struct {
+	Enabled  bool
+	Interval time.Duration
+	Recover  bool
+}
+
+// settings are the keys that tune a trial without changing its work. A row is all that a key needs in order to be read
+// from a file, a variable, --set or a scenario, and to be listed in the results and the effective suite.
+var settings = []setting{
+	bind("warmup", "2s", atLeast(0), func(t *Trial) *time.Duration { return &t.Warmup }).
+		withFlag("warmup", "`time` under load before measuring (default 2s)"),
+	bind("timeout", "5s", atLeast(time.Millisecond), func(t *Trial) *time.Duration { return &t.Timeout }).
+		withFlag("timeout", "`time` after which an operation is given up (default 5s)"),
+	bind("retry_after", "", atLeast(time.Millisecond), func(t *Trial) *time.Duration { return &t.RetryAfter }),
+	bind("leader", "1", between[backends.NodeID](1, fault.MaxNodes), func(t *Trial) *backends.NodeID { return &t.Leader }).
+		withFlag("leader", "`node` that leads when the warm-up starts (default 1)"),
+	bind("check", "true", (*reader).boolean, func(t *Trial) *bool { return &t.Check }).
+		withFlag("check", "check every operation for linearizability; --check=false skips it"),
+	bind("keep_history", "failed", oneOf("failed", "always", "never"), func(t *Trial) *string { return &t.KeepHistory }).
+		withFlag("keep-history", "`when` to keep a trial's history: failed, always or never (default failed)"),
+	bind("raft.heartbeat", "50ms", atLeast(time.Millisecond), func(t *Trial) *time.Duration { return &t.Raft.Heartbeat }),
+	bind("raft.election_timeout", "500ms", atLeast(time.Millisecond), func(t *Trial) *time.Duration { return &t.Raft.ElectionTimeout }),
+	bind("raft.fsync", "true", (*reader).boolean, func(t *Trial) *bool { return &t.Raft.Fsync }),
+	bind("raft.pack", "false", (*reader).boolean, func(t *Trial) *bool { return &t.Raft.Pack }),
+	bind("snapshot.every", "500000", between[uint64](1, maxCount), func(t *Trial) *uint64 { return &t.Snapshot.Every }),
+	bind("snapshot.keep", "50000", between[uint64](0, maxCount), func(t *Trial) *uint64 { return &t.Snapshot.Keep }),
+	bind("snapshot.every_bytes", "256MiB", anySize, func(t *Trial) *uint64 { return &t.Snapshot.EveryBytes }),
+	bind("snapshot.keep_bytes", "64MiB", anySize, func(t *Trial) *uint64 { return &t.Snapshot.KeepBytes }),
+	bind("bft.enabled", "true", (*reader).boolean, func(t *Trial) *bool { return &t.BFT.Enabled }),
+	bind("bft.interval", "1s", atLeast(10*time.Millisecond), func(t *Trial) *time.Duration { return &t.BFT.Interval }),
+	{key{name: "bft.action", form: tunable, otherwise: "observe"},
+		func(r *reader, v value, t *Trial) { t.BFT.Recover = r.choice(v, "observe", "recover") == "recover" },
+		func(t *Trial) string { return map[bool]string{false: "observe", true: "recover"}[t.BFT.Recover] }},
+}
 
 // tuned returns a trial with the settings that depend on nothing but the scenario.
 func (l *loader) tuned(s scenario) Trial {
 	set := maps.Clone(s.sets)
 	maps.Copy(set, l.user)
-	t := Trial{
-		Scenario:    s.name,
-		Expect:      l.expect(s.expect, func(name string) value { return set["expect."+name] }),
-		Leader:      backends.NodeID(l.whole(set.get("leader"), 1, fault.MaxNodes)),
-		Warmup:      l.duration(set.get("warmup"), 0),
-		Timeout:     l.duration(set.get("timeout"), time.Millisecond),
-		Check:       l.boolean(set.get("check")),
-		KeepHistory: l.choice(set.get("keep_history"), "failed", "always", "never"),
-		Raft: Raft{
-			Heartbeat:       l.duration(set.get("raft.heartbeat"), time.Millisecond),
-			ElectionTimeout: l.duration(set.get("raft.election_timeout"), time.Millisecond),
-			Fsync:           l.boolean(set.get("raft.fsync")),
-			Pack:            l.boolean(set.get("raft.pack")),
-		},
-		Snapshot: Snapshot{
-			Every:      uint64(l.whole(set.get("snapshot.every"), 1, maxCount)),
-			Keep:       uint64(l.whole(set.get("snapshot.keep"), 0, maxCount)),
-			EveryBytes: uint64(l.bytes(set.get("snapshot.every_bytes"), 1<<50)),
-			KeepBytes:  uint64(l.bytes(set.get("snapshot.keep_bytes"), 1<<50)),
-		},
-		BFT: BFT{
-			Enabled:  l.boolean(set.get("bft.enabled")),
-			Interval: l.duration(set.get("bft.interval"), 10*time.Millisecond),
-			Recover:  l.choice(set.get("bft.action"), "observe", "recover") == "recover",
-		},
+	t := Trial{Scenario: s.name, Expect: l.expect(s.expect, func(name string) value { return set["expect."+name] })}
+	for _, setting := range settings {
+		if v := set.get(setting.name); v.isSet() {
+			setting.read(&l.reader, v, &t)
+		}
 	}
-	if t.RetryAfter = t.Raft.ElectionTimeout / 2; set["retry_after"].isSet() {
-		t.RetryAfter = l.duration(set["retry_after"], time.Millisecond)
-	}
+	t.RetryAfter = cmp.Or(t.RetryAfter, t.Raft.ElectionTimeout/2)
 	if t.Snapshot.EveryBytes == 0 {
 		l.failf(set.get("snapshot.every_bytes"), "must be above 0; for no snapshots, make it and snapshot.every large")
 	}
 	if t.Raft.ElectionTimeout < 3*t.Raft.Heartbeat {
-		at := set["raft.election_timeout"]
-		l.failf(value{origin: cmp.Or(at.origin, set["raft.heartbeat"].origin)},
-			"the election timeout, %s, must be at least three heartbeats of %s", t.Raft.ElectionTimeout, t.Raft.Heartbeat)
+		at := value{origin: cmp.Or(set["raft.election_timeout"].origin, set["raft.heartbeat"].origin)}
+		l.failf(at, "the election timeout, %s, must be at least three heartbeats of %s", t.Raft.ElectionTimeout, t.Raft.Heartbeat)
+	}
+	t.Settings = map[string]string{
+		"expect.linearizable": t.Expect.Linearizable, "expect.converged": t.Expect.Converged, "expect.convicted": t.Expect.Convicted,
+	}
+	maps.DeleteFunc(t.Settings, func(_, text string) bool { return text == "" })
+	for _, setting := range settings {
+		t.Settings[setting.name] = setting.show(&t)
 	}
 	return t
 }
 
-func (l *loader) readRegions() *Regions {
-	table, nodes, clients := l.user["regions.table"], l.user["regions.nodes"], l.user["regions.clients"]
-	if len(nodes.items()) == 0 {
-		if origin := cmp.Or(table.origin, clients.origin); origin != "" && !nodes.isSet() {
-			l.failf(value{origin: origin}, "needs regions.nodes, the region of each node")
-		}
-		return nil
-	}
-	placed := &Regions{}
-	for _, item := range nodes.items() {
-		placed.Nodes = append(placed.Nodes, strings.ToLower(l.text(item)))
-	}
-	if len(placed.Nodes) > fault.MaxNodes {
-		l.failf(nodes, "%d regions are past the limit of %d nodes", len(placed.Nodes), fault.MaxNodes)
-		return nil
-	}
-	placed.Clients = cmp.Or(strings.ToLower(l.text(clients)), placed.Nodes[0])
-	source := cmp.Or(l.text(table), "aws")
-	if !slices.Contains(regions.Builtin, strings.ToLower(source)) {
-		var err error
-		source, err = filepath.Abs(table.path())
-		l.fail(table, err)
-	}
-	l.written["regions.table"], l.written["regions.clients"] = value{text: source}, value{text: placed.Clients}
-	times, err := regions.Open(source)
-	if l.fail(table, err); err != nil {
-		return nil
-	}
-	_, err = times.Among(placed.Nodes)
-	l.fail(nodes, err)
-	placed.RoundTrip, err = times.Among(append(slices.Clone(placed.Nodes), placed.Clients))
-	l.fail(clients, err)
-	return placed
+// setting is a key that is bound to a field of a Trial.
+type setting struct {
+	key
+	read func(*reader, value, *Trial)
+	show func(*Trial) string
 }
 
-func (l *loader) readThresholds() []Threshold {
-	var all []Threshold
-	for _, item := range l.user["thresholds"].items() {
-		t, err := ParseThreshold(l.text(item))
-		l.fail(item, err)
-		all = append(all, t)
-	}
-	return all
+func bind[T any](name, otherwise string, read func(*reader, value) T, field func(*Trial) *T) setting {
+	return setting{key{name: name, form: tunable, otherwise: otherwise},
+		func(r *reader, v value, t *Trial) { *field(t) = read(r, v) },
+		func(t *Trial) string { return fmt.Sprint(*field(t)) }}
 }
 
-// settings returns the effective settings that do not change what work is done.
-func (t *Trial) settings() map[string]string {
-	count := func(n uint64) string { return strconv.FormatUint(n, 10) }
-	m := map[string]string{
-		"warmup": t.Warmup.String(), "timeout": t.Timeout.String(), "retry_after": t.RetryAfter.String(),
-		"leader": fmt.Sprint(t.Leader), "check": strconv.FormatBool(t.Check), "keep_history": t.KeepHistory,
-		"raft.heartbeat": t.Raft.Heartbeat.String(), "raft.election_timeout": t.Raft.ElectionTimeout.String(),
-		"raft.fsync": strconv.FormatBool(t.Raft.Fsync), "raft.pack": strconv.FormatBool(t.Raft.Pack),
-		"snapshot.every": count(t.Snapshot.Every), "snapshot.every_bytes": count(t.Snapshot.EveryBytes),
-		"snapshot.keep": count(t.Snapshot.Keep), "snapshot.keep_bytes": count(t.Snapshot.KeepBytes),
-		"bft.enabled": strconv.FormatBool(t.BFT.Enabled), "bft.interval": t.BFT.Interval.String(), "bft.action": "observe",
-		"expect.linearizable": t.Expect.Linearizable, "expect.converged": t.Expect.Converged, "expect.convicted": t.Expect.Convicted,
-	}
-	if t.BFT.Recover {
-		m["bft.action"] = "recover"
-	}
-	maps.DeleteFunc(m, func(_, text string) bool { return text == "" })
-	return m
+func (s setting) withFlag(flag, help string) setting {
+	s.flag, s.help = flag, help
+	return s
 }
+
+func atLeast(least time.Duration) func(*reader, value) time.Duration {
+	return func(r *reader, v value) time.Duration { return r.duration(v, least) }
+}
+
+func between[T ~int | ~uint64](least, most int64) func(*reader, value) T {
+	return func(r *reader, v value) T { return T(r.whole(v, least, most)) }
+}
+
+func oneOf(valid ...string) func(*reader, value) string {
+	return func(r *reader, v value) string { return r.choice(v, valid...) }
+}
+
+func anySize(r *reader, v value) uint64 { return uint64(r.bytes(v, maxBytes)) }

@@ -2,8 +2,6 @@ package suite
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -118,12 +116,4 @@ func profileWords(p workloads.Profile) string {
 		words += ", repeated"
 	}
 	return words
-}
-
-// words gives the round trips themselves, since a file of the same name may have changed.
-func (r *Regions) words() string {
-	names := slices.Sorted(maps.Keys(r.RoundTrip))
-	return joinWords(names, "; ", func(from string) string {
-		return from + ": " + joinWords(names, " ", func(to string) string { return r.RoundTrip[from][to].String() })
-	})
 }

@@ -1,0 +1,77 @@
+package suite
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/raftbench/raftbench/bench/internal/suite/regions"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+)
+
+// Regions places the nodes and the clients.
+type Regions struct {
+	Nodes   []string // node i is in Nodes[(i-1) % len(Nodes)]; a replacement is where the node that it replaces was
+	Clients string
+	// RoundTrip[a][b] covers every region named above.
+	RoundTrip map[string]map[string]time.Duration
+}
+
+// Longest returns the longest round trip between the nodes' regions; 0 if there are none.
+func (r *Regions) Longest() (longest time.Duration) {
+	if r == nil {
+		return 0
+	}
+	for _, a := range r.Nodes {
+		for _, b := range r.Nodes {
+			longest = max(longest, r.RoundTrip[a][b])
+		}
+	}
+	return longest
+}
+
+func (l *loader) readRegions() *Regions {
+	table, nodes, clients := l.user["regions.table"], l.user["regions.nodes"], l.user["regions.clients"]
+	if len(nodes.items()) == 0 {
+		if origin := cmp.Or(table.origin, clients.origin); origin != "" && !nodes.isSet() {
+			l.failf(value{origin: origin}, "needs regions.nodes, the region of each node")
+		}
+		return nil
+	}
+	placed := &Regions{}
+	for _, item := range nodes.items() {
+		placed.Nodes = append(placed.Nodes, strings.ToLower(l.text(item)))
+	}
+	if len(placed.Nodes) > fault.MaxNodes {
+		l.failf(nodes, "%d regions are past the limit of %d nodes", len(placed.Nodes), fault.MaxNodes)
+		return nil
+	}
+	placed.Clients = cmp.Or(strings.ToLower(l.text(clients)), placed.Nodes[0])
+	source := cmp.Or(l.text(table), "aws")
+	if !slices.Contains(regions.Builtin, strings.ToLower(source)) {
+		var err error
+		source, err = filepath.Abs(table.path())
+		l.fail(table, err)
+	}
+	l.written["regions.table"], l.written["regions.clients"] = value{text: source}, value{text: placed.Clients}
+	times, err := regions.Open(source)
+	if l.fail(table, err); err != nil {
+		return nil
+	}
+	_, err = times.Among(placed.Nodes)
+	l.fail(nodes, err)
+	placed.RoundTrip, err = times.Among(append(slices.Clone(placed.Nodes), placed.Clients))
+	l.fail(clients, err)
+	return placed
+}
+
+// words gives the round trips themselves, since a file of the same name may have changed.
+func (r *Regions) words() string {
+	names := slices.Sorted(maps.Keys(r.RoundTrip))
+	return joinWords(names, "; ", func(from string) string {
+		return from + ": " + joinWords(names, " ", func(to string) string { return r.RoundTrip[from][to].String() })
+	})
+}
