@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime/debug"
 	"slices"
+	"time"
 )
 
 // Factory describes one backend. A library sets Open. A product sets Product, Connect or both.
@@ -14,6 +15,8 @@ type Factory struct {
 	Capabilities Capabilities
 	// Check, if set, refuses options that make no sense together, before anything starts.
 	Check func(Options) error
+	// CheckTimers, if set, likewise refuses a heartbeat and an election timeout that the backend cannot run with.
+	CheckTimers func(o Options, heartbeat, electionTimeout time.Duration) error
 	// Settings, if set, returns which of these suite keys take effect under the options: nodes, leader, retry_after,
 	// and each key under raft, snapshot and bft, by its full name. Without it, a backend with Open takes them all and
 	// any other takes none. Results list only these, and a key that no backend of a run takes is refused.

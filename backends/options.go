@@ -16,6 +16,9 @@ type Option struct {
 	// Command marks an option that names a program to run, or that is passed to one. A suite file can set it only
 	// with --allow-commands, since result folders get passed around.
 	Command bool
+	// Path marks an option that names a file. It reaches the adapter as an absolute path, taken from the suite file's
+	// folder. A Command with no slash in it is left to be found in PATH.
+	Path bool
 }
 
 // OptionKind is the type that an option's value is checked against before a run starts.

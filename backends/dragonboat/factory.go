@@ -24,12 +24,12 @@ func Factory() backends.Factory {
 		Name:    "dragonboat",
 		Summary: "dragonboat v3 with its own Pebble log store and TCP transport",
 		Options: []backends.Option{
-			{Name: "memtable", Kind: backends.BytesOption, Default: "16777216", Help: "size of one Pebble memtable"},
-			{Name: "memtables", Kind: backends.IntOption, Default: "4", Help: "full memtables at which writes stall"},
-			{Name: "level0_files", Kind: backends.IntOption, Default: "64",
+			{Name: "memtable", Kind: backends.BytesOption, Default: "16777216", Min: 1 << 20, Max: 1 << 30, Help: "size of one Pebble memtable"},
+			{Name: "memtables", Kind: backends.IntOption, Default: "4", Min: 2, Max: 1024, Help: "full memtables at which writes stall"},
+			{Name: "level0_files", Kind: backends.IntOption, Default: "64", Min: 1, Max: 1 << 16,
 				Help: "flushed memtables at which Pebble rewrites them; writes stall at three times as many"},
-			{Name: "tick_ms", Kind: backends.IntOption, Default: "10", Help: "longest tick of the library's clock"},
-			{Name: "backlog", Kind: backends.IntOption, Default: "65536",
+			{Name: "tick_ms", Kind: backends.IntOption, Default: "10", Min: 1, Max: 60_000, Help: "longest tick of the library's clock"},
+			{Name: "backlog", Kind: backends.IntOption, Default: "65536", Min: 1, Max: 1 << 24,
 				Help: "writes held while the library's queue of 2,048 is full; more are refused as busy"},
 			{Name: "check_quorum", Kind: backends.BoolOption, Default: "true",
 				Help: "a leader with no majority steps down, and a node with a leader ignores vote requests"},
@@ -95,19 +95,11 @@ func configure(cfg backends.Config) (config.NodeHostConfig, config.Config, error
 }
 
 func validate(cfg backends.Config) error {
-	switch size := cfg.Options.Int("memtable"); {
+	switch {
 	case !cfg.Fsync:
 		return fmt.Errorf("dragonboat always syncs: %w", errors.ErrUnsupported)
 	case cfg.Heartbeat < time.Millisecond || cfg.ElectionTimeout.Milliseconds() <= 2*cfg.Heartbeat.Milliseconds():
 		return errors.New("dragonboat needs a heartbeat of at least 1ms, and an election timeout of over two heartbeats")
-	case size < 1<<20 || size > 1<<30:
-		return errors.New("option memtable must be between 1MiB and 1GiB")
-	case cfg.Options.Int("memtables") < 2:
-		return errors.New("option memtables must be at least 2")
-	case cfg.Options.Int("level0_files") < 1:
-		return errors.New("option level0_files must be at least 1")
-	case cfg.Options.Int("tick_ms") < 1:
-		return errors.New("option tick_ms must be at least 1")
 	}
 	// The library has already read these, and no result would show what they changed.
 	if files, _ := filepath.Glob("dragonboat-*-settings.json"); len(files) > 0 {

@@ -48,15 +48,9 @@ func (c *clock) due(now time.Time) int {
 	return min(int(n), c.heartbeat)
 }
 
-// checkOptions refuses what the library would panic on, or a frame could not hold.
+// checkOptions refuses what the library would panic on.
 func checkOptions(o backends.Options) error {
-	message, inflightBytes := o.Int(optMaxMessageBytes), o.Int(optMaxInflightBytes)
-	switch {
-	case message > maxMessageBytes:
-		return fmt.Errorf("%s is %d, and may be at most %d", optMaxMessageBytes, message, maxMessageBytes)
-	case o.Int(optMaxInflight) < 1:
-		return fmt.Errorf("%s must be at least 1", optMaxInflight)
-	case inflightBytes < message:
+	if message, inflightBytes := o.Int(optMaxMessageBytes), o.Int(optMaxInflightBytes); inflightBytes < message {
 		return fmt.Errorf("%s (%d) must be at least %s (%d)", optMaxInflightBytes, inflightBytes, optMaxMessageBytes, message)
 	}
 	return nil

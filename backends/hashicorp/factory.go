@@ -4,6 +4,7 @@ package hashicorp
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"strconv"
 	"time"
@@ -27,26 +28,27 @@ func Factory() backends.Factory {
 		Options: []backends.Option{
 			{Name: "reads", Default: readsBarrier, Choices: []string{readsBarrier, readsVerify},
 				Help: "barrier logs one entry for each batch of reads; verify_leader logs none, and is weaker"},
-			{Name: "max_append_entries", Kind: backends.IntOption, Default: "1024",
+			{Name: "max_append_entries", Kind: backends.IntOption, Default: "1024", Min: 1, Max: 1024,
 				Help: "entries in one write of the log and in one message, up to 1024"},
-			{Name: "max_inflight", Kind: backends.IntOption, Default: "2",
+			{Name: "max_inflight", Kind: backends.IntOption, Default: "2", Min: 1, Max: 1 << 16,
 				Help: "messages in flight to one follower, beside four for each millisecond of the longest round trip"},
-			{Name: "log_cache", Kind: backends.IntOption, Default: "16384", Help: "newest entries kept in memory"},
-			{Name: "segment", Kind: backends.BytesOption, Default: "67108864", Help: "size of one raft-wal segment"},
-			{Name: "backlog", Kind: backends.IntOption, Default: "65536",
+			{Name: "log_cache", Kind: backends.IntOption, Default: "16384", Min: 1, Max: 1 << 24, Help: "newest entries kept in memory"},
+			{Name: "segment", Kind: backends.BytesOption, Default: "67108864", Min: 1 << 16, Max: 1 << 30, Help: "size of one raft-wal segment"},
+			{Name: "backlog", Kind: backends.IntOption, Default: "65536", Min: 1, Max: 1 << 24,
 				Help: "writes held while the library's queue is full; more are refused as busy"},
-			{Name: "commit_timeout_ms", Kind: backends.IntOption, Default: "10",
+			{Name: "commit_timeout_ms", Kind: backends.IntOption, Default: "10", Min: 1, Max: 60_000,
 				Help: "pause after which an idle leader sends a follower its commit index, or its next batch"},
-			{Name: "heartbeat_timeout_percent", Kind: backends.IntOption, Default: "67",
+			{Name: "heartbeat_timeout_percent", Kind: backends.IntOption, Default: "67", Min: 1, Max: 100,
 				Help: "the library's HeartbeatTimeout, as a share of the election timeout"},
 			{Name: "pre_vote", Kind: backends.BoolOption, Default: "true", Help: "ask before starting an election"},
 		},
 		Capabilities: backends.Capabilities{
 			Replicated: true, Membership: true, Transfer: true, Snapshots: true, DiskFaults: true,
 		},
-		Describe: describe,
-		Open:     open,
-		Caller:   caller,
+		CheckTimers: checkTimers,
+		Describe:    describe,
+		Open:        open,
+		Caller:      caller,
 	}
 }
 
@@ -71,8 +73,8 @@ func describe(o backends.Options) backends.Description {
 
 // configure translates a replica's settings into the library's.
 func configure(cfg backends.Config) (*raft.Config, error) {
-	if err := validate(cfg); err != nil {
-		return nil, err
+	if !cfg.Fsync {
+		return nil, fmt.Errorf("raft-wal always syncs: %w", errors.ErrUnsupported)
 	}
 	c := raft.DefaultConfig()
 	c.LocalID = serverID(cfg.ID)
@@ -101,27 +103,10 @@ func configure(cfg backends.Config) (*raft.Config, error) {
 	return c, nil
 }
 
-func validate(cfg backends.Config) error {
-	if !cfg.Fsync {
-		return fmt.Errorf("raft-wal always syncs: %w", errors.ErrUnsupported)
-	}
-	for _, o := range []struct {
-		name     string
-		min, max int
-	}{
-		{"max_append_entries", 1, 1024},
-		{"max_inflight", 1, 1 << 16},
-		{"log_cache", 1, 1 << 24},
-		{"segment", 1 << 16, 1 << 30},
-		{"backlog", 1, 1 << 24},
-		{"commit_timeout_ms", 1, 60_000},
-		{"heartbeat_timeout_percent", 1, 100},
-	} {
-		if n := cfg.Options.Int(o.name); n < o.min || n > o.max {
-			return fmt.Errorf("option %s must be between %d and %d, not %d", o.name, o.min, o.max, n)
-		}
-	}
-	return nil
+// checkTimers lets the library judge the timeouts, which it wants to be 5 ms or more.
+func checkTimers(o backends.Options, _, electionTimeout time.Duration) error {
+	_, err := configure(backends.Config{ID: 1, Fsync: true, ElectionTimeout: electionTimeout, Options: o, Log: slog.Default()})
+	return err
 }
 
 func serverID(id backends.NodeID) raft.ServerID {

@@ -17,7 +17,7 @@ func Factory() backends.Factory {
 		Name:    "noop",
 		Summary: "One node with no log that replies at once: the harness's own ceiling",
 		Options: []backends.Option{
-			{Name: "max_rate", Kind: backends.IntOption, Default: "0", Help: "most operations served a second; 0 is no limit"},
+			{Name: "max_rate", Kind: backends.IntOption, Default: "0", Max: 1e9, Help: "most operations served a second; 0 is no limit"},
 		},
 		Capabilities: backends.Capabilities{FsyncOff: true},
 		Describe: func(backends.Options) backends.Description {

@@ -24,6 +24,7 @@ type plannedTrial struct {
 	Connections int               `json:"connections"`
 	Work        map[string]string `json:"work"`
 	Settings    map[string]string `json:"settings"`
+	Swept       map[string]string `json:"swept,omitempty"`
 }
 
 type runPlan struct {
@@ -39,7 +40,7 @@ func (a *app) printPlan(w io.Writer, s *suite.Suite) error {
 	var lines strings.Builder
 	for _, t := range s.Trials {
 		f := a.backends[slices.IndexFunc(a.backends, func(f backends.Factory) bool { return f.Name == t.Backend })]
-		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, t.NodesOf(f), 0, t.Clients, t.Connections, t.Work, t.Settings}
+		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, t.NodesOf(f), 0, t.Clients, t.Connections, t.Work, t.Settings, t.Swept}
 		load := fmt.Sprintf("closed loop of %d", t.Clients)
 		if t.Pace != nil {
 			p.Rate, load = t.Pace.Rate, fmt.Sprintf("%g a second, at most %d in flight", t.Pace.Rate, t.Clients)

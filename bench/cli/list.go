@@ -106,6 +106,9 @@ func (a *app) listBackends() ([]listed, error) {
 func optionHeading(option backends.Option) string {
 	kinds := map[backends.OptionKind]string{backends.BoolOption: "true|false", backends.IntOption: "NUMBER", backends.BytesOption: "SIZE"}
 	heading := option.Name + "=" + cmp.Or(strings.Join(option.Choices, "|"), kinds[option.Kind], "TEXT")
+	if option.Max > 0 {
+		heading += fmt.Sprintf(", from %d to %d", option.Min, option.Max)
+	}
 	if option.Flag != "" {
 		heading += ", or --" + option.Flag
 	}

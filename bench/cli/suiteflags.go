@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/raftbench/raftbench/bench/internal/exit"
+	"github.com/raftbench/raftbench/bench/internal/machine/placement"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 )
 
@@ -14,8 +18,12 @@ import (
 // are parsed. Add a command's own flags first: they win over a backend's flag of the same name.
 func (a *app) addSuiteFlags(cmd *cobra.Command) func(args []string) (*suite.Suite, error) {
 	flags := suite.AddFlags(cmd.Flags(), a.backends)
+	allow := cmd.Flags().Bool("allow-commands", false, "let a suite file name programs to run, such as a server's binary or a fault's command")
 	return func(args []string) (*suite.Suite, error) {
-		input := suite.Input{DefaultName: cmd.Name(), Environ: os.Environ()}
+		if err := readVariables(cmd.Flags(), flags); err != nil {
+			return nil, exit.With(exit.BadInput, err)
+		}
+		input := suite.Input{DefaultName: cmd.Name(), Environ: os.Environ(), AllowCommands: *allow}
 		if cmd.Name() == "capacity" { // its search replaces the rate, which is there to make the loop open
 			input.Defaults = map[string]string{"rate": "1000", "duration": "4s", "warmup": "1s"}
 		}
@@ -24,18 +32,31 @@ func (a *app) addSuiteFlags(cmd *cobra.Command) func(args []string) (*suite.Suit
 		} else if cmd.Name() == "run" && !flags.ChooseLoad() {
 			input.Source = "quick"
 		}
-		if out, folder := cmd.Flags().Lookup("out"), os.Getenv(suite.Variable("out")); out != nil && !out.Changed && folder != "" {
-			if err := out.Value.Set(folder); err != nil {
-				return nil, exit.With(exit.BadInput, err)
-			}
-		}
 		s, err := flags.Load(input)
+		if err == nil && cmd.Name() == "capacity" && slices.ContainsFunc(s.Trials, func(t suite.Trial) bool { return t.Swept != nil }) {
+			err = errors.New("a capacity is for one setting of each backend, so it takes no sweep: to compare options, give the backend several labels")
+		}
 		if err != nil {
 			return nil, exit.With(exit.BadInput, err)
 		}
 		warnOfInput(cmd, s.Warnings)
 		return s, nil
 	}
+}
+
+// readVariables sets the command's own flags from RAFTBENCH_* variables. The suite and the placement read theirs.
+func readVariables(all *pflag.FlagSet, ofSuite *suite.Flags) (err error) {
+	ofPlacement := sshFlags(new(placement.SSH))
+	ofPlacement.AddFlagSet(kubeFlags(new(placement.Kube)))
+	all.VisitAll(func(f *pflag.Flag) {
+		variable := suite.Variable(f.Name)
+		if text := os.Getenv(variable); text != "" && !f.Changed && !ofSuite.Owns(f.Name) && ofPlacement.Lookup(f.Name) == nil {
+			if bad := all.Set(f.Name, text); bad != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", variable, bad))
+			}
+		}
+	})
+	return err
 }
 
 func warnOfInput(cmd *cobra.Command, warnings []string) {

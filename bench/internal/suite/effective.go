@@ -16,22 +16,28 @@ const effectiveHeading = "# The effective settings of a run. \"raftbench run\" o
 // effective writes down the defaults beside what the user set, so that the file means the same to a later version.
 // A default stays out where writing it would override a workload's or a scenario's own figure.
 func (l *loader) effective(s *Suite, p plan) ([]byte, error) {
-	all := layer{}
+	all := agreed(s)
 	for _, k := range keys {
-		if v := l.user.get(k.name); v.isSet() && (s.IsSet(k.name) || !slices.ContainsFunc(p.scenarios, func(s scenario) bool { return s.sets[k.name].isSet() })) {
+		if v := l.user.get(k.name); v.isSet() {
 			all[k.name] = v
 		}
 	}
 	maps.Copy(all, l.written)
-	maps.Copy(all, agreed(s))
+	maps.DeleteFunc(all, func(name string, _ value) bool {
+		ofScenario := slices.ContainsFunc(p.scenarios, func(s scenario) bool { return s.sets[name].isSet() })
+		return ofScenario && !s.IsSet(name) || l.user[name].swept || !takenBy(p.variants, name)
+	})
+	if sweep := l.writtenSweep(p); len(sweep.fields) > 0 {
+		all[sweepKey] = sweep
+	}
 	if all["connections"].migrated {
 		all["connections"] = usedConnections(s.Trials)
 	}
 	delete(all, "options")
-	contestants, loads := value{list: []value{}}, value{list: []value{}}
+	entries, loads := value{list: []value{}}, value{list: []value{}}
 	heading := effectiveHeading
 	for _, b := range p.backends {
-		contestants.list = append(contestants.list, b.written())
+		entries.list = append(entries.list, b.written())
 		for _, option := range b.Options {
 			if option.Secret && b.options[option.Name] != option.Default {
 				heading += fmt.Sprintf("# The option %s.%s is secret and left out: give it again.\n", b.Name, option.Name)
@@ -41,7 +47,7 @@ func (l *loader) effective(s *Suite, p plan) ([]byte, error) {
 	for _, w := range p.workloads {
 		loads.list = append(loads.list, w.written)
 	}
-	all["name"], all["backends"], all["workloads"] = value{text: s.Name}, contestants, loads
+	all["name"], all["backends"], all["workloads"] = value{text: s.Name}, entries, loads
 
 	text := bytes.NewBufferString(heading + formatKey + ": " + newestFormat + "\n")
 	encoder := yaml.NewEncoder(text)

@@ -12,8 +12,8 @@ backends:                    # raftbench list backends
 
 workloads:                   # raftbench list workloads; or the path of a YCSB file or a trace
   - mixed
-  # - {name: mine, mix: {read: 9, update: 1}, distribution: zipfian, keys: 50000, value_size: 1KiB}
-# keys: 10000                # these two replace every workload's own figures
+  # - {name: mine, mix: {read: 9, update: 1}, distribution: zipfian, key_size: 16}
+# keys: 10000                # for every workload; or give these two in a workload's entry
 # value_size: 256
 
 scenarios: [none, leader-crash]   # raftbench list scenarios
@@ -32,6 +32,7 @@ warmup: 2s
 timeout: 5s                  # an operation is given up after this
 repeat: 1                    # six is the fewest that give a 95% interval
 seed: 1
+# sweep: {etcdraft.max_inflight: [16, 512]}   # a trial at each value of any setting or option
 
 # check: true                # check every operation for linearizability
 # keep_history: failed       # or always, never

@@ -15,6 +15,7 @@ import (
 // plan is the parts of a suite, read and checked each on its own.
 type plan struct {
 	backends   []backend
+	variants   []backend // the backends under each value of their swept options
 	workloads  []workload
 	scenarios  []scenario
 	faults     []fault.Spec
@@ -26,44 +27,67 @@ type plan struct {
 type combination struct {
 	Trial
 	scenario scenario
+	point    sweepPoint
 }
 
 // expand runs the backends of one combination side by side, and starts each repeat with the next backend, so that
 // a machine's drift and any cost of going first fall on all alike.
-func (l *loader) expand(p plan, seed uint64, repeats int) []Trial {
-	var combinations []combination
-	for _, w := range p.workloads {
-		for _, spec := range l.sized(w) {
-			for _, s := range p.scenarios {
-				if combinations = append(combinations, l.combine(p, spec, s)...); l.err != nil {
-					return nil
-				}
-			}
-		}
-	}
+func (l *loader) expand(p plan, repeats int) []Trial {
+	combinations := l.combinations(p)
 	var trials []Trial
 	for repeat := range repeats {
 		for _, c := range combinations {
-			c.RepeatIndex, c.Seed = repeat, seed+uint64(repeat)
+			c.RepeatIndex, c.Seed = repeat, c.Seed+uint64(repeat)
 			l.schedule(&c, p.faults)
-			for i := range p.backends {
-				b, t := p.backends[(i+repeat)%len(p.backends)], c.Trial
-				t.Backend, t.Label, t.Options = b.Name, b.label, maps.Clone(b.options)
-				t.Work, t.Settings = maps.Clone(t.Work), maps.Clone(t.Settings)
-				t.Dir = TrialDir(len(trials)+1, t.Label, t.WorkloadName, t.Scenario)
-				trials = append(trials, t)
+			for i := range p.variants {
+				b := p.variants[(i+repeat)%len(p.variants)]
+				if t, runs := l.trialOn(b, c); runs {
+					t.Dir = TrialDir(len(trials)+1, append([]string{t.Label, t.WorkloadName, t.Scenario}, t.sweptValues()...)...)
+					trials = append(trials, t)
+				}
 			}
 		}
 	}
 	return trials
 }
 
-func (l *loader) combine(p plan, spec *workloads.Spec, s scenario) []combination {
+func (l *loader) trialOn(b backend, c combination) (t Trial, runs bool) {
+	t = c.Trial
+	t.Backend, t.Label, t.Options = b.Name, b.label, maps.Clone(b.options)
+	t.Work, t.Settings = maps.Clone(t.Work), maps.Clone(t.Settings)
+	maps.DeleteFunc(t.Settings, func(name, _ string) bool { return !b.takes(name) })
+	if t.Swept, runs = c.point.sweptOn(b); runs && b.CheckTimers != nil {
+		l.fail(value{origin: "backend " + b.label}, b.CheckTimers(b.options, t.Raft.Heartbeat, t.Raft.ElectionTimeout))
+	}
+	return t, runs
+}
+
+func (l *loader) combinations(p plan) (all []combination) {
+	points, user := l.sweepPoints(), l.user
+	defer func() { l.user = user }()
+	for _, w := range p.workloads {
+		for _, point := range points {
+			l.user = point.user
+			p.regions = l.readRegions()
+			for _, spec := range l.sized(w) {
+				for _, s := range p.scenarios {
+					if all = append(all, l.combine(p, spec, s, point)...); l.err != nil {
+						return nil
+					}
+				}
+			}
+		}
+	}
+	return all
+}
+
+func (l *loader) combine(p plan, spec *workloads.Spec, s scenario, point sweepPoint) []combination {
 	if l.err != nil {
 		return nil
 	}
 	base := l.tuned(s)
 	base.Workload, base.WorkloadName, base.Regions, base.Thresholds = spec, spec.Name, p.regions, p.thresholds
+	base.Seed = l.seed(l.user.get("seed"))
 	l.setLength(&base)
 	var all []combination
 	for _, nodes := range l.axis("nodes") {
@@ -80,7 +104,7 @@ func (l *loader) combine(p plan, spec *workloads.Spec, s scenario) []combination
 					used = append(used, t.Connections)
 					l.checkThresholds(&t)
 					t.Work = t.work(slices.Concat(s.faults, p.faults))
-					all = append(all, combination{t, s})
+					all = append(all, combination{t, s, point})
 				}
 			}
 		}
@@ -109,6 +133,9 @@ func (l *loader) readThresholds() []Threshold {
 	for _, item := range l.user["thresholds"].items() {
 		t, err := ParseThreshold(l.text(item))
 		l.fail(item, err)
+		if slices.ContainsFunc(all, func(other Threshold) bool { other.Rule = t.Rule; return other == t }) && !item.migrated {
+			l.failf(item, "%q is there twice", t.Rule)
+		}
 		all = append(all, t)
 	}
 	return all

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/internal/suggest"
@@ -69,48 +68,71 @@ func (f *Flags) texts(flag string) []string {
 
 // ChooseLoad reports whether the flags say what to run, as opposed to changing how.
 func (f *Flags) ChooseLoad() bool {
-	choosers := []string{"workload", "scenario", "fault", "rate", "clients", "duration", "operations"}
+	choosers := []string{"workload", "scenario", "fault", "rate", "clients", "duration", "operations", "connections", "sweep"}
 	return slices.ContainsFunc(choosers, func(flag string) bool { return len(f.texts(flag)) > 0 })
 }
 
+// Owns reports whether the flag is one of the suite's.
+func (f *Flags) Owns(flag string) bool { return f.given[flag] != nil }
+
 func (f *Flags) layer() (layer, error) {
-	l := layer{}
-	for _, pair := range f.texts("set") {
-		name, text, ok := strings.Cut(pair, "=")
-		if name = strings.ToLower(strings.TrimSpace(name)); !ok {
-			return nil, errors.New("--set takes KEY=VALUE, such as raft.fsync=false")
-		}
-		if err := l.putText(name, text, "--set "+name); err != nil {
-			return nil, err
-		}
+	l, at := layer{}, value{provenance: provenance{rank: fromFlag}}
+	if err := l.putPairs(at, "--set", f.texts("set")); err != nil {
+		return nil, err
 	}
 	for _, k := range keys {
-		if given := f.texts(k.flag); len(given) > 0 {
-			l[k.name] = k.typed(value{origin: "--" + k.flag}, given...)
+		if at.origin = "--" + k.flag; len(f.texts(k.flag)) > 0 {
+			if err := l.putTyped(k, at, f.texts(k.flag)...); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return l, nil
+	return l, l.unfoldSweep()
+}
+
+// putPairs files the KEY=VALUE pairs of --set.
+func (l layer) putPairs(at value, flag string, pairs []string) error {
+	for _, pair := range pairs {
+		name, text, ok := strings.Cut(pair, "=")
+		if name = strings.ToLower(strings.TrimSpace(name)); !ok {
+			return fmt.Errorf("%s takes KEY=VALUE, such as raft.fsync=false", flag)
+		}
+		at.origin = flag + " " + name
+		// As with any flag, the last of two wins. A list is not replaced so, since the user may mean to add to it.
+		if k, _ := findKey(name); l[name].origin == at.origin && (k.form == single || k.form == tunable) {
+			delete(l, name)
+		}
+		if err := l.putText(name, text, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l layer) putTyped(k key, at value, texts ...string) error {
+	v, err := k.typed(at, texts...)
+	if err != nil {
+		return err
+	}
+	return l.put(k.name, v)
 }
 
 // putText files the text of --set or a variable. Lists and maps may be written as in YAML.
-func (l layer) putText(name, text, origin string) error {
-	at := value{origin: origin}
+func (l layer) putText(name, text string, at value) error {
 	k, known := findKey(name)
 	switch text = strings.TrimSpace(text); {
 	case name != "name" && (strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")):
-		var raw any
-		if err := yaml.Unmarshal([]byte(text), &raw); err != nil {
-			return fmt.Errorf("%s: %w", origin, err)
+		raw, err := new(decoder).yaml([]byte(text))
+		if err != nil {
+			return fmt.Errorf("%s: %w", at.origin, err)
 		}
-		return l.put(name, at.decoded(raw))
+		return errors.Join(l.put(name, at.decoded(raw)), l.refuseThousands(text))
 	case !known:
 		return l.put(name, at.withText(text))
 	case k.form == repeated || k.form == additive:
-		l[name] = k.typed(at, strings.Split(text, ";")...)
-	default:
-		l[name] = k.typed(at, text)
+		return l.putTyped(k, at, strings.Split(text, ";")...)
 	}
-	return nil
+	return l.putTyped(k, at, text)
 }
 
 // Variable returns the environment variable that stands for a key or flag.
@@ -130,10 +152,13 @@ func (f *Flags) environment(environ []string) (l layer, others map[string]string
 	for _, pair := range slices.Sorted(slices.Values(environ)) {
 		variable, text, _ := strings.Cut(pair, "=")
 		suffix, ours := strings.CutPrefix(variable, envPrefix)
+		at := value{origin: variable, provenance: provenance{rank: fromVariable}}
 		switch name, known := keyOf[variable]; {
 		case !ours || text == "" || suffix == "CORPUS" || suffix == "ETCD" || strings.HasPrefix(suffix, "TEST_"):
 		case name != "":
-			err = errors.Join(err, l.putText(name, text, variable))
+			err = errors.Join(err, l.putText(name, text, at))
+		case suffix == "SET":
+			err = errors.Join(err, l.putPairs(at, variable, strings.Split(text, ";")))
 		case known:
 			others[variable] = text
 		default:
@@ -145,7 +170,7 @@ func (f *Flags) environment(environ []string) (l layer, others map[string]string
 			}
 		}
 	}
-	return l, others, warnings, err
+	return l, others, warnings, errors.Join(err, l.unfoldSweep())
 }
 
 func misspelling(suffix string, known map[string]string) string {

@@ -48,6 +48,7 @@ var keys = slices.Concat([]key{
 	{name: "rate_profile.every"}, {name: "rate_profile.for"},
 	{"duration", single, "", "duration", "`time` that a trial measures for (default 10s)"},
 	{"operations", single, "", "operations", "`number` of operations that a trial measures, in place of a duration"},
+	{sweepKey, repeated, "", "sweep", "run at each value of a key or BACKEND.OPTION, as `KEY=A,B,C` (repeatable)"},
 	{"repeat", single, "1", "repeat", "`number` of times to run each trial; six give a 95% interval (default 1)"},
 }, settingKeys(), []key{
 	{name: "regions.table"}, {name: "regions.nodes", form: commas}, {name: "regions.clients"},

@@ -2,19 +2,12 @@ package suite
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/spf13/viper"
-
 	"github.com/raftbench/raftbench/internal/suggest"
-	"github.com/raftbench/raftbench/internal/textfile"
 )
 
 // layer holds the settings of one source, by dotted key.
@@ -29,20 +22,25 @@ func (l layer) get(name string) value {
 	if k.otherwise == "" {
 		return value{}
 	}
-	return k.typed(value{origin: "the default " + name}, k.otherwise)
+	v, _ := k.typed(value{origin: "the default " + name}, k.otherwise) // a test loads the defaults
+	return v
 }
 
 // put files a value under its key, or a map such as raft under the keys of its fields.
 func (l layer) put(name string, v value) error {
 	if _, ok := findKey(name); ok {
-		l[name] = v
+		if old := l[name]; old.isSet() && v.isSet() {
+			return givenTwice(v, old)
+		} else if v.isSet() {
+			l[name] = v
+		}
 		return nil
 	}
 	members := keyNames(name + ".")
 	if len(members) == 0 {
 		return fmt.Errorf("%s: %w", v.origin, unknownKey(name))
 	}
-	if v.fields == nil {
+	if v.isSet() && v.fields == nil {
 		return fmt.Errorf("%s: takes a map; its keys are %s", v.origin, strings.Join(members, ", "))
 	}
 	for _, field := range v.names() {
@@ -81,7 +79,7 @@ func (l layer) cover(upper layer) {
 	for name, v := range upper {
 		switch k, _ := findKey(name); {
 		case k.form == additive:
-			v = value{origin: v.origin, list: append(slices.Clone(l[name].items()), v.items()...)}
+			v.list = append(append([]value{}, l[name].items()...), v.items()...)
 		case name == "backends" || name == "workloads" || name == "scenarios":
 			v = pick(v, l[name])
 		}
@@ -91,7 +89,8 @@ func (l layer) cover(upper layer) {
 
 // pick lets a flag choose, by name, among the entries that the file defines.
 func pick(names, defined value) value {
-	picked := value{origin: names.origin, list: []value{}}
+	picked := names.blank()
+	picked.list = []value{}
 	for _, item := range names.items() {
 		for _, entry := range defined.items() {
 			if item.text != "" && cmp.Or(entry.fields["as"].text, entry.fields["name"].text) == item.text {
@@ -103,13 +102,27 @@ func pick(names, defined value) value {
 	return picked
 }
 
+// largeCounts are the keys whose values are often in the thousands, so that 1,500 may be one number or a list of two.
+var largeCounts = []string{"rate", "keys"}
+
+var thousands = regexp.MustCompile(`^[1-9]\d{0,2}(,\d{3})+(,[1-9]\d?(,\d{3})+)*(/s)?$`)
+
+func ambiguous(at value, text, asList string) error {
+	return fmt.Errorf("%s: %.60s could be one number or a list: write a number with no commas, as in %.60s, and a list with spaces, as in %.60s",
+		at.origin, text, strings.ReplaceAll(text, ",", ""), asList)
+}
+
 // typed reads what was typed into flags or a variable for the key.
-func (k key) typed(at value, texts ...string) value {
+func (k key) typed(at value, texts ...string) (value, error) {
 	if k.form == single || k.form == tunable {
-		return at.withText(texts[len(texts)-1])
+		return at.withText(texts[len(texts)-1]), nil
 	}
-	all := value{origin: at.origin, list: []value{}}
+	all := at.blank()
+	all.list = []value{}
 	for _, text := range texts {
+		if slices.Contains(largeCounts, k.name) && thousands.MatchString(strings.TrimSpace(text)) {
+			return all, ambiguous(at, text, "'"+strings.ReplaceAll(text, ",", ", ")+"'")
+		}
 		parts := []string{text}
 		if k.form == commas && (k.name != "workloads" || !exists(text)) {
 			parts = strings.Split(text, ",")
@@ -120,83 +133,5 @@ func (k key) typed(at value, texts ...string) value {
 			}
 		}
 	}
-	return all
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// readSuite reads a built-in suite, or else a file, and gives it the name that it has by default.
-func readSuite(source string) (layer, error) {
-	name, format, dir := strings.ToLower(source), "yaml", ""
-	text, err := builtinText(name)
-	if err != nil {
-		if !exists(source) && !strings.ContainsAny(source, "./") {
-			return nil, fmt.Errorf("suite %q is neither a file nor built in: %s", source, suggest.Hint(source, builtinNames()))
-		}
-		if text, err = textfile.Read(source, textfile.Limit); err != nil {
-			return nil, err
-		}
-		ext := filepath.Ext(source)
-		name, dir = cmp.Or(strings.TrimSuffix(filepath.Base(source), ext), "run"), filepath.Dir(source)
-		if ext = strings.ToLower(ext); ext == ".toml" || ext == ".json" {
-			format = ext[1:]
-		}
-	}
-	l, err := parseSuite(source, format, dir, string(text))
-	if err == nil && !l["name"].isSet() {
-		l["name"] = value{text: name, origin: source}
-	}
-	return l, err
-}
-
-func parseSuite(source, format, dir, text string) (layer, error) {
-	config := viper.New()
-	config.SetConfigType(format)
-	if err := config.ReadConfig(strings.NewReader(text)); err != nil {
-		return nil, syntaxError(source, format, text, err)
-	}
-	// The version comes first, since a newer one may have keys that this build does not know.
-	version := config.GetString(formatKey)
-	if config.IsSet(formatKey) && version != firstFormat && version != newestFormat {
-		return nil, fmt.Errorf("%s: %s is %.40q, but this raftbench reads suites of formats 1 and %s", source, formatKey, version, newestFormat)
-	}
-	for _, name := range config.AllKeys() { // AllSettings leaves out a key with no value, even a misspelt one
-		top, _, _ := strings.Cut(name, ".")
-		if config.Get(name) == nil && !slices.Contains(keyNames(top), top) && len(keyNames(name)) == 0 {
-			return nil, fmt.Errorf("%s: %s: %w", source, name, unknownKey(name))
-		}
-	}
-	l, settings := layer{}, config.AllSettings()
-	delete(settings, formatKey)
-	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		if err := l.put(name, value{origin: fmt.Sprintf("%s: %.80s", source, name), dir: dir}.decoded(settings[name])); err != nil {
-			return nil, err
-		}
-	}
-	if len(l) == 0 {
-		return nil, fmt.Errorf("%s: the suite is empty; \"raftbench init\" prints one to start from", source)
-	}
-	if version == firstFormat {
-		migrate(l, source)
-	}
-	return l, nil
-}
-
-// syntaxError adds the line where the decoder's message has none.
-func syntaxError(source, format, text string, err error) error {
-	var inJSON *json.SyntaxError
-	var inTOML interface{ Position() (line, column int) }
-	switch {
-	case errors.As(err, &inJSON):
-		source += fmt.Sprint(":", 1+strings.Count(text[:min(int(inJSON.Offset), len(text))], "\n"))
-	case errors.As(err, &inTOML):
-		line, _ := inTOML.Position()
-		source += fmt.Sprint(":", line)
-	case strings.Contains(err.Error(), "cannot unmarshal"):
-		return fmt.Errorf("%s: not a suite, which is a map of keys such as backends and rate (a YCSB file or trace goes after --workload)", source)
-	}
-	return fmt.Errorf("%s: not valid %s: %w", source, strings.ToUpper(format), cmp.Or(errors.Unwrap(err), err))
+	return all, nil
 }

@@ -17,9 +17,10 @@ const (
 // etcd, which had an option for their number.
 func migrate(file layer, source string) {
 	var counts []value
+	from := provenance{rank: fromFile, migrated: true}
 	add := func(count value) {
 		if !slices.ContainsFunc(counts, func(other value) bool { return other.text == count.text }) {
-			counts = append(counts, value{text: count.text, origin: fmt.Sprintf("%s: %s %s", source, formatKey, firstFormat), migrated: true})
+			counts = append(counts, value{text: count.text, origin: fmt.Sprintf("%s: %s %s", source, formatKey, firstFormat), provenance: from})
 		}
 	}
 	var etcdLabels []string
@@ -54,6 +55,6 @@ func migrate(file layer, source string) {
 	}
 	// Where the backends differed, each runs at every count. That includes all the trials of the old file.
 	if !file["connections"].isSet() && len(counts) > 0 {
-		file["connections"] = value{list: counts, origin: counts[0].origin, migrated: true}
+		file["connections"] = value{list: counts, origin: counts[0].origin, provenance: from}
 	}
 }

@@ -50,12 +50,7 @@ func (l *loader) readRegions() *Regions {
 		return nil
 	}
 	placed.Clients = cmp.Or(strings.ToLower(l.text(clients)), placed.Nodes[0])
-	source := cmp.Or(l.text(table), "aws")
-	if !slices.Contains(regions.Builtin, strings.ToLower(source)) {
-		var err error
-		source, err = filepath.Abs(table.path())
-		l.fail(table, err)
-	}
+	source := l.tableSource(table)
 	l.written["regions.table"], l.written["regions.clients"] = value{text: source}, value{text: placed.Clients}
 	times, err := regions.Open(source)
 	if l.fail(table, err); err != nil {
@@ -74,4 +69,14 @@ func (r *Regions) words() string {
 	return joinWords(names, "; ", func(from string) string {
 		return from + ": " + joinWords(names, " ", func(to string) string { return r.RoundTrip[from][to].String() })
 	})
+}
+
+// tableSource returns the name of a built-in table of round trips, or the absolute path of the user's.
+func (r *reader) tableSource(table value) string {
+	if name := strings.ToLower(cmp.Or(r.text(table), "aws")); slices.Contains(regions.Builtin, name) {
+		return name
+	}
+	path, err := filepath.Abs(table.path())
+	r.fail(table, err)
+	return path
 }

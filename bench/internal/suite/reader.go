@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -21,9 +22,11 @@ import (
 // After one, what it returns is within the bounds asked for but means nothing.
 type reader struct{ err error }
 
+func (r *reader) keep(err error) { r.err = cmp.Or(r.err, err) }
+
 func (r *reader) fail(v value, err error) {
-	if r.err == nil && err != nil {
-		r.err = fmt.Errorf("%s: %w", v.origin, err)
+	if err != nil {
+		r.keep(fmt.Errorf("%s: %w", v.origin, err))
 	}
 }
 
@@ -76,8 +79,31 @@ func (r *reader) boolean(v value) bool {
 	return yes
 }
 
+// Programs write whole numbers as 1e6 or 1000.0. But 1.000 may be a thousand.
+var (
+	wholeFloat = regexp.MustCompile(`^\d+\.0$|^\d+(\.\d+)?[eE]\+?\d\d?$`)
+	dotGrouped = regexp.MustCompile(`^[1-9]\d{0,2}\.\d\d0$`)
+)
+
+// digits returns a whole number without its underscores or exponent. Other text is left to be refused.
+func digits(text string) string {
+	text = strings.ReplaceAll(text, "_", "")
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n < 1<<53 && wholeFloat.MatchString(text) {
+		return strconv.FormatFloat(n, 'f', -1, 64)
+	}
+	return text
+}
+
+func (r *reader) seed(v value) uint64 {
+	seed, err := strconv.ParseUint(digits(r.text(v)), 10, 64)
+	if err != nil {
+		r.failf(v, "%.40q is not a whole number from 0 up", v.text)
+	}
+	return seed
+}
+
 func (r *reader) whole(v value, least, most int64) int64 {
-	n, err := strconv.ParseInt(strings.ReplaceAll(r.text(v), "_", ""), 10, 64)
+	n, err := strconv.ParseInt(digits(r.text(v)), 10, 64)
 	switch {
 	case err != nil && !errors.Is(err, strconv.ErrRange):
 		r.failf(v, "%.40q is not a whole number in plain digits", v.text)
@@ -97,6 +123,9 @@ func (r *reader) number(v value) float64 {
 
 func (r *reader) positive(v value, most float64) float64 {
 	n := r.number(v)
+	if dotGrouped.MatchString(v.text) && !v.migrated {
+		r.failf(v, "%s could be %g or %g: write one of those", v.text, n, math.Round(n*1000))
+	}
 	if n < 1e-6 || n > most {
 		r.failf(v, "%.40s must be above 0 and at most %s", v.text, humanize.Commaf(most))
 		return most
@@ -128,9 +157,10 @@ func (r *reader) duration(v value, least time.Duration) time.Duration {
 var sizeForm = regexp.MustCompile(`^\d+$|^\d+ *[bB]$|^\d+(\.\d+)? *[kKmMgGtT][iI]?[bB]?$`)
 
 func (r *reader) bytes(v value, most int64) int64 {
-	n, err := humanize.ParseBytes(r.text(v))
+	text := strings.Join(strings.Fields(digits(r.text(v))), " ") // a space may be one that does not break
+	n, err := humanize.ParseBytes(text)
 	switch {
-	case err != nil || !sizeForm.MatchString(v.text):
+	case err != nil || !sizeForm.MatchString(text):
 		r.failf(v, "%.40q is not a size, such as 256 or 4KiB", v.text)
 	case n > uint64(most):
 		r.failf(v, "%s is past the limit of %s", v.text, units.Bytes(float64(most)))
@@ -143,6 +173,8 @@ func (r *reader) bytes(v value, most int64) int64 {
 func parseNumber(text string) (float64, error) {
 	n, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 64)
 	switch {
+	case err != nil && strings.Contains(text, ","):
+		return 0, fmt.Errorf("%.40q is not a number: write a decimal point and no thousands separator, or a list in [brackets]", text)
 	case err != nil || math.IsNaN(n) || math.IsInf(n, 0):
 		return 0, fmt.Errorf("%.40q is not a number such as 2000 or 0.5", text)
 	case n < 0:

@@ -31,7 +31,7 @@ func TestBadFlags(t *testing.T) {
 		"--rate -5":                                  "--rate: -5 is negative",
 		"--rate 0":                                   "must be above 0",
 		"--rate NaN":                                 "not a number",
-		"--keys 10,000":                              "commas separate a list",
+		"--keys 10,000":                              "could be one number or a list",
 		"--keys 0":                                   "no keys to choose from",
 		"--clients 8 --connections 9":                "9 connections need at least as many clients",
 		"--backend etcd --option etcd.connections=4": "connections is a key of the suite",
@@ -106,9 +106,8 @@ func TestBadFiles(t *testing.T) {
 		}
 	}
 	for _, c := range [][3]string{
-		{"s.json", "{\n\"rate\": 5,\n}", "s.json:3: not valid JSON"},
-		{"s.json", `{"seed": 9007199254740993}`, "quote a very large one"},
-		{"s.toml", "rate = 5\nwarmup = 1s", "s.toml:2: not valid TOML"},
+		{"s.json", "{\n\"rate\": 5,\n}", "s.json: line 3: not valid JSON"},
+		{"s.toml", "rate = 5\nwarmup = 1s", "s.toml: line 2: not valid TOML"},
 	} {
 		if _, err := load(write(t, c[0], c[1])); !strings.Contains(fmt.Sprint(err), c[2]) {
 			t.Errorf("%q: got %v, want %s", c[1], err, c[2])

@@ -1,7 +1,6 @@
 package suite
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -75,9 +74,11 @@ func (r *reader) scenarioSets(sets layer, v value) {
 	if v.isSet() && v.fields == nil {
 		r.failf(v, "takes a map, such as {snapshot.keep: 100}")
 	}
+	own := layer{}
 	for _, name := range v.names() {
-		r.err = cmp.Or(r.err, sets.put(name, v.fields[name]))
+		r.keep(own.put(name, v.fields[name]))
 	}
+	maps.Copy(sets, own)
 	for _, name := range slices.Sorted(maps.Keys(sets)) {
 		if k, _ := findKey(name); k.form != tunable {
 			r.failf(sets[name], "only the suite can set %s, not a scenario", name)
@@ -88,7 +89,7 @@ func (r *reader) scenarioSets(sets layer, v value) {
 func (r *reader) expect(e fault.Expect, get func(name string) value) fault.Expect {
 	yesOrAny := func(v value, to *string) {
 		if v.isSet() {
-			if *to = "yes"; v.text != "true" {
+			if *to = "yes"; !strings.EqualFold(v.text, "true") {
 				*to = r.choice(v, "yes", "any")
 			}
 		}
@@ -115,7 +116,11 @@ func (r *reader) faults(v value) []fault.Spec {
 			r.fail(item, err)
 		}
 		for _, name := range item.names() {
-			spec[name] = r.faultField(name, item.fields[name])
+			if field := item.fields[name]; field.isSet() {
+				spec[name] = r.faultField(name, field)
+			} else if !field.migrated {
+				r.failf(field, "has no value; in YAML, a space must follow the colon")
+			}
 		}
 		specs = append(specs, spec)
 	}

@@ -36,6 +36,8 @@ type Input struct {
 	Environ     []string
 	// Defaults holds the command's own defaults by key. They count as set, and all else overrides them.
 	Defaults map[string]string
+	// AllowCommands lets a suite file name programs to run.
+	AllowCommands bool
 }
 
 const commandDefault = "the command's default"
@@ -63,25 +65,30 @@ func (f *Flags) Load(input Input) (*Suite, error) {
 	if err := l.readSources(); err != nil {
 		return nil, err
 	}
-	s := &Suite{Name: input.DefaultName, Seed: l.seed(), user: l.user}
+	s := &Suite{Name: input.DefaultName, Seed: l.seed(l.axis("seed")[0]), user: l.user}
 	if v := l.user["name"]; v.isSet() {
 		s.Name = l.name(v)
 	}
-	repeats := l.countTrials()
+	p := plan{backends: l.readBackends()}
+	for _, b := range p.backends {
+		p.variants = append(p.variants, l.variants(b)...)
+	}
+	l.checkBackends(p.variants)
+	l.refuseIdleSettings(p.variants)
+	repeats := l.countTrials(len(p.variants))
 	if l.err != nil {
 		return nil, l.err
 	}
-	p := plan{backends: l.readBackends(), scenarios: l.readScenarios(), faults: l.faults(l.user["faults"]),
-		thresholds: l.readThresholds(), regions: l.readRegions()}
+	p.scenarios, p.faults, p.thresholds = l.readScenarios(), l.faults(l.user["faults"]), l.readThresholds()
 	if l.err == nil {
 		p.workloads = l.readWorkloads() // last, as a long trace takes a while
 	}
-	s.Trials = l.expand(p, s.Seed, repeats)
+	s.Trials = l.expand(p, repeats)
 	l.checkConnections(s.Trials)
 	if l.checkLoad(s.Trials); l.err != nil {
 		return nil, l.err
 	}
-	s.backends, s.Warnings = p.backends, l.warnings
+	s.backends, s.Warnings = p.backends, slices.Compact(l.warnings)
 	var err error
 	s.effective, err = l.effective(s, p)
 	return s, err
@@ -97,6 +104,7 @@ func (f *Flags) Workload(nameOrPath string) (t Trial, warnings []string, err err
 	if err := l.nameWorkload(nameOrPath); err != nil {
 		return t, nil, err
 	}
+	l.dropOverridden()
 	for _, name := range []string{"workloads", "keys", "value_size", "rate"} {
 		if len(l.axis(name)) > 1 {
 			l.failf(l.user[name], "takes one value here")
@@ -109,7 +117,7 @@ func (f *Flags) Workload(nameOrPath string) (t Trial, warnings []string, err err
 	if l.err != nil {
 		return t, nil, l.err
 	}
-	t = Trial{Seed: l.seed(), Workload: l.sized(all[0])[0], WorkloadName: all[0].Name}
+	t = Trial{Seed: l.seed(l.user.get("seed")), Workload: l.sized(all[0])[0], WorkloadName: all[0].Name}
 	l.setLength(&t)
 	l.setLoad(&t, l.axis("rate")[0], value{}, value{})
 	l.checkLoad([]Trial{t})
@@ -125,7 +133,7 @@ func (l *loader) nameWorkload(nameOrPath string) error {
 		if chosen := l.user["workloads"]; chosen.isSet() {
 			l.failf(chosen, "chooses among the workloads of a suite file, and %s is none", nameOrPath)
 		}
-		l.user["workloads"] = value{text: nameOrPath, origin: "workload"}
+		l.user["workloads"] = value{text: nameOrPath, origin: "workload", provenance: provenance{rank: fromFlag}}
 		return l.err
 	}
 	file, err := readSuite(nameOrPath)
@@ -156,8 +164,8 @@ func (l *loader) readSources() (err error) {
 	}
 	l.warnings, l.sources = warnings, []source{
 		{file, func(string) value { return value{} }},
-		{env, func(flag string) value { return lastOf(Variable(flag), variables[Variable(flag)]) }},
-		{flags, func(flag string) value { return lastOf("--"+flag, l.flags.texts(flag)...) }},
+		{env, func(flag string) value { return lastOf(Variable(flag), fromVariable, variables[Variable(flag)]) }},
+		{flags, func(flag string) value { return lastOf("--"+flag, fromFlag, l.flags.texts(flag)...) }},
 	}
 	for name, text := range l.input.Defaults {
 		l.user[name] = value{text: text, origin: commandDefault}
@@ -165,26 +173,19 @@ func (l *loader) readSources() (err error) {
 	for _, s := range l.sources {
 		l.user.cover(s.settings)
 	}
-	return nil
+	l.dropOverridden()
+	return l.err
 }
 
-func lastOf(origin string, texts ...string) value {
+func lastOf(origin string, from rank, texts ...string) value {
 	if len(texts) == 0 || texts[len(texts)-1] == "" {
 		return value{}
 	}
-	return value{text: texts[len(texts)-1], origin: origin}
+	return value{origin: origin, provenance: provenance{rank: from}}.withText(texts[len(texts)-1])
 }
 
-func (l *loader) seed() uint64 {
-	v := l.user.get("seed")
-	seed, err := strconv.ParseUint(l.text(v), 10, 64)
-	if err != nil {
-		l.failf(v, "%.40q is not a whole number from 0 up (in JSON, quote a very large one)", v.text)
-	}
-	return seed
-}
-
-var axes = []string{"backends", "workloads", "scenarios", "nodes", "rate", "clients", "connections", "keys", "value_size"}
+// numberAxes are the keys that take a list of numbers, with a trial for each.
+var numberAxes = []string{"nodes", "rate", "clients", "connections", "keys", "value_size"}
 
 // axis returns the values that trials take for a key: at least one, which is not set if the key is not.
 func (l *loader) axis(name string) []value {
@@ -199,22 +200,22 @@ func (l *loader) axis(name string) []value {
 }
 
 // countTrials checks the size of the product before any of it is built, and returns the number of repeats.
-func (l *loader) countTrials() int {
+func (l *loader) countTrials(backends int) int {
 	repeats := int(l.whole(l.user.get("repeat"), 1, maxTrials))
 	count, factors := float64(repeats), []string{}
-	for _, name := range axes {
-		items, seen := l.axis(name), map[string]bool{}
-		for _, item := range items {
-			if len(item.text) > 1 && item.text[0] == '0' && strings.Trim(item.text, "0123456789") == "" {
-				l.failf(item, "%s starts with 0: commas separate a list, so write numbers without them", item.text)
-			}
-			if item.text != "" && seen[item.text] {
-				l.failf(item, "%s is there twice; --repeat runs a trial again", item.text)
-			}
-			seen[item.text] = true
+	multiply := func(n int, name string) {
+		if count *= float64(n); n > 1 {
+			factors = append(factors, strconv.Itoa(n)+" "+name)
 		}
-		if count *= float64(len(items)); len(items) > 1 {
-			factors = append(factors, strconv.Itoa(len(items))+" "+name)
+	}
+	multiply(backends, "backends")
+	multiply(len(l.axis("workloads")), "workloads")
+	multiply(len(l.axis("scenarios")), "scenarios")
+	for _, name := range keyNames("") {
+		if v := l.user[name]; v.isSet() && (v.swept || slices.Contains(numberAxes, name)) {
+			l.refuseLeadingZeros(v.items())
+			l.refuseRepeats(name, v.items())
+			multiply(len(l.axis(name)), name)
 		}
 	}
 	if count > maxTrials {
@@ -222,6 +223,15 @@ func (l *loader) countTrials() int {
 			strings.Join(factors, " × "), repeats, count)
 	}
 	return repeats
+}
+
+// refuseLeadingZeros catches a number that was cut at its commas, as 10,000 is, and one that may be meant as octal.
+func (r *reader) refuseLeadingZeros(items []value) {
+	for _, item := range items {
+		if len(item.text) > 1 && item.text[0] == '0' && strings.Trim(item.text, "0123456789") == "" {
+			r.failf(item, "%s starts with 0: commas separate a list, so write a number with no commas and no leading zeros", item.text)
+		}
+	}
 }
 
 func reads(m workloads.Mix) bool {

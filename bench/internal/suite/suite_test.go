@@ -2,6 +2,7 @@ package suite
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,15 +21,30 @@ import (
 
 var replicated = backends.Capabilities{Replicated: true}
 
+func open(backends.Config) (backends.Backend, error) { return nil, nil }
+
 var factories = []backends.Factory{
-	{Name: "custom", Capabilities: replicated},
-	{Name: "dragonboat", Capabilities: replicated},
-	{Name: "etcdraft", Capabilities: replicated, Options: []backends.Option{
+	{Name: "custom", Open: open, Capabilities: replicated},
+	{Name: "dragonboat", Open: open, Capabilities: replicated},
+	{Name: "etcdraft", Open: open, Capabilities: replicated, Options: []backends.Option{
 		{Name: "pre_vote", Kind: backends.BoolOption, Default: "true"},
-		{Name: "buffer", Kind: backends.BytesOption, Default: "1024"},
+		{Name: "buffer", Kind: backends.BytesOption, Default: "1024", Max: 1 << 20},
+		{Name: "max_inflight", Kind: backends.IntOption, Default: "512"},
+		{Name: "window", Kind: backends.IntOption, Default: "0", Min: 2, Max: 8},
+		{Name: "segment", Kind: backends.BytesOption, Default: "4096", Min: 1024},
 		{Name: "log", Default: "etcd", Choices: []string{"etcd", "raftbench"}},
 	}},
-	{Name: "etcd"},
+	{Name: "etcd", Options: []backends.Option{
+		{Name: "binary", Flag: "etcd-binary", Command: true, Path: true},
+		{Name: "cert", Path: true},
+		{Name: "prefix"},
+	}, Settings: func(backends.Options) []string { return []string{"nodes", "raft.election_timeout"} },
+		CheckTimers: func(_ backends.Options, _, electionTimeout time.Duration) error {
+			if electionTimeout > time.Minute {
+				return errors.New("too slow")
+			}
+			return nil
+		}},
 	{Name: "service", Options: []backends.Option{
 		{Name: "endpoints", Flag: "endpoints"},
 		{Name: "password", Flag: "password", Secret: true},
@@ -68,7 +84,9 @@ func load(words string) (*Suite, error) {
 	flags := AddFlags(set, factories)
 	var args []string
 	for word := range strings.FieldsSeq(words) {
-		if word = strings.ReplaceAll(word, "~", " "); strings.HasPrefix(word, envPrefix) {
+		if word = strings.ReplaceAll(word, "~", " "); word == "--allow-commands" {
+			input.AllowCommands = true
+		} else if strings.HasPrefix(word, envPrefix) {
 			input.Environ = append(input.Environ, word)
 		} else {
 			args = append(args, word)
@@ -88,7 +106,7 @@ func mustLoad(t *testing.T, words string) *Suite {
 	if err != nil {
 		t.Fatalf("%s: %v", words, err)
 	}
-	again, err := load(write(t, "results/suite.yaml", string(s.YAML())))
+	again, err := load(write(t, "results/suite.yaml", string(s.YAML())) + " --allow-commands")
 	if err != nil {
 		t.Fatalf("%s: the effective suite: %v\n%s", words, err, s.YAML())
 	}
@@ -149,7 +167,7 @@ func TestPrecedence(t *testing.T) {
 		"RAFTBENCH_CORPUS=x RAFTBENCH_ETCD=x RAFTBENCH_TEST_RATE=x --rate 3 --duration 3s --backend mine --option etcdraft.buffer=3KiB --set bft={action:~recover}")
 	got := s.Trials[0]
 	if summary := fmt.Sprint(s.Name, len(s.Trials), s.Warnings, got.Pace.Rate, got.Warmup, got.Timeout, got.Duration, got.Operations, got.Raft, got.RetryAfter,
-		got.Options, got.BFT.Recover); summary != "s1 [] 3 2s 1s 3s 0 {50ms 2s false false} 1s map[buffer:3072 log:etcd pre_vote:false] true" {
+		got.Options, got.BFT.Recover); summary != "s1 [] 3 2s 1s 3s 0 {50ms 2s false false} 1s map[buffer:3072 log:etcd max_inflight:512 pre_vote:false segment:4096 window:0] true" {
 		t.Errorf("got %s", summary)
 	}
 }
@@ -197,7 +215,7 @@ func TestWhoDecidesLoadAndLength(t *testing.T) {
 		"--workload t.csv":                              "rate 0, speed 1, 4096 clients, 0s, 2 operations, 1 keys",
 		"--workload t.csv --speed 4 --clients 3":        "rate 0, speed 4, 3 clients, 0s, 2 operations, 1 keys",
 		"--workload t.csv --clients 3":                  "rate 0, speed 0, 3 clients, 0s, 2 operations, 1 keys",
-		"--workload t.csv --rate 7 --keys 5":            "rate 7, speed 0, 4096 clients, 0s, 2 operations, 1 keys",
+		"--workload t.csv --rate 7 --keys 5":      "rate 7, speed 0, 4096 clients, 0s, 2 operations, 1 keys",
 		"latency --rate max --arrival constant":         "rate 0, speed 0, 64 clients, 10s, 0 operations, 10000 keys",
 	} {
 		trial, rate := mustLoad(t, words).Trials[0], 0.0
@@ -299,7 +317,7 @@ func TestEverythingBuiltInLoads(t *testing.T) {
 		}
 		all = append(all, line)
 	}
-	if s := mustLoad(t, suiteFile(t, strings.Join(all, ""))); len(s.Trials) != 16 || s.Trials[0].Regions == nil {
+	if s := mustLoad(t, suiteFile(t, strings.Join(all, ""))); len(s.Trials) != 24 || s.Trials[0].Regions == nil {
 		t.Errorf("the whole example gives\n%s", s.YAML())
 	}
 }

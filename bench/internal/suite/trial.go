@@ -50,14 +50,15 @@ type Trial struct {
 
 	Work     map[string]string // for results.Trial
 	Settings map[string]string
-	Warnings []string // known before the run
+	Swept    map[string]string // what a sweep set, by key or as BACKEND.OPTION; nil outside a sweep
+	Warnings []string          // known before the run
 }
 
 // NodesOf returns how many nodes the trial has on a backend, whatever the suite asks for. It is 0 for a system that
 // raftbench does not start, whose size is learnt on connecting.
 func (t Trial) NodesOf(f backends.Factory) int {
 	switch {
-	case f.Connect != nil:
+	case f.Attaches(t.Options):
 		return 0
 	case !f.Capabilities.Replicated:
 		return 1

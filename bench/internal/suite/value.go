@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -16,17 +15,36 @@ import (
 // value is a setting as it was written, whether in a file, a variable or a flag: text, a list or a map.
 type value struct {
 	text   string
+	exact  string           // the text with the blanks round it, which count in a password
 	list   []value          // not nil for a list
 	fields map[string]value // not nil for a map
+	empty  bool             // the key is there with no value, which counts as not set
+	swept  bool             // the list is a sweep's
 	origin string           // leads its error messages, such as "suite.yaml: raft.fsync" or "--rate"
-	dir    string           // that its paths are relative to
-	// migrated marks a value that stands for what an older format implied. Nobody typed it, so it is never refused.
+	provenance
+}
+
+// provenance is what all values from one source share.
+type provenance struct {
+	rank rank
+	dir  string // of the suite file, which its paths start from; "" if it is from no file
+	// migrated marks a value from a file of format 1. Such files must still load, so newer refusals pass them over.
 	migrated bool
 }
 
+// rank orders the sources of settings. A higher one overrides a lower one.
+type rank int
+
+const (
+	fromDefault rank = iota
+	fromFile
+	fromVariable
+	fromFlag
+)
+
 func (v value) isText() bool { return v.list == nil && v.fields == nil }
 
-func (v value) isSet() bool { return v.origin != "" }
+func (v value) isSet() bool { return v.origin != "" && !v.empty }
 
 // items lets one value stand for a list of one.
 func (v value) items() []value {
@@ -46,38 +64,36 @@ func (v value) path() string {
 	return filepath.Join(v.dir, v.text)
 }
 
+// blank returns a value from the same place, with no content yet.
+func (v value) blank() value { return value{origin: v.origin, provenance: v.provenance} }
+
 func (v value) withText(text string) value {
-	return value{text: strings.TrimSpace(text), origin: v.origin, dir: v.dir}
+	v = v.blank()
+	v.text, v.exact = strings.TrimSpace(text), text
+	return v
 }
 
-func (v value) child(name string) value { return value{origin: v.origin + "." + name, dir: v.dir} }
-
-// decoded takes over what viper or the YAML library decoded. Empty values are left out.
+// decoded takes over what a decoder built.
 func (v value) decoded(raw any) value {
+	child := v.blank()
 	switch raw := raw.(type) {
+	case string:
+		return v.withText(raw)
 	case map[string]any:
 		v.fields = map[string]value{}
 		for name, field := range raw {
-			if name = strings.ToLower(name); field != nil {
-				v.fields[name] = v.child(name).decoded(field)
-			}
+			child.origin = fmt.Sprintf("%s.%.80s", v.origin, name)
+			v.fields[name] = child.decoded(field)
 		}
 	case []any:
 		v.list = []value{}
 		for i, item := range raw {
-			if item != nil {
-				v.list = append(v.list, value{origin: fmt.Sprintf("%s[%d]", v.origin, i+1), dir: v.dir}.decoded(item))
+			if child.origin = fmt.Sprintf("%s[%d]", v.origin, i+1); item != (noValue{}) {
+				v.list = append(v.list, child.decoded(item))
 			}
 		}
-	case float64:
-		// JSON has no other numbers. Past 2^53 digits were lost, and the exponent keeps it from passing as whole.
-		if v.text = strconv.FormatFloat(raw, 'f', -1, 64); math.Abs(raw) >= 1<<53 {
-			v.text = strconv.FormatFloat(raw, 'e', -1, 64)
-		}
-	case time.Time: // YAML's reading of a name like 2030-01-31
-		v.text = strings.TrimSuffix(raw.Format(time.RFC3339), "T00:00:00Z")
 	default:
-		v.text = strings.TrimSpace(fmt.Sprint(raw))
+		v.empty = true
 	}
 	return v
 }
@@ -91,7 +107,7 @@ func (v value) node() *yaml.Node {
 		n.Kind = yaml.SequenceNode
 	case v.fields != nil:
 		n.Kind = yaml.MappingNode
-		names := v.names()
+		names := slices.DeleteFunc(v.names(), func(name string) bool { return v.fields[name].empty })
 		for _, lead := range []string{"target", "do", "as", "name"} {
 			if i := slices.Index(names, lead); i > 0 {
 				names = slices.Insert(slices.Delete(names, i, i+1), 0, lead)

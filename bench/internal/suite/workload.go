@@ -55,6 +55,10 @@ func (l *loader) readWorkloads() []workload {
 	if p := l.user["properties"]; len(p.items()) > 0 && !slices.ContainsFunc(all, func(w workload) bool { return w.YCSB }) {
 		l.failf(p, "changes YCSB workloads, and there is none here; --keys and --value-size change the others")
 	}
+	keys := l.user["keys"]
+	if keys.rank == fromFile && !keys.migrated && l.user["workloads"].rank == fromFile && !slices.ContainsFunc(all, func(w workload) bool { return w.Trace == nil }) {
+		l.failf(keys, "has no effect on a trace, which has its own keys")
+	}
 	return all
 }
 
@@ -78,7 +82,7 @@ func (l *loader) readWorkload(item value) workload {
 	default:
 		w = l.openWorkload(name, fields["properties"])
 	}
-	if p := fields["properties"]; p.isSet() && !w.YCSB {
+	if p := fields["properties"]; len(p.items()) > 0 && !w.YCSB {
 		l.failf(p, "only a YCSB workload has properties")
 	}
 	w.written = value{fields: maps.Clone(fields)}
@@ -143,6 +147,9 @@ func (r *reader) reshape(s *workloads.Spec, fields map[string]value) {
 	}
 	if v := fields["scan_length"]; v.isSet() {
 		s.Scans = r.sizes(v, func(v value) int { return int(r.whole(v, 1, math.MaxInt32)) })
+		if s.Mix[workloads.Scan] == 0 && !v.migrated {
+			r.failf(v, "has no effect, as the mix has no scans")
+		}
 	}
 	r.distribution(s, fields)
 	if v := fields["key_order"]; v.isSet() {

@@ -1,0 +1,89 @@
+package suite
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/viper"
+
+	"github.com/raftbench/raftbench/internal/suggest"
+	"github.com/raftbench/raftbench/internal/textfile"
+)
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// readSuite reads a built-in suite, or else a file, and gives it the name that it has by default.
+func readSuite(source string) (layer, error) {
+	name, syntax, dir := strings.ToLower(source), "yaml", ""
+	text, err := builtinText(name)
+	if err != nil {
+		if !exists(source) && !strings.ContainsAny(source, "./") {
+			return nil, fmt.Errorf("suite %q is neither a file nor built in: %s", source, suggest.Hint(source, builtinNames()))
+		}
+		if text, err = textfile.Read(source, textfile.Limit); err != nil {
+			return nil, err
+		}
+		ext := filepath.Ext(source)
+		name, dir = cmp.Or(strings.TrimSuffix(filepath.Base(source), ext), "run"), filepath.Dir(source)
+		if ext = strings.ToLower(ext); ext == ".toml" || ext == ".json" {
+			syntax = ext[1:]
+		}
+	}
+	l, err := parseSuite(source, syntax, dir, string(text))
+	if err == nil && !l["name"].isSet() {
+		l["name"] = value{text: name, origin: source}
+	}
+	return l, err
+}
+
+func parseSuite(source, syntax, dir, text string) (layer, error) {
+	config := viper.NewWithOptions(viper.WithDecoderRegistry(&decoder{syntax: syntax}))
+	config.SetConfigType(syntax)
+	if err := config.ReadConfig(strings.NewReader(text)); err != nil {
+		return nil, fmt.Errorf("%s: %w", source, cmp.Or(errors.Unwrap(err), err))
+	}
+	// The format comes first, since a newer one may have keys that this build does not know.
+	format := config.GetString(formatKey)
+	if config.IsSet(formatKey) && format != firstFormat && format != newestFormat {
+		return nil, fmt.Errorf("%s: %s is %.40q, but this raftbench reads suites of formats 1 and %s", source, formatKey, format, newestFormat)
+	}
+	l, all := layer{}, config.AllSettings()
+	delete(all, formatKey)
+	from := provenance{rank: fromFile, dir: dir, migrated: format == firstFormat}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if err := l.put(name, value{origin: fmt.Sprintf("%s: %.80s", source, name), provenance: from}.decoded(all[name])); err != nil {
+			return nil, err
+		}
+	}
+	if len(l) == 0 {
+		return nil, fmt.Errorf("%s: the suite is empty; \"raftbench init\" prints one to start from", source)
+	}
+	if from.migrated {
+		migrate(l, source)
+	} else if syntax != "json" { // programs write JSON, and leave out its spaces
+		if err := l.refuseThousands(text); err != nil {
+			return nil, err
+		}
+	}
+	return l, l.unfoldSweep()
+}
+
+// refuseThousands finds a list such as [1,500], which the text shows to have no space after its comma.
+func (l layer) refuseThousands(text string) error {
+	var r reader
+	for _, name := range largeCounts {
+		if typed := r.join(l[name], ","); thousands.MatchString(typed) && strings.Contains(text, "["+typed+"]") {
+			return ambiguous(l[name], typed, "["+strings.ReplaceAll(typed, ",", ", ")+"]")
+		}
+	}
+	return nil
+}
