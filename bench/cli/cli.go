@@ -36,7 +36,7 @@ var commands = []func(*app) *cobra.Command{
 // load generators are started as copies of the same program.
 func Main(factories ...backends.Factory) {
 	ctx, interrupt := interruptible()
-	err := (&app{backends: factories}).execute(ctx, watchPipe(os.Stdout, interrupt), watchPipe(os.Stderr, interrupt))
+	err := (&app{backends: factories}).execute(ctx, os.Args[1:], watchPipe(os.Stdout, interrupt), watchPipe(os.Stderr, interrupt))
 	if errors.Is(err, syscall.EPIPE) && ctx.Err() != nil {
 		os.Exit(int(exit.Interrupted)) // the reader has seen enough, as with | head
 	}
@@ -46,7 +46,7 @@ func Main(factories ...backends.Factory) {
 	os.Exit(int(exit.Of(err)))
 }
 
-func (a *app) execute(ctx context.Context, stdout, stderr io.Writer) error {
+func (a *app) execute(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	root := &cobra.Command{
 		Use:           "raftbench",
 		Short:         "Benchmark Raft implementations under load and faults",
@@ -58,6 +58,7 @@ func (a *app) execute(ctx context.Context, stdout, stderr io.Writer) error {
 	// Cobra checks commands, flags and arguments before this hook, so an error without it is a usage error.
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	root.SetFlagErrorFunc(suggestFlag)

@@ -108,6 +108,9 @@ func printDescription(out io.Writer, spec *workloads.Spec, d workloads.Descripti
 	for _, op := range slices.Sorted(maps.Keys(d.SkippedByOp)) {
 		row(true, "skipped", "%s %s", humanize.Comma(d.SkippedByOp[op]), op)
 	}
+	for _, difference := range d.Differences {
+		row(true, "unlike YCSB", "%s", difference)
+	}
 	return w.Flush()
 }
 

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/raftbench/raftbench/internal/suggest"
@@ -98,6 +99,9 @@ func openFile(path string, properties []string) (Spec, error) {
 	if err != nil {
 		return Spec{}, err
 	}
+	if !slices.ContainsFunc(coreKeys, set.Has) {
+		return Spec{}, fmt.Errorf("%s: neither a YCSB file, which has lines such as recordcount=1000, nor a trace, which has a header such as time_s,op,key,size", path)
+	}
 	if err := set.Override(properties); err != nil {
 		return Spec{}, err
 	}
@@ -110,7 +114,7 @@ func openFile(path string, properties []string) (Spec, error) {
 
 func builtinYCSB(name, own string, properties []string) (Spec, error) {
 	set := props.New(name)
-	common := "workload=core recordcount=1000 updateproportion=0 requestdistribution=zipfian "
+	common := "recordcount=1000 updateproportion=0 requestdistribution=zipfian "
 	if err := set.Override(append(strings.Fields(common+own), properties...)); err != nil {
 		return Spec{}, err
 	}

@@ -1,6 +1,7 @@
 package workloads
 
 import (
+	"fmt"
 	"math"
 	"strconv"
 )
@@ -23,6 +24,8 @@ type Description struct {
 	LoadBytes int64 `json:"load_bytes"`
 
 	Ignored []string `json:"ignored"`
+	// Differences says where the operations are not those that the workload's own tool would send.
+	Differences []string `json:"differences,omitempty"`
 
 	// The rest describes a trace.
 	Format       string           `json:"format,omitempty"`
@@ -50,6 +53,10 @@ func (s *Spec) Describe() Description {
 	d.MeanKeySize, d.MaxKeySize = s.meanKeySize(), s.maxKeySize()
 	if s.Mix[Scan] > 0 {
 		d.MeanScanLength, d.MaxScanLength = s.Scans.mean(), s.Scans.most()
+	}
+	if fields := s.Values.fields(); s.PartialUpdates && fields > 1 && s.Mix[Update]+s.Mix[RMW] > 0 {
+		d.Differences = append(d.Differences, fmt.Sprintf("an update writes all %d fields of a record, %.0f bytes; YCSB's sends one, %.0f bytes, "+
+			"and go-ycsb's etcd binding stores only that", fields, d.MeanValueSize, d.MeanValueSize/float64(fields)))
 	}
 	d.LoadBytes = int64(math.Round(float64(s.Records) * (d.MeanKeySize + d.MeanValueSize)))
 	return d

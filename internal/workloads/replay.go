@@ -21,7 +21,8 @@ func (s *Spec) openTrace(seed uint64, p phase) (Stream, error) {
 	if p == running {
 		return newReplay(s.Trace, rows)
 	}
-	loader := &traceLoader{traceRows: rows, seen: firstUse{}, left: s.Records, usual: int(s.Trace.Facts.MeanValueSize)}
+	loader := &traceLoader{traceRows: rows, preloads: newPreloads(reader.Format), left: s.Records, late: s.Trace.LateSizes}
+	loader.fallback = loader.preloads.fallback(s.Trace.Facts.MeanValueSize)
 	if p == loading {
 		return loader, nil
 	}
@@ -53,28 +54,51 @@ func (t *traceRows) valueSize(recorded int) int {
 	return recorded
 }
 
+// traceLoader inserts each key as soon as its size is known.
 type traceLoader struct {
 	traceRows
-	seen  firstUse
-	left  int64
-	usual int // the size of a value that the trace does not record
+	preloads preloads
+	left     int64    // keys to insert
+	late     int64    // sizes that later rows have yet to give
+	held     []string // keys that came with no size
+	fallback int
 }
 
 func (l *traceLoader) Next(op *Op) bool {
-	for l.left > 0 && l.advance() {
-		if !l.seen.loads(&l.row) {
-			continue
+	for l.left > 0 {
+		if key, size, found := l.step(); found {
+			*op = Op{Kind: Insert, Key: key, Size: l.valueSize(size)}
+			l.left--
+			return true
 		}
-		size, known := loadSize(&l.row, l.Format)
-		if !known {
-			size = l.usual
-		}
-		*op = Op{Kind: Insert, Key: l.row.Key, Size: l.valueSize(size)}
-		l.left--
-		return true
 	}
-	l.seen = nil
+	l.preloads, l.held = preloads{}, nil
 	return false
+}
+
+// step takes one row or one held key. Held keys wait until no row can give a size any more.
+func (l *traceLoader) step() (key []byte, size int, found bool) {
+	if l.late == 0 && len(l.held) > 0 {
+		held := l.held[0]
+		l.held = l.held[1:]
+		return []byte(held), l.fallback, l.preloads.unsized[held]
+	}
+	if !l.advance() {
+		l.left = 0
+		return nil, 0, false
+	}
+	switch loads, sizes := l.preloads.see(&l.row); {
+	case sizes && !loads:
+		l.late--
+		fallthrough
+	case sizes:
+		return l.row.Key, l.row.Size, true
+	case loads && l.late > 0:
+		l.held = append(l.held, string(l.row.Key))
+	case loads:
+		return l.row.Key, l.fallback, true
+	}
+	return nil, 0, false
 }
 
 // traceWarmup draws the trace's mix over the first keys that it loads, each keeping its size.

@@ -29,6 +29,8 @@ type Spec struct {
 
 	// YCSB says that the workload was made from YCSB properties.
 	YCSB bool `json:"ycsb,omitempty"`
+	// PartialUpdates says that YCSB itself would update one field of a record. Here an update always writes all of it.
+	PartialUpdates bool `json:"partial_updates,omitempty"`
 	// Asks is what the workload's file says about the run. Streams take no notice of it.
 	Asks Asks `json:"asks,omitzero"`
 	// Ignored lists the keys or columns of the file that have no effect. Warnings tell users of these and the like.

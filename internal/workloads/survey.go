@@ -29,6 +29,8 @@ type Trace struct {
 	Digest string `json:"digest"`
 	// WholeSeconds says that the times were rounded to seconds, so that the requests of each second are spread over it.
 	WholeSeconds bool `json:"whole_seconds,omitempty"`
+	// LateSizes counts the loaded keys whose size comes with a later row than their first.
+	LateSizes int64 `json:"late_sizes,omitempty"`
 	// Facts are the trace's own, whatever the Spec overrides.
 	Facts Description `json:"facts"`
 }
@@ -53,21 +55,36 @@ func (s *Spec) describeTrace(d *Description) {
 	*d = facts
 }
 
-// firstUse finds the keys to load: those that a trace reads before it writes them.
-type firstUse map[string]struct{}
-
-func (seen firstUse) loads(row *trace.Row) bool {
-	if _, ok := seen[string(row.Key)]; ok {
-		return false
-	}
-	seen[string(row.Key)] = struct{}{}
-	kind := Kind(row.Kind)
-	return kind == Read || kind == Scan || kind == RMW || kind == CAS
+// preloads finds the keys to load, which are those that a trace reads before it writes them, and their sizes.
+type preloads struct {
+	ofCache bool
+	unsized map[string]bool // by every key seen: it is to be loaded, and no row has given its size yet
 }
 
-// loadSize returns the size of the value that the row found, if the trace says. A cache records 0 for a miss.
-func loadSize(row *trace.Row, format string) (int, bool) {
-	return row.Size, Kind(row.Kind) != Scan && (row.Size > 0 || format != trace.Own)
+func newPreloads(format string) preloads {
+	return preloads{ofCache: format != trace.Own, unsized: map[string]bool{}}
+}
+
+// see reports whether the row shows that its key must be loaded, and whether it gives the size to load it at. A cache
+// records 0 for a miss, so the size may come only with a later row.
+func (p preloads) see(row *trace.Row) (loads, sizes bool) {
+	kind := Kind(row.Kind)
+	reads := kind == Read || kind == RMW || kind == CAS
+	unsized, seen := p.unsized[string(row.Key)]
+	loads = !seen && (reads || kind == Scan)
+	sizes = (loads || unsized) && row.Size > 0 && (reads || p.ofCache && kind.writesValue())
+	if !seen || sizes {
+		p.unsized[string(row.Key)] = loads && !sizes
+	}
+	return loads, sizes
+}
+
+// fallback returns the size of a loaded key that no row gives one for. A cache's key that only ever missed is empty.
+func (p preloads) fallback(mean float64) int {
+	if p.ofCache {
+		return 0
+	}
+	return int(mean)
 }
 
 func replayed(row *trace.Row) bool { return row.Kind != trace.NoKind && row.Count > 0 }
@@ -88,7 +105,8 @@ func (t *tally) mean() float64 { return t.sum / max(t.n, 1) }
 type survey struct {
 	spec                Spec
 	format              string
-	seen                firstUse
+	preloads            preloads
+	lateSizes           int64
 	skipped             map[string]int64
 	keys, values, scans tally
 	rows, loadBytes     int64
@@ -105,7 +123,7 @@ func surveyTrace(name, path string) (Spec, error) {
 		return Spec{}, err
 	}
 	defer r.Close()
-	s := survey{spec: Spec{Name: name}, format: r.Format, seen: firstUse{}, skipped: map[string]int64{}, digest: sha256.New()}
+	s := survey{spec: Spec{Name: name}, format: r.Format, preloads: newPreloads(r.Format), skipped: map[string]int64{}, digest: sha256.New()}
 	for row := new(trace.Row); r.Next(row); {
 		if err := s.add(row); err != nil {
 			return Spec{}, r.At(err)
@@ -145,14 +163,14 @@ func (s *survey) add(row *trace.Row) error {
 	} else if kind == Scan {
 		s.scans.add(row.Size, row.Count)
 	}
-	if s.seen.loads(row) {
-		s.spec.Records++
-		s.loadBytes += int64(len(row.Key))
-		if size, known := loadSize(row, s.format); known {
-			s.values.add(size, 1)
-			s.loadBytes += int64(size)
-		} else {
-			s.unsized++
+	loads, sizes := s.preloads.see(row)
+	if loads {
+		s.spec.Records, s.unsized, s.loadBytes = s.spec.Records+1, s.unsized+1, s.loadBytes+int64(len(row.Key))
+	}
+	if sizes {
+		s.values.add(row.Size, 1)
+		if s.unsized, s.loadBytes = s.unsized-1, s.loadBytes+int64(row.Size); !loads {
+			s.lateSizes++
 		}
 	}
 	s.scratch = s.scratch[:0]
@@ -191,6 +209,9 @@ func (s *survey) addTime(seconds float64, precise bool) error {
 }
 
 func (s *survey) trace(path string) *Trace {
+	if s.preloads.ofCache {
+		s.values.add(0, int(s.unsized))
+	}
 	if s.values.n == 0 {
 		s.values.add(defaultValueSize, 1)
 	}
@@ -198,12 +219,12 @@ func (s *survey) trace(path string) *Trace {
 	for _, n := range s.skipped {
 		skipped += n
 	}
-	t := &Trace{Path: path, Timed: s.first != trace.NoTime, Digest: fmt.Sprintf("%.8x", s.digest.Sum(nil))}
+	t := &Trace{Path: path, LateSizes: s.lateSizes, Timed: s.first != trace.NoTime, Digest: fmt.Sprintf("%.8x", s.digest.Sum(nil))}
 	t.Facts = Description{
-		Distribution: "trace", Format: s.format, Rows: s.rows, DistinctKeys: int64(len(s.seen)),
+		Distribution: "trace", Format: s.format, Rows: s.rows, DistinctKeys: int64(len(s.preloads.unsized)),
 		MeanKeySize: s.keys.mean(), MaxKeySize: s.keys.most, MeanValueSize: s.values.mean(), MaxValueSize: s.values.most,
 		MeanScanLength: s.scans.mean(), MaxScanLength: s.scans.most,
-		LoadBytes: s.loadBytes + s.unsized*int64(s.values.mean()), Skipped: &skipped, SkippedByOp: s.skipped,
+		LoadBytes: s.loadBytes + s.unsized*int64(s.preloads.fallback(s.values.mean())), Skipped: &skipped, SkippedByOp: s.skipped,
 	}
 	if t.Timed {
 		t.WholeSeconds, t.Length = !s.fractions, duration(s.last-s.first)

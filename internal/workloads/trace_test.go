@@ -194,3 +194,22 @@ func TestTraceMemoryFollowsKeysNotRows(t *testing.T) {
 		t.Errorf("1,000 rows allocate %d bytes, and 100,000 rows %d", short, long)
 	}
 }
+
+func TestAKeyIsLoadedAtItsFirstSizeThatIsNoMiss(t *testing.T) {
+	for text, want := range map[string][]drawn{
+		"key,op,size,op_count,key_size\na,GET,0,1,1\na,GET,900,50,1\na,GET,5,1,1": {{Insert, "a", 900, 0}},
+		// b is set after its miss, c only ever misses, and d is written first.
+		"0,c,1,0,1,get,0\n0,b,1,0,1,get,0\n0,d,1,4,1,set,0\n0,e,1,3,1,get,0\n0,b,1,7,1,set,0\n0,f,1,0,1,get,0": {
+			{Insert, "e", 3, 0}, {Insert, "b", 7, 0}, {Insert, "c", 0, 0}, {Insert, "f", 0, 0}},
+		"op,key,size\nread,a,0\nread,b,\nupdate,b,10\nread,a,30": {{Insert, "a", 30, 0}, {Insert, "b", 20, 0}},
+	} {
+		spec := must(Open(file(t, "t.csv", text)))
+		got, bytes := take(t, spec.Load, 1, 10), int64(0)
+		for _, op := range got {
+			bytes += int64(len(op.Key) + op.Size)
+		}
+		if !slices.Equal(got, want) || spec.Describe().LoadBytes != bytes {
+			t.Errorf("%q loads %v, described as %d bytes", text, got, spec.Describe().LoadBytes)
+		}
+	}
+}

@@ -17,6 +17,10 @@ import (
 
 var coreClasses = []string{"site.ycsb.workloads.CoreWorkload", "com.yahoo.ycsb.workloads.CoreWorkload", "core"}
 
+// coreKeys tell a YCSB file from any other text, most of which is valid as Java properties.
+var coreKeys = strings.Fields("workload recordcount operationcount readproportion updateproportion insertproportion scanproportion " +
+	"readmodifywriteproportion requestdistribution")
+
 // ycsbReader builds a Spec from the properties of YCSB's core workload, with YCSB's defaults.
 type ycsbReader struct {
 	*props.Set
@@ -24,11 +28,7 @@ type ycsbReader struct {
 }
 
 func fromYCSB(name string, set *props.Set) (Spec, error) {
-	if !set.Has("workload") {
-		return Spec{}, fmt.Errorf("%s: neither a YCSB file, which has the line workload=%s, nor a trace, which has a header such as time_s,op,key,size",
-			set.Source, coreClasses[0])
-	}
-	class := set.Text("workload", "")
+	class := set.Text("workload", "core") // as in go-ycsb; Java YCSB has no default
 	if !slices.ContainsFunc(coreClasses, func(c string) bool { return strings.EqualFold(c, class) }) {
 		set.Fail("workload", fmt.Errorf("%.80q is not YCSB's core workload, the only class supported: %s", class, strings.Join(coreClasses, ", ")))
 	}
@@ -176,6 +176,9 @@ func (y *ycsbReader) ignored() {
 		if !strings.EqualFold(y.Text(key, "true"), "true") {
 			partial = append(partial, key)
 		}
+	}
+	if !strings.EqualFold(y.Text("writeallfields", "false"), "true") {
+		y.spec.PartialUpdates = true
 	}
 	known, unused := y.Keys()
 	y.spec.Ignored = slices.Sorted(slices.Values(append(unused, partial...)))

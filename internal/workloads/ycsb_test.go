@@ -130,7 +130,7 @@ func TestBadYCSBFiles(t *testing.T) {
 		wantError(t, err, parts...)
 	}
 	_, err := Open(file(t, "w", strings.ReplaceAll(cleanYCSB, "=", ";")))
-	wantError(t, err, "neither a YCSB file", "workload=")
+	wantError(t, err, "neither a YCSB file", "recordcount=")
 }
 
 func TestIgnoredKeysGetOneWarning(t *testing.T) {
@@ -175,6 +175,26 @@ func TestHugeTablesCostNothing(t *testing.T) {
 		s := must(Open("ycsb-d", "recordcount=1000000000000", "requestdistribution="+name))
 		if s.Describe().Records != 1e12 || len(take(t, s.Run, 1, 100)) != 100 {
 			t.Errorf("%s: %+v", name, s.Describe())
+		}
+	}
+}
+
+func TestAFileWithNoClassIsACoreWorkload(t *testing.T) {
+	spec, err := Open(file(t, "no-class.properties", "recordcount=40\noperationcount=20\nreadproportion=0.7\nupdateproportion=0.3\n"))
+	if err != nil || spec.Records != 40 || spec.Mix != (Mix{Read: 0.7, Update: 0.3}) || len(spec.Warnings) > 0 {
+		t.Errorf("got %+v, %v", spec, err)
+	}
+}
+
+func TestDescribeSaysThatYCSBUpdatesOneField(t *testing.T) {
+	for arguments, want := range map[string]string{
+		"ycsb-a": "all 10 fields of a record, 1000 bytes; YCSB's sends one, 100 bytes", "ycsb-f fieldcount=4": "all 4 fields of a record, 400 bytes",
+		"ycsb-a writeallfields=true": "", "ycsb-a fieldcount=1": "", "ycsb-c": "", "mixed": "",
+	} {
+		words := strings.Fields(arguments)
+		spec := must(Open(words[0], words[1:]...))
+		if got := strings.Join(spec.Describe().Differences, ""); !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", arguments, got, want)
 		}
 	}
 }

@@ -31,7 +31,7 @@ func (l *loader) effective(s *Suite, p plan) ([]byte, error) {
 		all[sweepKey] = sweep
 	}
 	if all["connections"].migrated {
-		all["connections"] = usedConnections(s.Trials)
+		all["connections"] = l.usedConnections(s.Trials)
 	}
 	delete(all, "options")
 	entries, loads := value{list: []value{}}, value{list: []value{}}
@@ -84,11 +84,12 @@ func agreed(s *Suite) layer {
 	return l
 }
 
-// usedConnections lists the numbers of connections that the trials have.
-func usedConnections(trials []Trial) value {
-	var used value
-	for _, t := range trials {
-		if count := strconv.Itoa(t.Connections); !slices.ContainsFunc(used.list, func(v value) bool { return v.text == count }) {
+// usedConnections cuts the numbers from a file of format 1 down to the most that a trial had clients for.
+func (l *loader) usedConnections(trials []Trial) (used value) {
+	most := slices.MaxFunc(trials, func(a, b Trial) int { return a.Connections - b.Connections }).Connections
+	for _, item := range l.user["connections"].items() {
+		count := strconv.Itoa(min(int(l.whole(item, 1, maxClients)), most))
+		if !slices.ContainsFunc(used.list, func(v value) bool { return v.text == count }) {
 			used.list = append(used.list, value{text: count})
 		}
 	}

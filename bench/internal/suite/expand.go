@@ -130,13 +130,18 @@ func (l *loader) setNodes(t *Trial, nodes value, s scenario) {
 
 func (l *loader) readThresholds() []Threshold {
 	var all []Threshold
+	distinct := l.user["thresholds"].blank()
 	for _, item := range l.user["thresholds"].items() {
 		t, err := ParseThreshold(l.text(item))
 		l.fail(item, err)
-		if slices.ContainsFunc(all, func(other Threshold) bool { other.Rule = t.Rule; return other == t }) && !item.migrated {
+		if !slices.ContainsFunc(all, func(other Threshold) bool { other.Rule = t.Rule; return other == t }) {
+			all, distinct.list = append(all, t), append(distinct.list, item)
+		} else if !item.migrated {
 			l.failf(item, "%q is there twice", t.Rule)
 		}
-		all = append(all, t)
+	}
+	if len(all) > 0 {
+		l.user["thresholds"] = distinct
 	}
 	return all
 }

@@ -153,8 +153,8 @@ scenarios: {name: x, faults: [], set: {raft.pack: on, retry_after: 1s}, expect: 
 	}
 	// A stored suite held the overridden values too.
 	stored := "format: 1\nworkloads: {name: ycsb-a, keys: 5}\nkeys: 6\nproperties: [target=1, target=2]\nthresholds: [max<1s, max<1s]"
-	if s, err := load(suiteFile(t, stored)); err != nil || s.Trials[0].Workload.Records != 6 || s.Trials[0].Pace.Rate != 2 {
-		t.Errorf("format 1: %v", err)
+	if s := mustLoad(t, suiteFile(t, stored)); s.Trials[0].Workload.Records != 6 || s.Trials[0].Pace.Rate != 2 {
+		t.Errorf("format 1 gives\n%s", s.YAML())
 	}
 }
 

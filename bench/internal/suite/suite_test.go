@@ -215,7 +215,7 @@ func TestWhoDecidesLoadAndLength(t *testing.T) {
 		"--workload t.csv":                              "rate 0, speed 1, 4096 clients, 0s, 2 operations, 1 keys",
 		"--workload t.csv --speed 4 --clients 3":        "rate 0, speed 4, 3 clients, 0s, 2 operations, 1 keys",
 		"--workload t.csv --clients 3":                  "rate 0, speed 0, 3 clients, 0s, 2 operations, 1 keys",
-		"--workload t.csv --rate 7 --keys 5":      "rate 7, speed 0, 4096 clients, 0s, 2 operations, 1 keys",
+		"--workload t.csv --rate 7 --keys 5":            "rate 7, speed 0, 4096 clients, 0s, 2 operations, 1 keys",
 		"latency --rate max --arrival constant":         "rate 0, speed 0, 64 clients, 10s, 0 operations, 10000 keys",
 	} {
 		trial, rate := mustLoad(t, words).Trials[0], 0.0

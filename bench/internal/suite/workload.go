@@ -55,9 +55,13 @@ func (l *loader) readWorkloads() []workload {
 	if p := l.user["properties"]; len(p.items()) > 0 && !slices.ContainsFunc(all, func(w workload) bool { return w.YCSB }) {
 		l.failf(p, "changes YCSB workloads, and there is none here; --keys and --value-size change the others")
 	}
-	keys := l.user["keys"]
-	if keys.rank == fromFile && !keys.migrated && l.user["workloads"].rank == fromFile && !slices.ContainsFunc(all, func(w workload) bool { return w.Trace == nil }) {
-		l.failf(keys, "has no effect on a trace, which has its own keys")
+	if keys := l.user["keys"]; keys.isSet() && !slices.ContainsFunc(all, func(w workload) bool { return w.Trace == nil }) {
+		// A flag or a variable may be meant for many suites, so that is only a warning.
+		if keys.rank == fromFile && !keys.migrated && l.user["workloads"].rank == fromFile || keys.swept {
+			l.failf(keys, "has no effect on a trace, which has its own keys")
+		}
+		l.warnings = append(l.warnings, keys.origin+" has no effect on a trace, which has its own keys")
+		delete(l.user, "keys")
 	}
 	return all
 }
@@ -95,6 +99,9 @@ func (l *loader) readWorkload(item value) workload {
 	if l.err == nil {
 		l.reshape(&w.Spec, fields)
 		l.fail(item, w.Validate())
+	}
+	if w.Mix[workloads.Scan] == 0 {
+		delete(w.written.fields, "scan_length") // which only format 1 lets pass
 	}
 	return w
 }
