@@ -32,13 +32,13 @@ func newCapacityCommand(a *app) *cobra.Command {
 			"  raftbench capacity --slo 'p99<50ms' --backend custom --nodes 3,5 --need 20000",
 		Args: cobra.MaximumNArgs(1),
 	}
-	var q capacity.Question
+	var typed capacity.Flags
 	flags := cmd.Flags()
-	flags.StringSliceVar(&q.SLO, "slo", nil, "the `rules` to meet, such as 'p99<50ms,errors<0.01%' (default: the suite's thresholds)")
-	flags.StringSliceVar(&q.Conditions, "condition", nil, "the `conditions` to search under: healthy, one-down, rebuilding (default: all)")
-	flags.StringVar(&q.Need, "need", "", "plan for this `rate`, in operations a second")
-	flags.StringVar(&q.MTBF, "mtbf", "1y", "for the plan: the mean `time` between failures of one node")
-	flags.StringVar(&q.MTTR, "mttr", "1h", "for the plan: the `time` to have a replacement for a failed node started")
+	flags.StringSliceVar(&typed.SLO, "slo", nil, "the `rules` to meet, such as 'p99<50ms,errors<0.01%' (default: the suite's thresholds)")
+	flags.StringSliceVar(&typed.Conditions, "condition", nil, "the `conditions` to search under: healthy, one-down, rebuilding (default: all)")
+	flags.StringVar(&typed.Need, "need", "", "plan for this `rate`, in operations a second")
+	flags.StringVar(&typed.MTBF, "mtbf", "1y", "for the plan: the mean `time` between failures of one node")
+	flags.StringVar(&typed.MTTR, "mttr", "1h", "for the plan: the `time` to have a replacement for a failed node started")
 	dry := flags.Bool("dry-run", false, "print what would be searched and how long it would take, and run nothing")
 	configure := a.addRunnerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -49,7 +49,7 @@ func newCapacityCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		cfg, err := q.Config(where.Suite, a.backends)
+		cfg, err := typed.Config(where.Suite, a.backends)
 		if err != nil {
 			return exit.With(exit.BadInput, err)
 		}
@@ -84,7 +84,7 @@ func (a *app) capacity(ctx context.Context, cfg capacity.Config, where runner.Co
 	r.Summary.Planned = 0 // a search does not know
 	_, trials, length := capacity.Estimate(cfg)
 	fmt.Fprintf(stderr, "%s: about %s, in about %s\n", where.Suite.Name, units.Count(trials, "trial"), roughly(length))
-	study, err := capacity.Run(ctx, cfg, capacity.Lab{
+	study, err := capacity.Run(ctx, cfg, capacity.Runner{
 		Environment: r.Summary.Environment,
 		Run: func(ctx context.Context, t suite.Trial) (results.Trial, error) {
 			result, err := r.Run(ctx, t)
@@ -112,7 +112,7 @@ func (a *app) printCapacity(study *results.CapacityStudy, dir string, stdout, st
 	if err != nil {
 		return err
 	}
-	for _, warning := range r.Doubts() {
+	for _, warning := range r.Warnings() {
 		fmt.Fprintln(stderr, "warning:", warning)
 	}
 	if a.json {

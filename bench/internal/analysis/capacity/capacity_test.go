@@ -15,6 +15,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
 )
@@ -65,7 +66,7 @@ func steady(rate float64) *queue { return &queue{capacity: map[string]float64{"n
 
 func question(t *testing.T, slo string, under ...Condition) Config {
 	t.Helper()
-	rules, err := Question{SLO: strings.Split(slo, ",")}.rules(nil)
+	rules, err := Flags{SLO: strings.Split(slo, ",")}.rules(nil)
 	spec, openErr := workloads.Open("write")
 	if err := errors.Join(err, openErr); err != nil {
 		t.Fatal(err)
@@ -76,17 +77,17 @@ func question(t *testing.T, slo string, under ...Condition) Config {
 			Warmup: time.Second, Snapshot: suite.Snapshot{Every: 500_000, Keep: 50_000},
 		}},
 		Factories: []backends.Factory{{Name: "b", Capabilities: backends.Capabilities{Replicated: true, Membership: true, Snapshots: true}}},
-		SLO:       rules, Conditions: under, Repeats: 3, MTBF: year, MTTR: time.Hour,
+		SLO:       rules, Conditions: under, Repeats: 3, MTBF: units.Year, MTTR: time.Hour,
 	}
 }
 
-func (q *queue) lab() Lab {
-	return Lab{Run: q.run, Save: func(*results.CapacityStudy) error { return nil }, Note: func(string) {}}
+func (q *queue) runner() Runner {
+	return Runner{Run: q.run, Save: func(*results.CapacityStudy) error { return nil }, Note: func(string) {}}
 }
 
 func (q *queue) answer(t *testing.T, cfg Config) *results.CapacityStudy {
 	t.Helper()
-	study, err := Run(t.Context(), cfg, q.lab())
+	study, err := Run(t.Context(), cfg, q.runner())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -269,7 +270,7 @@ func TestPlan(t *testing.T) {
 			{Name: "rebuild_time", Value: 900, Basis: measured},
 			{Name: "rejoin_write_rate", Value: 200_000, Basis: modelled},
 			{Name: "failover_downtime", Value: 630.72, Basis: measured},
-			{Name: "expected_downtime", Value: 0.63072 + 3*3600.9*3600.9/year.Seconds(), Basis: modelled},
+			{Name: "expected_downtime", Value: 0.63072 + 3*3600.9*3600.9/units.Year.Seconds(), Basis: modelled},
 			{Name: "election_timeout", Value: 150, Basis: modelled},
 		},
 		50_000: {{Name: "node_cores", Value: 5, Basis: modelled}},
@@ -295,7 +296,7 @@ func TestAnInterruptedSearchClaimsNothing(t *testing.T) {
 	}
 	cfg := question(t, "p99<50ms", conditions...)
 	cfg.Need = 100
-	study, err := Run(ctx, cfg, q.lab())
+	study, err := Run(ctx, cfg, q.runner())
 	if !errors.Is(err, context.Canceled) || study.Capacities[0].Rate == nil || study.Capacities[1].Status != results.Interrupted || study.Verdict != Undecided {
 		t.Errorf("got %+v, %v", study, err)
 	}
@@ -304,7 +305,7 @@ func TestAnInterruptedSearchClaimsNothing(t *testing.T) {
 func TestScalingFit(t *testing.T) {
 	law := results.Scaling{Lambda: 1200, Sigma: 0.008, Kappa: 2e-6}
 	var exact, stepped []results.ScalingPoint
-	for _, n := range append(sweep(4096), 4096) {
+	for _, n := range append(clientCounts(4096), 4096) {
 		exact = append(exact, results.ScalingPoint{Clients: n, Throughput: law.At(float64(n))})
 		stepped = append(stepped, results.ScalingPoint{Clients: n, Throughput: float64(1000 + 50_000*min(n/64, 1))})
 	}
@@ -335,9 +336,9 @@ func TestARunningSystemIsPlannedAtItsOwnSize(t *testing.T) {
 	}
 	q := steady(5000)
 	q.tamper = func(_ suite.Trial, r *results.Trial) { r.Nodes, r.PerNode, r.Generator.Cores = 5, nil, 0.5 }
-	lab := q.lab()
-	lab.Environment.Hosts = []results.Host{{Cores: 2}}
-	study, err := Run(t.Context(), cfg, lab)
+	runner := q.runner()
+	runner.Environment.Hosts = []results.Host{{Cores: 2}}
+	study, err := Run(t.Context(), cfg, runner)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -45,7 +45,7 @@ func judge(t *results.Trial, slo []suite.Threshold, condition Condition) (p resu
 	if overloaded || growth(t) > mostGrowth && *t.Throughput < offered {
 		p.Cause, p.Reason = byBacklog, fmt.Sprintf("the backlog grew, with %s done", units.Rate(*t.Throughput))
 	} else {
-		p.Cause, p.Reason = broken(t, slo)
+		p.Cause, p.Reason = firstBrokenRule(t, slo)
 	}
 	if p.Cause == "" && condition == Rebuilding && rebuild(t) == nil {
 		p.Cause, p.Reason = byRebuild, "the replacement had not caught up when the probe ended"
@@ -74,8 +74,8 @@ func growth(t *results.Trial) float64 {
 	return 2 * (finalWait - t.Latency.Mean/1e6) / (t.WindowMillis / 1e3)
 }
 
-// broken returns the first rule that the trial broke.
-func broken(t *results.Trial, slo []suite.Threshold) (cause, reason string) {
+// firstBrokenRule returns the first rule that the trial broke.
+func firstBrokenRule(t *results.Trial, slo []suite.Threshold) (cause, reason string) {
 	errorsRuled := false
 	for _, rule := range slo {
 		outcome := rule.Judge(t)
@@ -108,8 +108,8 @@ func rebuild(t *results.Trial) *results.Change {
 	return change
 }
 
-// violated reports a fault that no lower rate would excuse.
-func violated(t *results.Trial) bool {
+// brokeSafety reports a lost write or a history that is not linearizable, which no lower rate would excuse.
+func brokeSafety(t *results.Trial) bool {
 	return t.Linearizable == "no" || t.LostWrites != nil && *t.LostWrites > 0
 }
 

@@ -19,111 +19,111 @@ const (
 )
 
 // tightest returns the finished search with the least capacity, or nil.
-func (sub *subject) tightest() (least *inquiry) {
-	for _, q := range sub.inquiry {
-		if q.Rate != nil && (least == nil || *q.Rate < *least.Rate) {
-			least = q
+func (cand *candidate) tightest() (least *search) {
+	for _, sr := range cand.searches {
+		if sr.Rate != nil && (least == nil || *sr.Rate < *least.Rate) {
+			least = sr
 		}
 	}
 	return least
 }
 
 // verdict says yes only if the need is met under every condition that applies to the backend.
-func (s *study) verdict(sub *subject) *results.Plan {
-	plan := &results.Plan{Backend: sub.base.Backend, Label: sub.base.Label, Nodes: sub.nodes, Verdict: No}
-	short := func(q *inquiry) bool { return q.Rate != nil && *q.Rate < s.Need && !atLeast(q.Capacity) }
+func (s *study) verdict(cand *candidate) *results.Plan {
+	plan := &results.Plan{Backend: cand.base.Backend, Label: cand.base.Label, Nodes: cand.nodes, Verdict: No}
+	short := func(sr *search) bool { return sr.Rate != nil && *sr.Rate < s.Need && !atLeast(sr.Capacity) }
 	// A backend with no replicas is judged as it is; for one that has them, an untested condition is an open question.
-	open := func(q *inquiry) bool { return q.Rate == nil && (sub.can.Replicated || q.condition == Healthy) }
-	failed := slices.IndexFunc(sub.inquiry, func(q *inquiry) bool { return q.Status == results.Failed })
-	least := sub.tightest()
+	open := func(sr *search) bool { return sr.Rate == nil && (cand.can.Replicated || sr.condition == Healthy) }
+	failed := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.Status == results.Failed })
+	least := cand.tightest()
 	switch {
 	case failed >= 0:
-		plan.Reason = "a trial failed: " + sub.inquiry[failed].Reason
-	case slices.ContainsFunc(sub.inquiry, short):
+		plan.Reason = "a trial failed: " + cand.searches[failed].Reason
+	case slices.ContainsFunc(cand.searches, short):
 		plan.Reason = fmt.Sprintf("it carries %s when %s; %s", units.Rate(*least.Rate), least.condition, least.Reason)
-	case least == nil || slices.ContainsFunc(sub.inquiry, open):
-		q := sub.inquiry[max(slices.IndexFunc(sub.inquiry, open), 0)]
-		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("its capacity when %s is not known; %s", q.condition, q.Reason)
+	case least == nil || slices.ContainsFunc(cand.searches, open):
+		sr := cand.searches[max(slices.IndexFunc(cand.searches, open), 0)]
+		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("its capacity when %s is not known; %s", sr.condition, sr.Reason)
 	case *least.Rate < s.Need:
 		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("it carries at least %s, but %s", units.Rate(*least.Rate), least.Reason)
 	default:
 		plan.Verdict = Yes
 		plan.Reason = fmt.Sprintf("it carries %s when %s, which leaves %s headroom", units.Rate(*least.Rate), least.condition, units.Percent(*least.Rate/s.Need-1))
-		if tested := slices.DeleteFunc(slices.Clone(sub.inquiry), func(q *inquiry) bool { return q.condition == Healthy || q.Rate == nil }); len(tested) == 0 {
+		if tested := slices.DeleteFunc(slices.Clone(cand.searches), func(sr *search) bool { return sr.condition == Healthy || sr.Rate == nil }); len(tested) == 0 {
 			plan.Reason += ", but it was not tested with a node down"
 		}
 	}
 	return plan
 }
 
-// plan runs the further trials that a plan needs, and works out its figures.
-func (s *study) plan(ctx context.Context, sub *subject) error {
-	sub.plan = s.verdict(sub)
-	least := sub.tightest()
+// plan runs the further trials that a plan needs, and works out its numbers.
+func (s *study) plan(ctx context.Context, cand *candidate) error {
+	cand.plan = s.verdict(cand)
+	least := cand.tightest()
 	if least == nil {
 		return nil
 	}
-	f := figures{subject: sub, study: s}
-	f.headroom(least)
+	size := sizing{candidate: cand, study: s}
+	size.headroom(least)
 	rate := 0.0 // the need, or as much of it as the cluster can be measured at
-	for _, q := range sub.inquiry {
-		if q.Rate != nil {
-			rate = max(rate, min(*q.Rate, s.Need))
+	for _, sr := range cand.searches {
+		if sr.Rate != nil {
+			rate = max(rate, min(*sr.Rate, s.Need))
 		}
 	}
 	if rate == 0 {
 		return nil
 	}
-	length, _ := sub.window(rate) // with no forced snapshot, which would count towards the disk's steady load
-	atRate, err := s.tryForPlan(ctx, sub, sub.trial(rate, length), fmt.Sprintf("need-%.0f", rate))
+	length, _ := cand.window(rate) // with no forced snapshot, which would count towards the disk's steady load
+	atRate, err := s.runForPlan(ctx, cand, cand.trial(rate, length), fmt.Sprintf("need-%.0f", rate))
 	if err != nil {
 		return err
 	}
-	f.resources(atRate, rate)
-	f.rebuilding()
+	size.resources(atRate, rate)
+	size.rebuilding()
 	var failovers []*results.Trial
-	for i := 0; i < s.Repeats && sub.survives(); i++ {
-		t, err := s.tryForPlan(ctx, sub, sub.failover(rate), "failover")
+	for i := 0; i < s.Repeats && cand.survives(); i++ {
+		t, err := s.runForPlan(ctx, cand, cand.failover(rate), "failover")
 		if err != nil {
 			return err
 		}
 		failovers = append(failovers, t)
 	}
-	f.failover(failovers, rate)
-	alone, err := s.scale(ctx, sub)
+	size.failover(failovers, rate)
+	alone, err := s.scale(ctx, cand)
 	if err != nil {
 		return err
 	}
-	f.scaling()
-	f.electionTimeout(alone, append(sub.inquiry[0].confirmed(), atRate))
-	return s.lab.Save(s.result())
+	size.scaling()
+	size.electionTimeout(alone, append(cand.searches[0].confirmed(), atRate))
+	return s.runner.Save(s.result())
 }
 
-// tryForPlan lets a trial that fails overturn the verdict, as a probe's would have.
-func (s *study) tryForPlan(ctx context.Context, sub *subject, trial suite.Trial, purpose string) (*results.Trial, error) {
-	t, err := s.try(ctx, trial, purpose)
+// runForPlan lets a trial that fails overturn the verdict, as a probe's would have.
+func (s *study) runForPlan(ctx context.Context, cand *candidate, trial suite.Trial, purpose string) (*results.Trial, error) {
+	t, err := s.runTrial(ctx, trial, purpose)
 	if err == nil && t.Status == results.Failed {
-		sub.plan.Verdict, sub.plan.Reason = No, fmt.Sprintf("a trial failed: %s (%s)", firstLine(t.Reason), t.Dir)
+		cand.plan.Verdict, cand.plan.Reason = No, fmt.Sprintf("a trial failed: %s (%s)", firstLine(t.Reason), t.Dir)
 	}
 	return t, err
 }
 
 // scale fits throughput to the number of clients, and returns the trial with one client.
-func (s *study) scale(ctx context.Context, sub *subject) (alone *results.Trial, err error) {
+func (s *study) scale(ctx context.Context, cand *candidate) (alone *results.Trial, err error) {
 	var trials []*results.Trial
-	for _, clients := range sweep(sub.base.Clients) {
-		t, err := s.tryForPlan(ctx, sub, sub.closed(clients), fmt.Sprintf("clients-%d", clients))
+	for _, clients := range clientCounts(cand.base.Clients) {
+		t, err := s.runForPlan(ctx, cand, cand.closed(clients), fmt.Sprintf("clients-%d", clients))
 		if err != nil {
 			return nil, err
 		}
 		trials, alone = append(trials, t), cmp.Or(alone, t)
 	}
 	var points []results.ScalingPoint
-	for _, t := range append(trials, sub.peak) {
+	for _, t := range append(trials, cand.peak) {
 		if t.Status == results.OK && t.Throughput != nil && *t.Throughput > 0 {
 			points = append(points, results.ScalingPoint{Clients: t.Clients, Throughput: *t.Throughput})
 		}
 	}
-	sub.plan.Scaling = fitScaling(points)
-	return cmp.Or(alone, sub.peak), nil
+	cand.plan.Scaling = fitScaling(points)
+	return cmp.Or(alone, cand.peak), nil
 }

@@ -44,8 +44,8 @@ func (c *cluster) entries(count, bytes uint64) float64 {
 	return min(float64(count), byBytes)
 }
 
-// window returns a probe's length, and whether the log grows enough in it to set off a snapshot. It stretches to
-// twice the suite's duration for that; beyond it, a forced snapshot is quicker and errs on the safe side.
+// window returns a probe's length, and whether the log grows enough in it to set off a snapshot. A probe runs for up
+// to twice the suite's duration to reach one. Past that a snapshot is forced, which can only lower the capacity.
 func (c *cluster) window(rate float64) (length time.Duration, snapshots bool) {
 	length = c.base.Duration
 	every := c.entries(c.base.Snapshot.Every, c.base.Snapshot.EveryBytes)

@@ -2,39 +2,29 @@ package capacity
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/raftbench/raftbench/bench/internal/units"
 )
 
-var longUnits = []struct {
-	suffix string
-	length time.Duration
-}{{"y", year}, {"d", 24 * time.Hour}, {"h", time.Hour}}
-
-// parseSpan reads a duration above zero that may also be in days or years, such as 90d.
+// parseSpan reads a duration above zero.
 func parseSpan(text string) (time.Duration, error) {
-	const longest = 200 * year
-	span, err := time.ParseDuration(text)
-	for _, unit := range longUnits {
-		if digits, found := strings.CutSuffix(text, unit.suffix); found && err != nil {
-			if n, parseErr := strconv.ParseFloat(digits, 64); parseErr == nil && n > 0 && n <= float64(longest/unit.length) {
-				span, err = time.Duration(n*float64(unit.length)), nil
-			}
-		}
+	span, err := units.ParseDuration(text)
+	if err == nil && span == 0 {
+		err = fmt.Errorf("%q is not above zero", text)
 	}
-	if err != nil || span <= 0 {
-		return 0, fmt.Errorf("%q is not a time from above zero to 200 years, with a unit, such as 30m, 4h, 90d or 2y", text)
-	}
-	return span, nil
+	return span, err
 }
 
 // formatSpan is the inverse of parseSpan.
 func formatSpan(span time.Duration) string {
-	for _, unit := range longUnits {
-		if span%unit.length == 0 {
-			return fmt.Sprintf("%d%s", span/unit.length, unit.suffix)
-		}
+	switch {
+	case span%units.Year == 0:
+		return fmt.Sprintf("%dy", span/units.Year)
+	case span%units.Day == 0:
+		return fmt.Sprintf("%dd", span/units.Day)
+	case span%time.Hour == 0:
+		return fmt.Sprintf("%dh", span/time.Hour)
 	}
 	return span.String()
 }

@@ -28,7 +28,7 @@ const (
 // conditions are in the order in which they are searched.
 var conditions = []Condition{Healthy, OneDown, Rebuilding}
 
-// Config is the question to answer.
+// Config says what to search for.
 type Config struct {
 	Clusters   []suite.Trial // one for each backend and size, with the least length of a probe
 	Factories  []backends.Factory
@@ -39,11 +39,11 @@ type Config struct {
 	Need       float64 // if above 0, a plan is made
 	MTBF, MTTR time.Duration
 
-	Command []string // the arguments that asked it
+	Command []string // the arguments that repeat the study
 }
 
-// Lab is where the trials run.
-type Lab struct {
+// Runner runs the trials of a study, and keeps its results.
+type Runner struct {
 	Run         func(context.Context, suite.Trial) (results.Trial, error)
 	Environment results.Environment
 	// Save is given the study so far after every probe, so that even a killed search leaves what it had found.
@@ -51,70 +51,70 @@ type Lab struct {
 	Note func(line string)
 }
 
-// study is a search in progress.
+// study is all the searches of one run, in progress.
 type study struct {
 	Config
-	lab      Lab
-	subjects []*subject
-	trials   int
+	runner     Runner
+	candidates []*candidate
+	trials     int
 }
 
-// subject is what is known of one cluster.
-type subject struct {
+// candidate is one cluster whose capacity is wanted, with what has been found of it.
+type candidate struct {
 	cluster
-	peak    *results.Trial // the closed loop at the cap on clients
-	inquiry []*inquiry     // by condition
-	plan    *results.Plan
+	peak     *results.Trial // the closed loop at the cap on clients
+	searches []*search      // by condition
+	plan     *results.Plan
 }
 
-// Run answers the question. When it returns an error, it also returns what it had found by then.
-func Run(ctx context.Context, cfg Config, lab Lab) (*results.CapacityStudy, error) {
-	s := newStudy(cfg, lab)
+// Run does every search, and makes the plans. When it returns an error, it also returns what it had found by then.
+func Run(ctx context.Context, cfg Config, runner Runner) (*results.CapacityStudy, error) {
+	s := newStudy(cfg, runner)
 	err := s.run(ctx)
 	found := s.result()
-	return found, cmp.Or(err, lab.Save(found))
+	return found, cmp.Or(err, runner.Save(found))
 }
 
-func newStudy(cfg Config, lab Lab) *study {
-	s := &study{Config: cfg, lab: lab}
+func newStudy(cfg Config, runner Runner) *study {
+	s := &study{Config: cfg, runner: runner}
 	for _, base := range cfg.Clusters {
-		sub := &subject{cluster: cluster{base: base, work: base.Workload.Describe()}}
+		cand := &candidate{cluster: cluster{base: base, work: base.Workload.Describe()}}
 		if i := slices.IndexFunc(cfg.Factories, func(f backends.Factory) bool { return f.Name == base.Backend }); i >= 0 {
 			f := cfg.Factories[i]
-			sub.nodes, sub.external, sub.can = base.NodesOf(f), f.Connect != nil, f.Capabilities
+			cand.nodes, cand.external, cand.can = base.NodesOf(f), f.Connect != nil, f.Capabilities
 		}
-		same := func(o *subject) bool { return o.base.Label == base.Label && o.nodes == sub.nodes }
-		if slices.ContainsFunc(s.subjects, same) {
+		same := func(o *candidate) bool { return o.base.Label == base.Label && o.nodes == cand.nodes }
+		if slices.ContainsFunc(s.candidates, same) {
 			continue
 		}
 		for _, condition := range conditions {
 			if slices.Contains(cfg.Conditions, condition) {
-				sub.inquiry = append(sub.inquiry, newInquiry(sub, condition))
+				cand.searches = append(cand.searches, newSearch(cand, condition))
 			}
 		}
-		s.subjects = append(s.subjects, sub)
+		s.candidates = append(s.candidates, cand)
 	}
 	return s
 }
 
 func (s *study) run(ctx context.Context) error {
-	if err := s.lab.Save(s.result()); err != nil {
+	if err := s.runner.Save(s.result()); err != nil {
 		return err
 	}
 	for _, condition := range conditions {
-		var open []*inquiry
-		for _, sub := range s.subjects {
-			if q := sub.under(condition); q != nil && !q.done {
-				if err := s.begin(ctx, q); err != nil {
+		var open []*search
+		for _, cand := range s.candidates {
+			if sr := cand.under(condition); sr != nil && !sr.done {
+				if err := s.begin(ctx, sr); err != nil {
 					return err
 				}
-				open = append(open, q)
+				open = append(open, sr)
 			}
 		}
 		// One probe each in turn, so that a slow minute of the machine falls on all backends alike.
-		for slices.ContainsFunc(open, func(q *inquiry) bool { return !q.done }) {
-			for _, q := range open {
-				if err := s.step(ctx, q); err != nil {
+		for slices.ContainsFunc(open, func(sr *search) bool { return !sr.done }) {
+			for _, sr := range open {
+				if err := s.step(ctx, sr); err != nil {
 					return err
 				}
 			}
@@ -123,30 +123,30 @@ func (s *study) run(ctx context.Context) error {
 	if s.Need == 0 {
 		return nil
 	}
-	for _, sub := range s.subjects {
-		if err := s.plan(ctx, sub); err != nil {
+	for _, cand := range s.candidates {
+		if err := s.plan(ctx, cand); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (sub *subject) under(condition Condition) *inquiry {
-	if i := slices.IndexFunc(sub.inquiry, func(q *inquiry) bool { return q.condition == condition }); i >= 0 {
-		return sub.inquiry[i]
+func (cand *candidate) under(condition Condition) *search {
+	if i := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.condition == condition }); i >= 0 {
+		return cand.searches[i]
 	}
 	return nil
 }
 
-// try runs one trial. Each has a seed of its own, as repeats do.
-func (s *study) try(ctx context.Context, t suite.Trial, purpose string) (*results.Trial, error) {
+// runTrial runs one trial. Each has a seed of its own, as repeats do.
+func (s *study) runTrial(ctx context.Context, t suite.Trial, purpose string) (*results.Trial, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	s.trials++
 	t.Dir = suite.TrialDir(s.trials, t.Label, purpose)
 	t.Seed += uint64(s.trials)
-	done, err := s.lab.Run(ctx, t)
+	done, err := s.runner.Run(ctx, t)
 	if err == nil && done.Status == results.Interrupted {
 		err = cmp.Or(ctx.Err(), context.Canceled)
 	}
@@ -162,13 +162,13 @@ func (s *study) result() *results.CapacityStudy {
 		out.SLO = append(out.SLO, rule.Rule)
 	}
 	verdicts := map[string]int{}
-	for _, sub := range s.subjects {
-		for _, q := range sub.inquiry {
-			q.Nodes = sub.nodes
-			out.Capacities = append(out.Capacities, q.Capacity)
+	for _, cand := range s.candidates {
+		for _, sr := range cand.searches {
+			sr.Nodes = cand.nodes
+			out.Capacities = append(out.Capacities, sr.Capacity)
 		}
 		if s.Need > 0 {
-			plan := cmp.Or(sub.plan, s.verdict(sub))
+			plan := cmp.Or(cand.plan, s.verdict(cand))
 			out.Plans = append(out.Plans, *plan)
 			verdicts[plan.Verdict]++
 		}
@@ -191,34 +191,34 @@ func Estimate(cfg Config) (searches []string, trials int, length time.Duration) 
 		toBracket = 6               // probes, beside those that confirm
 		overhead  = 2 * time.Second // to start, load, check and stop a cluster
 	)
-	for _, sub := range newStudy(cfg, Lab{}).subjects {
+	for _, cand := range newStudy(cfg, Runner{}).candidates {
 		probes, closed := 0, 0
-		for _, q := range sub.inquiry {
-			if q.done {
+		for _, sr := range cand.searches {
+			if sr.done {
 				continue
 			}
-			searches = append(searches, fmt.Sprintf("%s, %s", sub.name(), q.condition))
+			searches = append(searches, fmt.Sprintf("%s, %s", cand.name(), sr.condition))
 			if probes += cfg.Repeats + toBracket/2; closed == 0 { // later ones start from its answer, and often that holds
 				probes, closed = probes+toBracket/2, 1
 			}
-			if q.condition == OneDown && sub.base.Regions != nil {
-				probes += sub.nodes
+			if sr.condition == OneDown && cand.base.Regions != nil {
+				probes += cand.nodes
 			}
 		}
 		if cfg.Need > 0 {
-			probes, closed = probes+1, closed+len(sweep(sub.base.Clients))
-			if sub.survives() {
+			probes, closed = probes+1, closed+len(clientCounts(cand.base.Clients))
+			if cand.survives() {
 				probes += cfg.Repeats
 			}
 		}
 		trials += probes + closed
-		length += time.Duration(probes)*(sub.base.Duration+sub.base.Warmup+overhead) +
+		length += time.Duration(probes)*(cand.base.Duration+cand.base.Warmup+overhead) +
 			time.Duration(closed)*(closedLength+closedWarmup+overhead)
 	}
 	return searches, trials, length
 }
 
-func (sub *subject) name() string { return sub.base.Label + " on " + units.Nodes(sub.nodes) }
+func (cand *candidate) name() string { return cand.base.Label + " on " + units.Nodes(cand.nodes) }
 
 // survives reports whether a node can be taken away, and leave a majority.
-func (sub *subject) survives() bool { return !sub.external && sub.nodes >= 3 }
+func (cand *candidate) survives() bool { return !cand.external && cand.nodes >= 3 }

@@ -9,8 +9,8 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// sweep returns the client counts to measure below the cap, whose own closed loop has run already.
-func sweep(most int) []int {
+// clientCounts returns the client counts to measure below the cap, whose own closed loop has run already.
+func clientCounts(most int) []int {
 	var counts []int
 	factor := 4
 	if most < 256 {

@@ -33,14 +33,16 @@ func (r *Report) studies() []run {
 	return slices.DeleteFunc(slices.Clone(r.runs), func(run run) bool { return run.study == nil })
 }
 
-// floor reports whether the search stopped at a limit that is not the backend's.
-func floor(c results.Capacity) bool { return c.LimitedBy == "generator" || c.LimitedBy == "clients" }
+// isLowerBound reports whether the search stopped at a limit that is not the backend's.
+func isLowerBound(c results.Capacity) bool {
+	return c.LimitedBy == "generator" || c.LimitedBy == "clients"
+}
 
 func capacityRate(c results.Capacity) string {
 	switch {
 	case c.Rate == nil:
 		return absent
-	case floor(c):
+	case isLowerBound(c):
 		return "at least " + units.Rate(*c.Rate)
 	}
 	return units.Rate(*c.Rate)
@@ -104,7 +106,7 @@ func clusterFinding(name, slo string, list []results.Capacity) string {
 		return fmt.Sprintf("%s met %s at no rate when %s: %s.", name, slo, least.Condition, least.Reason)
 	}
 	sentence := fmt.Sprintf("%s holds %s up to %s", name, slo, units.Rate(*least.Rate))
-	if floor(least) {
+	if isLowerBound(least) {
 		sentence += " or more"
 	}
 	if len(list) == 1 {
@@ -113,27 +115,27 @@ func clusterFinding(name, slo string, list []results.Capacity) string {
 	return fmt.Sprintf("%s in all %d conditions; the tightest is %s.", sentence, len(list), least.Condition)
 }
 
-// shakySearches lists the searches whose figure is missing, shaky, or not the backend's own limit.
+// shakySearches lists the searches whose rate is missing, shaky, or not the backend's own limit.
 func (r *Report) shakySearches(run run) []string {
 	var lines []string
 	for _, c := range run.study.Capacities {
 		name := clusterName(c.Label+run.suffix, c.Nodes) + ", " + c.Condition
 		if c.Status != results.OK {
 			lines = append(lines, fmt.Sprintf("%s, %s: %s.", name, verb(c.Status), c.Reason))
-		} else if floor(c) {
+		} else if isLowerBound(c) {
 			lines = append(lines, fmt.Sprintf("%s, may carry more: %s.", name, c.Reason))
 		}
 		stray := func(p results.Probe) bool { return !p.Met && c.Rate != nil && p.Rate < *c.Rate }
 		if i := slices.IndexFunc(c.Probes, stray); i >= 0 {
-			lines = append(lines, fmt.Sprintf("%s, also missed at %s, below its capacity: stalls, not load, may be setting the figure. "+
+			lines = append(lines, fmt.Sprintf("%s, also missed at %s, below its capacity: stalls, not load, may be setting the rate. "+
 				"Search again on a quieter machine, or with more --repeat and --duration.", name, units.Rate(c.Probes[i].Rate)))
 		}
 	}
 	return lines
 }
 
-// capacityDoubts takes warnings only from the probes that the figures rest on. Overloaded ones are meant to go wrong.
-func (r *Report) capacityDoubts(run run) []string {
+// capacityWarnings takes warnings only from the probes that the capacities rest on. Overloaded ones are meant to go wrong.
+func (r *Report) capacityWarnings(run run) []string {
 	atCapacity := map[string]bool{}
 	for _, c := range run.study.Capacities {
 		for _, t := range run.confirming(c) {
@@ -271,7 +273,7 @@ func availability(share float64) string {
 }
 
 func (r *Report) plans() *grid {
-	g := newGrid("figure", ">value", "basis", "from")
+	g := newGrid("quantity", ">value", "basis", "from")
 	for _, run := range r.studies() {
 		for _, p := range run.study.Plans {
 			heading := fmt.Sprintf("%s, for %s: %s", clusterName(p.Label+run.suffix, p.Nodes), units.Rate(run.study.Need), p.Verdict)

@@ -14,7 +14,7 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// busiest reads a figure from the node that has most of it, which is what each machine must be sized for.
+// busiest reads a value from the node that has most of it, which is what each machine must be sized for.
 func busiest(of func(results.NodeUsage) *float64) func(*results.Trial) *float64 {
 	return func(t *results.Trial) (most *float64) {
 		for _, n := range t.PerNode {

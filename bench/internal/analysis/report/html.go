@@ -16,12 +16,12 @@ var assets embed.FS
 var page = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page.html").Funcs(template.FuncMap{
 		"marker": marker,
-		"head":   func(lines []string) []string { return lines[:min(len(lines), shownDoubts)] },
-		"rest":   func(lines []string) []string { return lines[min(len(lines), shownDoubts):] },
+		"head":   func(lines []string) []string { return lines[:min(len(lines), shownWarnings)] },
+		"rest":   func(lines []string) []string { return lines[min(len(lines), shownWarnings):] },
 	}).ParseFS(assets, "page.html", "page.css"))
 })
 
-const shownDoubts = 5
+const shownWarnings = 5
 
 func (r *Report) html(w io.Writer) error { return page().Execute(w, r.document(true)) }
 

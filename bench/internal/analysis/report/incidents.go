@@ -23,7 +23,7 @@ func (r *Report) scorecard() *grid {
 		for _, group := range c.Groups {
 			trials := group.Finished()
 			row := []cell{
-				r.backend(group.Label), r.figure(c, group, results.Downtime), recoveryCell(trials),
+				r.backend(group.Label), r.median(c, group, results.Downtime), recoveryCell(trials),
 				metricCell(trials, results.Elections),
 				errorCell(group),
 			}

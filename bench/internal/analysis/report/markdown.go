@@ -33,9 +33,9 @@ func (r *Report) markdown(w io.Writer) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "# %s\n\n%s\n\n", escape(doc.Title), paragraph(doc.Subtitle))
 	writeList(&out, doc.Answer)
-	if len(doc.Doubts) > 0 {
+	if len(doc.Warnings) > 0 {
 		out.WriteString("**Before you rely on this**\n\n")
-		writeList(&out, doc.Doubts)
+		writeList(&out, doc.Warnings)
 	}
 	for _, g := range doc.Tables {
 		g.markdown(&out)

@@ -16,25 +16,25 @@ func (r *Report) overview() *grid {
 	var repeats []int
 	for _, c := range r.cases {
 		for _, group := range c.Groups {
-			figure := func(m results.Metric) cell { return r.figure(c, group, m) }
-			g.add(c.Title, r.backend(group.Label), figure(results.Throughput), figure(results.P50), figure(results.P99),
-				figure(results.P999), errorCell(group), figure(results.Downtime), figure(results.CPU), verdict(group))
+			median := func(m results.Metric) cell { return r.median(c, group, m) }
+			g.add(c.Title, r.backend(group.Label), median(results.Throughput), median(results.P50), median(results.P99),
+				median(results.P999), errorCell(group), median(results.Downtime), median(results.CPU), verdict(group))
 			if n := len(group.Finished()); n > 0 {
 				repeats = append(repeats, n)
 			}
 		}
 	}
-	g.Note = "Each figure is from one trial."
+	g.Note = "Each value is from one trial."
 	if len(repeats) > 0 && slices.Max(repeats) > 1 {
 		count := fmt.Sprint(slices.Max(repeats))
 		if least := slices.Min(repeats); least < slices.Max(repeats) {
 			count = fmt.Sprintf("%d to %s", least, count)
 		}
-		g.Note = "Each figure is the median of " + count + " repeats; errors are over all of them."
+		g.Note = "Each value is the median of " + count + " repeats; errors are over all of them."
 	}
 	g.Note += " CPU is summed over the nodes."
 	if len(r.notPassed()) > 0 {
-		g.Note += " Figures in brackets come from a backend that did not pass, and are not ranked."
+		g.Note += " Values in brackets come from a backend that did not pass, and are not ranked."
 	}
 	return g
 }
@@ -43,8 +43,8 @@ func (r *Report) backend(label string) cell {
 	return cell{Text: label, Style: r.style(label), Key: true}
 }
 
-// figure is a median, with its interval or else its range. In the column that decides the case it has a bar.
-func (r *Report) figure(c *compare.Case, g *compare.Group, m results.Metric) cell {
+// median shows a metric over the repeats, with its interval or else its range. In the column that decides the case it has a bar.
+func (r *Report) median(c *compare.Case, g *compare.Group, m results.Metric) cell {
 	e := g.Estimate(m)
 	switch {
 	case e == nil:

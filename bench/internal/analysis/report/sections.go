@@ -12,11 +12,11 @@ import (
 
 // document is a report's content in reading order, for the page and for Markdown.
 type document struct {
-	Title, Subtitle string
-	Answer, Doubts  []string
-	Tables          []*grid // beside the answer
-	Sections        []section
-	Commands        []string
+	Title, Subtitle  string
+	Answer, Warnings []string
+	Tables           []*grid // beside the answer
+	Sections         []section
+	Commands         []string
 }
 
 type section struct {
@@ -48,14 +48,14 @@ func (r *Report) document(charts bool) document {
 		percentiles, timelines = r.caseCharts()
 		load, reliability, scaling = []part{{Figures: r.loadCharts()}}, []part{{Figures: r.reliabilityCharts()}}, []part{{Figures: r.scalingCharts()}}
 	}
-	doc := document{Title: r.title(), Subtitle: r.subtitle(), Answer: r.answer(), Doubts: slices.Concat(r.Doubts(), r.Problems), Commands: r.commands()}
+	doc := document{Title: r.title(), Subtitle: r.subtitle(), Answer: r.answer(), Warnings: slices.Concat(r.Warnings(), r.Problems), Commands: r.commands()}
 	overview := r.overview()
 	if slices.ContainsFunc(r.trials, func(t results.Trial) bool { return t.RepeatIndex > 0 }) {
 		overview.Note += fmt.Sprintf(" Beside each median is its 95%% interval, or with under %d repeats their range.", compare.EnoughRepeats)
 	}
 	doc.Tables = slices.DeleteFunc([]*grid{r.capacities(), overview}, func(g *grid) bool { return len(g.Blocks) == 0 })
 	for _, s := range []section{
-		{"plan", "Plan", "A measured figure comes from a trial. A modelled one is worked out from measured ones.", append([]part{{Grid: r.plans()}}, scaling...)},
+		{"plan", "Plan", "A measured value comes from a trial. A modelled one is worked out from measured ones.", append([]part{{Grid: r.plans()}}, scaling...)},
 		{"latency", "Latency by percentile", percentileIntro(charts), append(percentiles, part{Title: "By kind of operation", Folded: true, Grid: r.byOperation()})},
 		{"load", "Latency against load", "A backend has room for more until its curve turns upward.", load},
 		{"time", "Over time", "One repeat of each backend: the middle one, or one that failed. " + markKey, timelines},

@@ -16,15 +16,15 @@ import (
 // leastRepeats confirm a rate however few the suite asks for: one lucky probe is no capacity.
 const leastRepeats = 3
 
-// Question is the command's own flags, as they were typed.
-type Question struct {
+// Flags are the command's own, as they were typed.
+type Flags struct {
 	SLO, Conditions  []string
 	Need, MTBF, MTTR string
 }
 
-// Config checks the question against a suite. Every error is bad input.
-func (q Question) Config(s *suite.Suite, factories []backends.Factory) (cfg Config, err error) {
-	cfg = Config{Factories: factories, Repeats: leastRepeats, Command: q.arguments()}
+// Config checks the flags against a suite. Every error is bad input.
+func (typed Flags) Config(s *suite.Suite, factories []backends.Factory) (cfg Config, err error) {
+	cfg = Config{Factories: factories, Repeats: leastRepeats, Command: typed.arguments()}
 	for _, t := range s.Trials {
 		if first := s.Trials[0]; t.WorkloadName != first.WorkloadName || t.Scenario != first.Scenario ||
 			t.Clients != first.Clients || t.Workload.Records != first.Workload.Records ||
@@ -33,19 +33,19 @@ func (q Question) Config(s *suite.Suite, factories []backends.Factory) (cfg Conf
 		}
 		cfg.Clusters, cfg.Repeats = append(cfg.Clusters, t), max(cfg.Repeats, t.RepeatIndex+1)
 	}
-	if cfg.SLO, err = q.rules(s.Trials[0].Thresholds); err != nil {
+	if cfg.SLO, err = typed.rules(s.Trials[0].Thresholds); err != nil {
 		return cfg, err
 	}
-	if cfg.Conditions, err = q.conditions(); err != nil {
+	if cfg.Conditions, err = typed.conditions(); err != nil {
 		return cfg, err
 	}
-	if cfg.Need, err = q.need(); err != nil {
+	if cfg.Need, err = typed.need(); err != nil {
 		return cfg, err
 	}
-	if cfg.MTBF, err = parseSpan(q.MTBF); err != nil {
+	if cfg.MTBF, err = parseSpan(typed.MTBF); err != nil {
 		return cfg, fmt.Errorf("--mtbf: %w", err)
 	}
-	if cfg.MTTR, err = parseSpan(q.MTTR); err != nil {
+	if cfg.MTTR, err = parseSpan(typed.MTTR); err != nil {
 		return cfg, fmt.Errorf("--mttr: %w", err)
 	}
 	if searches, _, _ := Estimate(cfg); len(searches) == 0 {
@@ -55,15 +55,15 @@ func (q Question) Config(s *suite.Suite, factories []backends.Factory) (cfg Conf
 }
 
 // rules joins the suite's thresholds to the SLO, so that a probe cannot pass what a run would fail.
-func (q Question) rules(thresholds []suite.Threshold) ([]suite.Threshold, error) {
+func (typed Flags) rules(thresholds []suite.Threshold) ([]suite.Threshold, error) {
 	var rules []suite.Threshold
-	for _, text := range q.SLO {
+	for _, text := range typed.SLO {
 		rule, err := suite.ParseThreshold(text)
 		if err != nil {
 			return nil, fmt.Errorf("--slo %w", err)
 		}
 		if strings.ContainsAny(text, ">≥") && !rule.Measures().HigherIsBetter {
-			return nil, fmt.Errorf("--slo %q: an SLO is an upper limit, such as 'p99<50ms'", text)
+			return nil, fmt.Errorf("--slo %typed: an SLO is an upper limit, such as 'p99<50ms'", text)
 		}
 		rules = append(rules, rule)
 	}
@@ -73,12 +73,12 @@ func (q Question) rules(thresholds []suite.Threshold) ([]suite.Threshold, error)
 	return rules, nil
 }
 
-func (q Question) conditions() ([]Condition, error) {
-	if len(q.Conditions) == 0 {
+func (typed Flags) conditions() ([]Condition, error) {
+	if len(typed.Conditions) == 0 {
 		return conditions, nil
 	}
 	var chosen []Condition
-	for _, name := range q.Conditions {
+	for _, name := range typed.Conditions {
 		c := Condition(strings.ToLower(strings.TrimSpace(name)))
 		if !slices.Contains(conditions, c) {
 			return nil, suggest.Unknown("condition", name, []string{string(Healthy), string(OneDown), string(Rebuilding)})
@@ -88,30 +88,30 @@ func (q Question) conditions() ([]Condition, error) {
 	return chosen, nil
 }
 
-func (q Question) need() (float64, error) {
-	if q.Need == "" {
+func (typed Flags) need() (float64, error) {
+	if typed.Need == "" {
 		return 0, nil
 	}
-	digits, thousands := strings.CutSuffix(strings.ToLower(strings.TrimSuffix(q.Need, "/s")), "k")
+	digits, thousands := strings.CutSuffix(strings.ToLower(strings.TrimSuffix(typed.Need, "/s")), "k")
 	need, err := strconv.ParseFloat(digits, 64)
 	if thousands {
 		need *= 1000
 	}
 	if err != nil || !(need >= 1 && need <= 1e9) {
-		return 0, fmt.Errorf("--need: %q is not a rate from 1 to a billion operations a second, such as 20000", q.Need)
+		return 0, fmt.Errorf("--need: %typed is not a rate from 1 to a billion operations a second, such as 20000", typed.Need)
 	}
 	return need, nil
 }
 
-func (q Question) arguments() (args []string) {
-	if len(q.SLO) > 0 {
-		args = append(args, "--slo", strings.Join(q.SLO, ","))
+func (typed Flags) arguments() (args []string) {
+	if len(typed.SLO) > 0 {
+		args = append(args, "--slo", strings.Join(typed.SLO, ","))
 	}
-	if len(q.Conditions) > 0 {
-		args = append(args, "--condition", strings.Join(q.Conditions, ","))
+	if len(typed.Conditions) > 0 {
+		args = append(args, "--condition", strings.Join(typed.Conditions, ","))
 	}
-	if q.Need != "" {
-		args = append(args, "--need", q.Need, "--mtbf", q.MTBF, "--mttr", q.MTTR)
+	if typed.Need != "" {
+		args = append(args, "--need", typed.Need, "--mtbf", typed.MTBF, "--mttr", typed.MTTR)
 	}
 	return args
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"time"
 
 	"gonum.org/v1/gonum/stat/distuv"
 
@@ -16,39 +15,38 @@ import (
 const (
 	measured = "measured"
 	modelled = "modelled"
-	year     = 365 * 24 * time.Hour
 )
 
-// figures adds to a plan. What was not measured, and what would follow from it, is left out.
-type figures struct {
-	*subject
+// sizing works out the numbers of a plan. What was not measured, and what would follow from it, is left out.
+type sizing struct {
+	*candidate
 	study         *study
 	rebuildMillis float64
 }
 
-func (f *figures) add(name string, value float64, unit, basis, note string) {
-	f.plan.Figures = append(f.plan.Figures, results.Figure{Name: name, Value: value, Unit: unit, Basis: basis, Note: note})
+func (z *sizing) add(name string, value float64, unit, basis, note string) {
+	z.plan.Figures = append(z.plan.Figures, results.Figure{Name: name, Value: value, Unit: unit, Basis: basis, Note: note})
 }
 
-func (f *figures) headroom(least *inquiry) {
-	f.add("capacity", *least.Rate, "per_s", measured, fmt.Sprintf("when %s; limited by %s", least.condition, least.LimitedBy))
-	f.add("headroom", *least.Rate/f.study.Need-1, "share", measured, "capacity over the need, less one")
+func (z *sizing) headroom(least *search) {
+	z.add("capacity", *least.Rate, "per_s", measured, fmt.Sprintf("when %s; limited by %s", least.condition, least.LimitedBy))
+	z.add("headroom", *least.Rate/z.study.Need-1, "share", measured, "capacity over the need, less one")
 	confirmed := least.confirmed()
-	if len(confirmed) == 0 || f.external {
+	if len(confirmed) == 0 || z.external {
 		return
 	}
 	// The resource that is nearest its limit at capacity is the one to buy more of.
-	if cpu := median(confirmed, f.cpuShare); cpu > 0 {
-		f.add("cpu_use_at_capacity", cpu, "share", measured, "of the busiest machine's cores")
+	if cpu := median(confirmed, z.cpuShare); cpu > 0 {
+		z.add("cpu_use_at_capacity", cpu, "share", measured, "of the busiest machine's cores")
 	}
-	if disk := median(confirmed, f.syncShare); disk > 0 {
-		f.add("disk_use_at_capacity", disk, "share", modelled, "syncs a second times an idle sync's time")
+	if disk := median(confirmed, z.syncShare); disk > 0 {
+		z.add("disk_use_at_capacity", disk, "share", modelled, "syncs a second times an idle sync's time")
 	}
 }
 
 // cpuShare is how busy nodes and generators kept the busiest machine.
-func (f *figures) cpuShare(t *results.Trial) (most float64) {
-	hosts := f.study.lab.Environment.Hosts
+func (z *sizing) cpuShare(t *results.Trial) (most float64) {
+	hosts := z.study.runner.Environment.Hosts
 	for _, h := range hosts {
 		used := 0.0
 		for _, n := range t.PerNode {
@@ -64,24 +62,24 @@ func (f *figures) cpuShare(t *results.Trial) (most float64) {
 	return most
 }
 
-func (f *figures) syncShare(t *results.Trial) (most float64) {
+func (z *sizing) syncShare(t *results.Trial) (most float64) {
 	for _, n := range t.PerNode {
 		if n.SyncsPerSec != nil {
-			most = max(most, min(*n.SyncsPerSec*f.slowestSyncMicros()/1e6, 1))
+			most = max(most, min(*n.SyncsPerSec*z.slowestSyncMicros()/1e6, 1))
 		}
 	}
 	return most
 }
 
-func (f *figures) slowestSyncMicros() (slowest float64) {
-	for _, h := range f.study.lab.Environment.Hosts {
+func (z *sizing) slowestSyncMicros() (slowest float64) {
+	for _, h := range z.study.runner.Environment.Hosts {
 		slowest = max(slowest, h.SyncMicros)
 	}
 	return slowest
 }
 
-// resources takes each figure from the node that used most, since any node may come to lead.
-func (f *figures) resources(t *results.Trial, rate float64) {
+// resources takes each number from the node that used most, since any node may come to lead.
+func (z *sizing) resources(t *results.Trial, rate float64) {
 	for _, r := range []struct {
 		name, unit string
 		grows      bool // with the rate; syncs do not, because writes share them
@@ -101,26 +99,26 @@ func (f *figures) resources(t *results.Trial, rate float64) {
 		}
 		switch {
 		case len(values) == 0:
-		case rate < f.study.Need && r.grows:
-			f.add(r.name, slices.Max(values)*f.study.Need/rate, r.unit, modelled, "the busiest node, scaled up from "+units.Rate(rate))
+		case rate < z.study.Need && r.grows:
+			z.add(r.name, slices.Max(values)*z.study.Need/rate, r.unit, modelled, "the busiest node, scaled up from "+units.Rate(rate))
 		default:
-			f.add(r.name, slices.Max(values), r.unit, measured, "the busiest node, at "+units.Rate(rate))
+			z.add(r.name, slices.Max(values), r.unit, measured, "the busiest node, at "+units.Rate(rate))
 		}
 	}
 }
 
-func (f *figures) rebuilding() {
-	q := f.under(Rebuilding)
-	if q == nil || len(q.confirmed()) == 0 {
+func (z *sizing) rebuilding() {
+	sr := z.under(Rebuilding)
+	if sr == nil || len(sr.confirmed()) == 0 {
 		return
 	}
-	f.rebuildMillis = median(q.confirmed(), func(t *results.Trial) float64 { return rebuild(t).TookMillis })
-	f.add("rebuild_time", f.rebuildMillis, "ms", measured, fmt.Sprintf("%s of data, at %s", units.Bytes(float64(f.work.LoadBytes)), units.Rate(*q.Rate)))
+	z.rebuildMillis = median(sr.confirmed(), func(t *results.Trial) float64 { return rebuild(t).TookMillis })
+	z.add("rebuild_time", z.rebuildMillis, "ms", measured, fmt.Sprintf("%s of data, at %s", units.Bytes(float64(z.work.LoadBytes)), units.Rate(*sr.Rate)))
 	// A follower rejoins if the log that was written while its snapshot travelled is still there.
-	transfer := median(q.confirmed(), transferMillis)
-	kept := f.entries(f.base.Snapshot.Keep, f.base.Snapshot.KeepBytes)
+	transfer := median(sr.confirmed(), transferMillis)
+	kept := z.entries(z.base.Snapshot.Keep, z.base.Snapshot.KeepBytes)
 	if transfer > 0 {
-		f.add("rejoin_write_rate", kept/(transfer/1e3), "per_s", modelled,
+		z.add("rejoin_write_rate", kept/(transfer/1e3), "per_s", modelled,
 			fmt.Sprintf("%s entries kept, over %s to get a snapshot", units.Number(kept), units.Millis(transfer)))
 	}
 }
@@ -142,17 +140,17 @@ func transferMillis(t *results.Trial) float64 {
 	return took
 }
 
-func (f *figures) failover(trials []*results.Trial, rate float64) {
+func (z *sizing) failover(trials []*results.Trial, rate float64) {
 	trials = slices.DeleteFunc(trials, func(t *results.Trial) bool { return t.DowntimeMillis == nil })
 	if len(trials) == 0 {
 		return
 	}
 	downtime := median(trials, func(t *results.Trial) float64 { return *t.DowntimeMillis })
-	f.add("failover_downtime", downtime, "ms", measured, fmt.Sprintf("median of %s, at %s", units.Count(len(trials), "leader kill"), units.Rate(rate)))
-	mtbf, mttr := f.study.MTBF, f.study.MTTR
-	down := unavailability(f.nodes, mtbf.Seconds(), mttr.Seconds()+f.rebuildMillis/1e3, downtime/1e3)
-	f.add("availability", 1-down, "availability", modelled, fmt.Sprintf("each node fails every %s, and is replaced in %s", formatSpan(mtbf), formatSpan(mttr)))
-	f.add("expected_downtime", down*year.Seconds(), "s_per_year", modelled, "failovers and lost majorities; failures are independent")
+	z.add("failover_downtime", downtime, "ms", measured, fmt.Sprintf("median of %s, at %s", units.Count(len(trials), "leader kill"), units.Rate(rate)))
+	mtbf, mttr := z.study.MTBF, z.study.MTTR
+	down := unavailability(z.nodes, mtbf.Seconds(), mttr.Seconds()+z.rebuildMillis/1e3, downtime/1e3)
+	z.add("availability", 1-down, "availability", modelled, fmt.Sprintf("each node fails every %s, and is replaced in %s", formatSpan(mtbf), formatSpan(mttr)))
+	z.add("expected_downtime", down*units.Year.Seconds(), "s_per_year", modelled, "failovers and lost majorities; failures are independent")
 }
 
 // unavailability is the share of time without service: one failover for each failure of the leader, and the time in
@@ -166,8 +164,8 @@ func unavailability(nodes int, mtbf, repair, failover float64) float64 {
 	return min(failover/mtbf+noMajority, 1)
 }
 
-func (f *figures) scaling() {
-	s := f.plan.Scaling
+func (z *sizing) scaling() {
+	s := z.plan.Scaling
 	if s == nil {
 		return
 	}
@@ -177,33 +175,33 @@ func (f *figures) scaling() {
 			best = results.ScalingPoint{Clients: n, Throughput: x}
 		}
 	}
-	f.add("scaling_peak", best.Throughput, "per_s", modelled, fmt.Sprintf("Universal Scalability Law, at %s", units.Count(best.Clients, "client")))
-	f.add("scaling_error", s.HeldOutError, "share", modelled, "of that fit, at points left out of it")
+	z.add("scaling_peak", best.Throughput, "per_s", modelled, fmt.Sprintf("Universal Scalability Law, at %s", units.Count(best.Clients, "client")))
+	z.add("scaling_error", s.HeldOutError, "share", modelled, "of that fit, at points left out of it")
 }
 
 // electionTimeout suggests ten broadcast times, as the Raft paper does, but no less than twice the longest stall under
 // load: a timeout that a snapshot outlasts would depose a working leader.
-func (f *figures) electionTimeout(alone *results.Trial, loaded []*results.Trial) {
-	if f.external || f.nodes < 2 {
+func (z *sizing) electionTimeout(alone *results.Trial, loaded []*results.Trial) {
+	if z.external || z.nodes < 2 {
 		return
 	}
-	roundTrip := float64(f.farthest().Microseconds())
-	for _, h := range f.study.lab.Environment.Hosts {
+	roundTrip := float64(z.farthest().Microseconds())
+	for _, h := range z.study.runner.Environment.Hosts {
 		for _, us := range h.RoundTripMicros {
 			roundTrip = max(roundTrip, us)
 		}
 	}
-	broadcast, source := roundTrip+f.slowestSyncMicros(), "the longest round trip plus a sync"
-	if f.base.Regions == nil && alone.Clients == 1 && alone.Latency != nil && alone.Latency.P50 > broadcast {
+	broadcast, source := roundTrip+z.slowestSyncMicros(), "the longest round trip plus a sync"
+	if z.base.Regions == nil && alone.Clients == 1 && alone.Latency != nil && alone.Latency.P50 > broadcast {
 		broadcast, source = alone.Latency.P50, "the median operation of one client"
 	}
-	f.add("broadcast_time", broadcast/1e3, "ms", measured, source)
+	z.add("broadcast_time", broadcast/1e3, "ms", measured, source)
 	stall := 0.0
 	for _, t := range loaded {
 		stall = max(stall, *cmp.Or(t.DowntimeMillis, new(0.0)))
 	}
 	const step = 50 // ms
 	timeout := math.Ceil(max(10*broadcast/1e3, 2*stall, 3*step)/step) * step
-	f.add("election_timeout", timeout, "ms", modelled,
-		fmt.Sprintf("the least that suits; stalls reached %s; now %s", units.Millis(stall), f.base.Raft.ElectionTimeout))
+	z.add("election_timeout", timeout, "ms", modelled,
+		fmt.Sprintf("the least that suits; stalls reached %s; now %s", units.Millis(stall), z.base.Raft.ElectionTimeout))
 }

@@ -11,15 +11,15 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// Doubts is all that undermines the answer, the gravest first.
-func (r *Report) Doubts() []string { return append(r.notPassed(), r.warnings()...) }
+// Warnings is all that undermines the answer, the gravest first.
+func (r *Report) Warnings() []string { return append(r.notPassed(), r.cautions()...) }
 
-func (r *Report) warnings() (lines []string) {
+func (r *Report) cautions() (lines []string) {
 	var plain results.Summary
 	for _, run := range r.runs {
 		s := run.summary
 		if run.study != nil {
-			lines = append(lines, r.capacityDoubts(run)...)
+			lines = append(lines, r.capacityWarnings(run)...)
 			continue
 		}
 		if compare.CutShort(s) {
