@@ -31,6 +31,9 @@ type queue struct {
 }
 
 func (q *queue) run(_ context.Context, t suite.Trial) (results.Trial, error) {
+	if t.Connections > t.Clients {
+		return results.Trial{}, errors.New("a trial has more connections than clients")
+	}
 	q.ran = append(q.ran, t)
 	limit, window := cmp.Or(q.capacity[t.Scenario], q.capacity["none"]), t.Duration.Seconds()
 	if q.noise > 0 {
@@ -73,7 +76,7 @@ func question(t *testing.T, slo string, under ...Condition) Config {
 	}
 	return Config{
 		Clusters: []suite.Trial{{
-			Backend: "b", Label: "b", Workload: &spec, Scenario: "none", Nodes: 3, Leader: 1, Clients: 4096, Duration: 4 * time.Second,
+			Backend: "b", Label: "b", Workload: &spec, Scenario: "none", Nodes: 3, Leader: 1, Clients: 4096, Connections: 64, Duration: 4 * time.Second,
 			Warmup: time.Second, Snapshot: suite.Snapshot{Every: 500_000, Keep: 50_000},
 		}},
 		Factories: []backends.Factory{{Name: "b", Capabilities: backends.Capabilities{Replicated: true, Membership: true, Snapshots: true}}},

@@ -27,9 +27,9 @@ func (typed Flags) Config(s *suite.Suite, factories []backends.Factory) (cfg Con
 	cfg = Config{Factories: factories, Repeats: leastRepeats, Command: typed.arguments()}
 	for _, t := range s.Trials {
 		if first := s.Trials[0]; t.WorkloadName != first.WorkloadName || t.Scenario != first.Scenario ||
-			t.Clients != first.Clients || t.Workload.Records != first.Workload.Records ||
+			t.Clients != first.Clients || t.Connections != first.Connections || t.Workload.Records != first.Workload.Records ||
 			!maps.Equal(suite.Definition(t.Workload), suite.Definition(first.Workload)) {
-			return cfg, errors.New("a capacity is for one load: give one value each of --workload, --scenario, --clients, --keys and --value-size")
+			return cfg, errors.New("a capacity is for one load: give one value each of --workload, --scenario, --clients, --connections, --keys and --value-size")
 		}
 		cfg.Clusters, cfg.Repeats = append(cfg.Clusters, t), max(cfg.Repeats, t.RepeatIndex+1)
 	}

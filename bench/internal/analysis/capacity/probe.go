@@ -77,7 +77,7 @@ func (c *cluster) trial(rate float64, length time.Duration) suite.Trial {
 // closed is a closed loop, at full speed.
 func (c *cluster) closed(clients int) suite.Trial {
 	t := c.trial(0, max(min(closedLength, c.base.Duration), 10*c.farthest()))
-	t.Clients, t.Warmup = clients, min(t.Warmup, closedWarmup)
+	t.Clients, t.Connections, t.Warmup = clients, min(t.Connections, clients), min(t.Warmup, closedWarmup)
 	t.Faults = slices.DeleteFunc(t.Faults, func(f fault.Fault) bool { return f.At >= t.Duration })
 	return t
 }

@@ -81,7 +81,7 @@ func newStudy(cfg Config, runner Runner) *study {
 		cand := &candidate{cluster: cluster{base: base, work: base.Workload.Describe()}}
 		if i := slices.IndexFunc(cfg.Factories, func(f backends.Factory) bool { return f.Name == base.Backend }); i >= 0 {
 			f := cfg.Factories[i]
-			cand.nodes, cand.external, cand.can = base.NodesOf(f), f.Connect != nil, f.Capabilities
+			cand.nodes, cand.external, cand.can = base.NodesOf(f), f.Attaches(base.Options), f.Capabilities
 		}
 		same := func(o *candidate) bool { return o.base.Label == base.Label && o.nodes == cand.nodes }
 		if slices.ContainsFunc(s.candidates, same) {
