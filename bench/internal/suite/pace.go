@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 	"github.com/raftbench/raftbench/internal/workloads"
 )
 
@@ -64,7 +65,7 @@ func (l *loader) setClients(t *Trial, connections value) {
 		clients, usual = openClients, openConnections
 	}
 	if connections.isSet() {
-		if usual = int(l.whole(connections, 1, maxClients)); !connections.migrated {
+		if usual = int(l.whole(connections, 1, wire.MaxConnections)); !connections.migrated {
 			clients = max(clients, usual) // no connection is left without a client
 		}
 	}

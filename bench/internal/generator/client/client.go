@@ -1,9 +1,10 @@
-// Package client talks to a cluster of nodes: it finds the leader, keeps a session, and sends requests again when it
-// must. It is the same for every backend.
+// Package client talks to a cluster of nodes: it finds the leader, spreads requests over connections that each have a
+// session, and sends requests again when it must. It is the same for every backend.
 package client
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"sync"
@@ -12,65 +13,91 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/generator/inflight"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
+	"github.com/raftbench/raftbench/internal/eventloop"
 )
 
 // Config describes a client.
 type Config struct {
-	Number     uint16 // unique in a trial; request ids start at wire.FirstID(Number)
-	Token      string
-	Nodes      map[backends.NodeID]string
-	RetryAfter time.Duration
-	Seed       uint64
+	Number      uint16 // unique in a trial; request ids start at wire.FirstID(Number)
+	Token       string
+	Nodes       map[backends.NodeID]string
+	Connections int // to the leader; at least one
+	InFlight    int // the most requests that the load keeps unfinished, which are shared out evenly
+	RetryAfter  time.Duration
+	Seed        uint64
 }
 
 // request is one that has not been answered.
 type request struct {
+	id      uint64
 	frame   []byte
 	write   bool
 	session uint32 // of its attempts
 	doubt   int    // attempts that were not refused
+
+	conn       *connection // it never moves, since only that session knows of its earlier attempts
+	prev, next *request    // on that connection
 }
 
 // Client is a backends.Target.
 type Client struct {
 	cfg     Config
 	deliver func([]backends.Reply)
+	loop    *eventloop.Loop
+	inbox   inbox // belongs to the loop's goroutine
+	dialers chan struct{}
 	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
 	random  *rand.Rand
-	links   map[backends.NodeID]*link
-	leader  *link // nil while it is not known
-	former  *link // the leader before, until it admits that it leads no more
-	probes  uint64
+	links   map[backends.NodeID]*link // one to each node that was asked who leads
+	leader  *link                     // nil while it is not known
+	former  *link                     // the leader before, until it admits that it leads no more
 	term    uint64
-	session uint32 // 0 until one is open
-	pending *inflight.Table[request]
-	later   []uint64      // to send on the next tick
 	quiet   time.Duration // for how long the leader has answered nothing while requests waited
-	retries int64
-	out     []byte
-	batch   []uint64 // the requests in out
+	probes  uint64
+	awaited bool // AwaitOpen is waiting, which counts as a request that waits
+
+	dials     context.Context // of connections to the current leader
+	stopDials context.CancelFunc
+	dialErr   error // the latest
+
+	pool      pool
+	pending   *inflight.Table[request]
+	later     []uint64      // requests to send on the next tick
+	stalled   []*connection // to resume when the leader next answers an Ask
+	unflushed []*connection
+	out       []byte
+	retries   int64
 }
 
 // New returns a Client that passes replies to deliver.
-func New(cfg Config, deliver func([]backends.Reply)) *Client {
+func New(cfg Config, deliver func([]backends.Reply)) (*Client, error) {
+	if cfg.Connections < 1 || cfg.Connections > wire.MaxConnections {
+		return nil, fmt.Errorf("a client has from 1 to %d connections, not %d", wire.MaxConnections, cfg.Connections)
+	}
+	loop, err := eventloop.New(func() {})
+	if err != nil {
+		return nil, err
+	}
 	cfg.Nodes = maps.Clone(cfg.Nodes)
 	c := &Client{
-		cfg: cfg, deliver: deliver, links: map[backends.NodeID]*link{},
+		cfg: cfg, deliver: deliver, loop: loop, dialers: make(chan struct{}, maxDials), links: map[backends.NodeID]*link{},
 		random:  rand.New(rand.NewPCG(cfg.Seed, uint64(cfg.Number))),
+		pool:    newPool(cfg.Connections, cfg.InFlight),
 		pending: inflight.New[request](wire.FirstID(cfg.Number)),
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.dials, c.stopDials = context.WithCancel(c.ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if nodes := c.shuffled(); len(nodes) > 0 {
 		c.ask(nodes[0])
 	}
 	c.workers.Go(c.watch)
-	return c
+	return c, nil
 }
 
 // SetNodes replaces the directory of nodes, as a change in DNS would. Who leads is still for the nodes to say.
@@ -80,74 +107,90 @@ func (c *Client) SetNodes(nodes map[backends.NodeID]string) {
 	c.cfg.Nodes = maps.Clone(nodes)
 }
 
+// SetBulk says whether new requests all go on one connection. Loading a large store is many times as fast that way.
+func (c *Client) SetBulk(on bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pool.bulk = on
+}
+
 // Send implements backends.Target.
 func (c *Client) Send(reqs []backends.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i := range reqs {
 		id, r := c.pending.Add()
-		*r = request{frame: wire.AppendRequest(r.frame[:0], &reqs[i]), write: wire.IsWrite(reqs[i].Op)}
-		c.attempt(id, r)
+		*r = request{id: id, frame: wire.AppendRequest(r.frame[:0], &reqs[i]), write: wire.IsWrite(reqs[i].Op)}
+		c.pool.assign(r)
+		c.attempt(r)
 	}
 	c.flush()
 }
 
-// attempt adds a request to the next write, if there is a leader to write to. Otherwise it goes with all the others
-// once there is one.
-func (c *Client) attempt(id uint64, r *request) {
-	if c.leader == nil || c.session == 0 {
+// attempt adds a request to its connection's next write, if that is open to the leader. Otherwise the request goes with
+// the connection's others once it is.
+func (c *Client) attempt(r *request) {
+	conn := r.conn
+	if !c.leads(conn.link) || conn.session == 0 {
 		return
 	}
-	gap := id - c.pending.Low()
+	gap := r.id - conn.first.id
 	switch {
 	case !r.write:
 		gap = 0
-	case r.doubt > 0 && r.session != c.session:
+	case r.doubt > 0 && r.session != conn.session:
 		return // its session is gone, and with it the guard against a second effect
 	case gap >= wire.MaxGap:
-		c.later = append(c.later, id)
+		c.later = append(c.later, r.id)
 		return
 	}
 	if r.session != 0 {
 		c.retries++
 	}
-	r.session = c.session
+	r.session = conn.session
 	r.doubt++
-	wire.Stamp(r.frame, c.session, uint32(gap))
-	c.out, c.batch = append(c.out, r.frame...), append(c.batch, id)
-	if len(c.out) >= 256<<10 {
-		c.flush()
+	wire.Stamp(r.frame, conn.session, uint32(gap))
+	if len(conn.batch) == 0 {
+		c.unflushed = append(c.unflushed, conn)
 	}
+	conn.batch = append(conn.batch, r)
 }
 
+// flush gives each connection's attempts to its socket in one write, or in several if they are large.
 func (c *Client) flush() {
-	if len(c.batch) > 0 && c.leader.sender.Send(c.out) != nil {
-		for _, id := range c.batch { // none of it was written
-			c.pending.Get(id).doubt--
+	const writeBytes = 256 << 10
+	for _, conn := range c.unflushed {
+		for rest := conn.batch; len(rest) > 0; {
+			n := 0
+			for c.out = c.out[:0]; n < len(rest) && len(c.out) < writeBytes; n++ {
+				c.out = append(c.out, rest[n].frame...)
+			}
+			if conn.link.socket.Send(c.out) != nil {
+				for _, r := range rest[:n] { // none of it was written
+					r.doubt--
+					c.later = append(c.later, r.id)
+				}
+			}
+			rest = rest[n:]
 		}
-		c.later = append(c.later, c.batch...)
+		conn.batch = conn.batch[:0]
 	}
-	c.out, c.batch = c.out[:0], c.batch[:0]
+	c.unflushed = c.unflushed[:0]
 }
 
-// resume sends everything to a leader that has none of it, after opening a session if there is none.
-func (c *Client) resume() {
-	c.later = c.later[:0]
-	if c.session == 0 {
-		c.leader.send(backends.Request{Op: wire.Open, ID: c.openID()})
-		return
-	}
-	for id, r := range c.pending.All() {
-		c.attempt(id, r)
-	}
-	c.flush()
+func (c *Client) finish(r *request) {
+	c.pool.release(r)
+	c.pending.Remove(r.id)
 }
 
-// openID belongs to this client and to none of its requests.
-func (c *Client) openID() uint64 { return wire.FirstID(c.cfg.Number) - 1 }
+// These bits mark the ids that are outside the sequence of requests.
+const (
+	probeBit = 1 << 47
+	openBit  = 1 << 46 // the bits below it number the connection
+)
 
-// probeBit marks the ids of probes, which are outside the sequence of requests.
-const probeBit = 1 << 47
+// baseID is the client's number with nothing else set.
+func (c *Client) baseID() uint64 { return wire.FirstID(c.cfg.Number) - 1 }
 
 // Probe sends a read to a node that still takes itself for the leader, if there is one. It is never sent again, and
 // only an answer is delivered. All other requests follow the new leader at once, so without probes a deposed leader's
@@ -159,7 +202,7 @@ func (c *Client) Probe(key []byte) (id uint64, sent bool) {
 		return 0, false
 	}
 	c.probes++
-	id = c.openID() | probeBit | c.probes
+	id = c.baseID() | probeBit | c.probes
 	c.former.send(backends.Request{ID: id, Op: backends.Get, Key: key})
 	return id, true
 }
@@ -172,7 +215,7 @@ func (c *Client) Abandon(id uint64) backends.Outcome {
 	if r == nil {
 		return backends.Unknown // its reply is on the way to deliver
 	}
-	c.pending.Remove(id)
+	c.finish(r)
 	return r.outcome()
 }
 
@@ -192,7 +235,10 @@ func (c *Client) Retries() int64 {
 
 // Close implements backends.Target.
 func (c *Client) Close() error {
+	c.mu.Lock() // no worker starts from here on
 	c.stop()
+	c.mu.Unlock()
 	c.workers.Wait()
+	c.loop.Close()
 	return nil
 }

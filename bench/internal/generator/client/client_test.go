@@ -1,7 +1,12 @@
 package client
 
 import (
+	"bufio"
+	"encoding/binary"
+	"io"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -22,11 +27,14 @@ type stage struct {
 	asked    [4]int
 	puts     [4][]wire.Request
 	sessions uint64
-	sockets  [4]net.Conn
+	sockets  [4][]net.Conn                // open ones
+	carried  map[uint32]map[net.Conn]bool // the sockets that each session's puts came on
 }
 
-func newStage(t *testing.T) *stage {
-	s := &stage{t: t, replies: make(chan backends.Reply, 10), leader: [4]backends.NodeID{0, 1, 1, 1}}
+func newStage(t *testing.T) *stage { return newStageOf(t, 1, 1) }
+
+func newStageOf(t *testing.T, connections, inFlight int) *stage {
+	s := &stage{t: t, replies: make(chan backends.Reply, 100), carried: map[uint32]map[net.Conn]bool{}, leader: [4]backends.NodeID{0, 1, 1, 1}}
 	nodes := map[backends.NodeID]string{}
 	for id := backends.NodeID(1); id <= 3; id++ {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -37,37 +45,41 @@ func newStage(t *testing.T) *stage {
 		nodes[id] = l.Addr().String()
 		go func() {
 			for socket, err := l.Accept(); err == nil; socket, err = l.Accept() {
-				s.serve(id, socket)
+				go s.serve(id, socket)
 			}
 		}()
 	}
-	s.client = New(Config{Number: 1, Nodes: nodes, RetryAfter: 10 * time.Millisecond}, func(replies []backends.Reply) {
+	cfg := Config{Number: 1, Nodes: nodes, RetryAfter: 10 * time.Millisecond, Connections: connections, InFlight: inFlight}
+	var err error
+	s.client, err = New(cfg, func(replies []backends.Reply) {
 		for _, r := range replies {
 			s.replies <- r
 		}
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(func() { s.client.Close() })
 	return s
 }
 
 func (s *stage) serve(id backends.NodeID, socket net.Conn) {
 	defer socket.Close()
-	s.do(func() { s.sockets[id] = socket })
-	reader := wire.NewReader(socket, wire.MaxRequest)
-	for bodies, err := reader.Next(); err == nil; bodies, err = reader.Next() {
-		for _, body := range bodies {
-			var req wire.Request
-			if req.Decode(body) != nil {
-				return
-			}
-			if reply := s.reply(id, req); reply.Status != 0 {
-				_, _ = socket.Write(wire.AppendReply(nil, &reply))
-			}
+	s.do(func() { s.sockets[id] = append(s.sockets[id], socket) })
+	defer s.do(func() { s.sockets[id] = slices.DeleteFunc(s.sockets[id], func(c net.Conn) bool { return c == socket }) })
+	var size uint32
+	for r := bufio.NewReader(socket); binary.Read(r, binary.LittleEndian, &size) == nil; {
+		body, req := make([]byte, size), wire.Request{}
+		if _, err := io.ReadFull(r, body); err != nil || req.Decode(body) != nil {
+			return
+		}
+		if reply := s.reply(id, socket, req); reply.Status != 0 {
+			_, _ = socket.Write(wire.AppendReply(nil, &reply))
 		}
 	}
 }
 
-func (s *stage) reply(id backends.NodeID, req wire.Request) wire.Reply {
+func (s *stage) reply(id backends.NodeID, socket net.Conn, req wire.Request) wire.Reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch leader := uint64(s.leader[id]); req.Op {
@@ -79,6 +91,10 @@ func (s *stage) reply(id backends.NodeID, req wire.Request) wire.Reply {
 		return wire.Reply{Status: wire.Done, ID: req.ID, Seen: s.sessions}
 	case backends.Put:
 		s.puts[id] = append(s.puts[id], req)
+		if s.carried[req.Session] == nil {
+			s.carried[req.Session] = map[net.Conn]bool{}
+		}
+		s.carried[req.Session][socket] = true
 		if s.answer[id] == wire.NotLeader {
 			s.leader[id] = 0
 		}
@@ -130,7 +146,7 @@ func TestAWriteIsSentAgainAfterABrokenConnection(t *testing.T) {
 	s := newStage(t)
 	s.put(0)
 	s.await("the write", func() bool { return len(s.puts[1]) == 1 })
-	s.do(func() { s.answer[1] = wire.Done; s.sockets[1].Close() })
+	s.do(func() { s.answer[1] = wire.Done; s.sockets[1][0].Close() })
 	if r := <-s.replies; r.Outcome != backends.OK || s.client.Retries() != 1 {
 		t.Errorf("%+v after %d retries", r, s.client.Retries())
 	}
@@ -172,7 +188,7 @@ func TestAWriteInDoubtIsNeverSentUnderANewSession(t *testing.T) {
 	s.await("the write", func() bool { return len(s.puts[1]) == 1 })
 	s.do(func() { s.answer[1] = wire.NoSession })
 	s.put(1)
-	if r := <-s.replies; r.Outcome != backends.Failed {
+	if r := <-s.replies; r.Outcome != backends.Failed || r.Cause != "session expired" {
 		t.Errorf("%+v", r)
 	}
 	s.do(func() { s.answer[1] = wire.Done })
@@ -185,4 +201,109 @@ func TestAWriteInDoubtIsNeverSentUnderANewSession(t *testing.T) {
 			t.Errorf("%+v", p)
 		}
 	})
+}
+
+func (s *stage) open() {
+	s.t.Helper()
+	if err := s.client.AwaitOpen(s.t.Context(), time.Minute); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func TestEachConnectionHasASessionAndItsShareAndKeepsBothThroughAFailover(t *testing.T) {
+	const connections, inFlight = 5, 15
+	s := newStageOf(t, connections, inFlight)
+	s.open()
+	s.do(func() {
+		if len(s.sockets[1]) != connections || s.sessions != connections {
+			t.Fatalf("%d sockets and %d sessions before any request", len(s.sockets[1]), s.sessions)
+		}
+	})
+	for n := range uint64(inFlight) {
+		s.put(n)
+	}
+	s.await("the writes", func() bool { return len(s.puts[1]) == inFlight })
+	s.do(func() { s.leader[2], s.answer[2] = 2, wire.Done })
+	for range inFlight {
+		<-s.replies
+	}
+	s.await("all but one socket to the old leader to close", func() bool { return len(s.sockets[1]) == 1 })
+	s.do(func() {
+		first, bySession := map[uint64]wire.Request{}, map[uint32][]uint64{}
+		for _, p := range s.puts[1] {
+			first[p.ID], bySession[p.Session] = p, append(bySession[p.Session], p.ID)
+		}
+		for _, p := range s.puts[2] {
+			if ids := bySession[p.Session]; p.Session != first[p.ID].Session || len(ids) != inFlight/connections || p.Low != ids[0] {
+				t.Errorf("first %+v, then %+v, in a session of %v", first[p.ID], p, ids)
+			}
+			if len(s.carried[p.Session]) != 2 {
+				t.Errorf("session %d came on %d sockets, want one to each leader", p.Session, len(s.carried[p.Session]))
+			}
+		}
+		if len(s.puts[2]) != inFlight || len(s.sockets[2]) != connections || s.sessions != connections {
+			t.Errorf("%d writes on %d sockets, and %d sessions", len(s.puts[2]), len(s.sockets[2]), s.sessions)
+		}
+	})
+}
+
+func TestOnlyTheWritesOfABrokenConnectionAreSentAgain(t *testing.T) {
+	s := newStageOf(t, 3, 3)
+	s.open()
+	s.put(0)
+	second := s.put(1)
+	s.put(2)
+	s.await("the writes", func() bool { return len(s.puts[1]) == 3 })
+	s.do(func() {
+		s.answer[1] = wire.Done
+		for socket := range s.carried[s.puts[1][slices.IndexFunc(s.puts[1], func(p wire.Request) bool { return p.ID == second })].Session] {
+			socket.Close()
+		}
+	})
+	if r := <-s.replies; r.ID != second || r.Outcome != backends.OK || s.client.Retries() != 1 {
+		t.Errorf("%+v after %d retries", r, s.client.Retries())
+	}
+}
+
+func TestWaitingForConnectionsEndsWithTheCountIfNoNodeLeads(t *testing.T) {
+	c, err := New(Config{Number: 1, Connections: 3}, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer c.Close()
+	if err := c.AwaitOpen(t.Context(), time.Millisecond); err == nil || !strings.Contains(err.Error(), "0 of 3 connections") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestConnectionsTakeTurnsAndAClosedLoopStaysOnItsOwn(t *testing.T) {
+	assign := func(p *pool) *request {
+		r := new(request)
+		p.assign(r)
+		return r
+	}
+	paced := newPool(4, 4096)
+	for i := range 20 {
+		r := assign(&paced)
+		if r.conn.number != i%4 {
+			t.Fatalf("request %d went on connection %d", i, r.conn.number)
+		}
+		if i%3 == 0 {
+			paced.release(r)
+		}
+	}
+	closed, shares := newPool(4, 10), make([]int, 4)
+	var all []*request
+	for range 10 {
+		all = append(all, assign(&closed))
+		shares[all[len(all)-1].conn.number]++
+	}
+	if !slices.Equal(shares, []int{3, 3, 2, 2}) {
+		t.Errorf("shares %v", shares)
+	}
+	for _, i := range []int{7, 2, 9, 0, 4} {
+		if closed.release(all[i]); assign(&closed).conn != all[i].conn {
+			t.Errorf("the request after number %d changed connections", i)
+		}
+	}
 }

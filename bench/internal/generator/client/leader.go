@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -27,7 +28,7 @@ func (c *Client) watch() {
 func (c *Client) tick() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pending.Len() > 0 {
+	if c.pending.Len() > 0 || c.awaited {
 		c.quiet += tick
 	}
 	if c.leader == nil || c.quiet > c.cfg.RetryAfter {
@@ -38,21 +39,20 @@ func (c *Client) tick() {
 			}
 		}
 	}
-	if c.leader == nil || len(c.later) == 0 {
+	if c.leader == nil {
 		return
 	}
-	if c.session == 0 {
-		c.resume()
-		return
-	}
-	ids := c.later
+	later := c.later
 	c.later = nil
-	for _, id := range ids {
-		if r := c.pending.Get(id); r != nil {
-			c.attempt(id, r)
+	for _, id := range later {
+		if r := c.pending.Get(id); r != nil && !r.conn.stalled {
+			c.attempt(r)
 		}
 	}
 	c.flush()
+	if len(c.stalled) > 0 {
+		c.ask(c.leader.node) // if it has just died, thousands of dials would be in vain
+	}
 }
 
 func (c *Client) shuffled() []backends.NodeID {
@@ -61,12 +61,12 @@ func (c *Client) shuffled() []backends.NodeID {
 	return ids
 }
 
-// heardOfLeader takes a node's word on who leads. Only a node's word about itself moves the requests; what it says
-// of another makes the client ask that one.
+// heardOfLeader takes a node's report of who leads. Requests move only to a node that names itself. If it names another,
+// the client asks that one.
 func (c *Client) heardOfLeader(from *link, leader backends.NodeID, term uint64) {
 	switch {
 	case leader != from.node:
-		c.refusedBy(from, leader)
+		c.refusedBy(from.node, leader)
 	case term > c.term, term == c.term && c.leader == nil:
 		if c.leader != nil {
 			c.former = c.leader
@@ -75,18 +75,42 @@ func (c *Client) heardOfLeader(from *link, leader backends.NodeID, term uint64) 
 			c.former = nil
 		}
 		c.leader, c.term, c.quiet = from, term, 0
-		c.resume()
+		c.follow()
+	case from == c.leader:
+		stalled := c.stalled
+		c.stalled = nil
+		for _, conn := range stalled {
+			c.resume(conn)
+		}
 	}
 }
 
-func (c *Client) refusedBy(from *link, leader backends.NodeID) {
-	if c.leader == from {
+// follow moves every connection to the leader, and sends it all that is unfinished.
+func (c *Client) follow() {
+	if first := &c.pool.all[0]; first.link != c.leader {
+		c.stopDials() // they may be waiting for a node that is gone
+		c.dials, c.stopDials = context.WithCancel(c.ctx)
+		first.link = c.leader
+	}
+	c.later, c.stalled = nil, nil
+	for _, waiting := range []bool{true, false} { // those with requests dial first
+		for i := range c.pool.all {
+			if conn := &c.pool.all[i]; (conn.first != nil) == waiting {
+				c.resume(conn)
+			}
+		}
+	}
+}
+
+// refusedBy notes that a node does not lead, and which node it named instead, if any.
+func (c *Client) refusedBy(node, leader backends.NodeID) {
+	if c.leader != nil && c.leader.node == node {
 		c.leader = nil
 	}
-	if c.former == from {
+	if c.former != nil && c.former.node == node {
 		c.former = nil
 	}
-	if c.leader == nil && leader != 0 && leader != from.node {
+	if c.leader == nil && leader != 0 && leader != node {
 		c.ask(leader)
 	}
 }

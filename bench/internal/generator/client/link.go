@@ -1,164 +1,192 @@
 package client
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
-	"github.com/raftbench/raftbench/internal/sender"
+	"github.com/raftbench/raftbench/internal/eventloop"
 )
 
-// link is the connection to one node. The client's lock guards its fields.
+const (
+	dialTimeout = 2 * time.Second
+	// maxDials keeps a burst of new connections within a node's accept queue. TCP takes a second to retry one beyond it.
+	maxDials = 256
+	// maxQueued is what may wait for room in the sockets to one node.
+	maxQueued = 256 << 20
+)
+
+// link is one socket to a node. The first link to each node is for asking who leads and for probes. The leader's also
+// carries connection 0, and each further connection has a link of its own. The client's lock guards the fields.
 type link struct {
-	node   backends.NodeID
-	sender *sender.Sender // nil while it dials
-	asked  bool           // and not answered yet
+	client  *Client
+	node    backends.NodeID
+	address string
+	owner   *connection     // nil for the first link to a node
+	socket  *eventloop.Conn // nil while it dials
+	asked   bool            // and not answered yet
+	ended   bool
+	closed  chan struct{} // closed when ended is set
 }
 
 func (l *link) send(req backends.Request) {
-	if l.sender.Send(wire.AppendRequest(nil, &req)) != nil {
-		l.sender.Close() // a new connection starts over
+	if err := l.socket.Send(wire.AppendRequest(nil, &req)); err != nil {
+		l.socket.Close(err) // a new link starts over
 	}
 }
+
+// leads reports whether l goes to the node that is known to lead.
+func (c *Client) leads(l *link) bool { return l != nil && c.leader != nil && l.node == c.leader.node }
 
 // ask sends a node the question who leads, unless it still owes the answer.
 func (c *Client) ask(node backends.NodeID) {
 	address, known := c.cfg.Nodes[node]
 	switch l := c.links[node]; {
 	case l == nil && known && c.ctx.Err() == nil:
-		l = &link{node: node, asked: true}
+		l = &link{client: c, node: node, address: address, asked: true, closed: make(chan struct{})}
 		c.links[node] = l
-		c.workers.Go(func() { c.run(l, address) })
+		c.workers.Go(func() {
+			c.dial(c.ctx, l, func(ok bool) {
+				if ok {
+					l.send(backends.Request{Op: wire.Ask})
+				} else if c.links[node] == l {
+					delete(c.links, node)
+				}
+			})
+		})
 	case l != nil && !l.asked:
 		l.asked = true
 		l.send(backends.Request{Op: wire.Ask})
 	}
 }
 
-func (c *Client) run(l *link, address string) {
-	dialer := net.Dialer{Timeout: 2 * time.Second}
-	if socket, err := dialer.DialContext(c.ctx, "tcp", address); err == nil {
-		s := sender.New(socket, 256<<20)
-		stop := context.AfterFunc(c.ctx, s.Close)
-		c.mu.Lock()
-		l.sender = s
-		l.send(backends.Request{Op: wire.Hello, ID: c.openID(), Value: []byte(c.cfg.Token)})
-		l.send(backends.Request{Op: wire.Ask})
-		c.mu.Unlock()
-		c.listen(l, wire.NewReader(socket, wire.MaxReply))
-		stop()
-		s.Close()
+// dial opens a link and gives the token. It then calls done with the client's lock held. The system calls are made
+// without the lock, or replies would wait behind hundreds of dials after a failover.
+func (c *Client) dial(ctx context.Context, l *link, done func(ok bool)) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	socket, err := dialer.DialContext(ctx, "tcp", l.address)
+	if err == nil {
+		err = c.loop.Add(socket.(*net.TCPConn), maxQueued/len(c.pool.all), func(socket *eventloop.Conn) eventloop.Receiver {
+			l.socket = socket
+			return l
+		})
+	}
+	if err == nil {
+		l.send(backends.Request{Op: wire.Hello, Value: []byte(c.cfg.Token)})
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.links, l.node)
-	c.refusedBy(l, 0)
+	if err != nil {
+		c.dialErr = err
+	}
+	done(err == nil && !l.ended)
 }
 
-// inbox gathers the replies of one read from a socket.
-type inbox struct {
-	replies []backends.Reply
-	items   []backends.Item
-}
+var errMoved = errors.New("another node leads")
 
-func (c *Client) listen(l *link, reader *wire.Reader) {
-	var in inbox
-	for {
-		bodies, err := reader.Next()
-		if err != nil {
-			return
-		}
-		in.replies, in.items = in.replies[:0], in.items[:0]
-		err = c.receive(l, bodies, &in)
-		if len(in.replies) > 0 {
-			c.deliver(in.replies)
-		}
-		if err != nil {
-			return
-		}
-	}
-}
-
-func (c *Client) receive(l *link, bodies [][]byte, in *inbox) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var reply wire.Reply
-	for _, body := range bodies {
-		if err := reply.Decode(body); err != nil {
-			return err
-		}
-		if reply.Status == wire.Leader {
-			l.asked = false
-			c.heardOfLeader(l, backends.NodeID(reply.Seen), reply.Position)
-			continue
-		}
-		if reply.Status > wire.Leader {
-			c.refused(l, &reply, in)
-		} else if err := c.succeeded(l, &reply, in); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Client) succeeded(l *link, reply *wire.Reply, in *inbox) (err error) {
-	if l == c.leader {
-		c.quiet = 0
-	}
-	if reply.ID == c.openID() && c.session == 0 {
-		if c.session = uint32(reply.Seen); c.leader != nil {
-			c.resume()
-		}
-	}
-	pending := c.pending.Get(reply.ID) != nil
-	if !pending && reply.ID&probeBit == 0 {
-		return nil
-	}
-	done := backends.Reply{ID: reply.ID, Outcome: backends.OK, Position: reply.Position, Seen: reply.Seen,
-		Swapped: reply.Status == wire.Swapped, Value: reply.Body}
-	if reply.Status == wire.Scanned {
-		first := len(in.items)
-		if in.items, err = wire.DecodeItems(in.items, reply.Body); err != nil {
-			return err
-		}
-		done.Value, done.Items = nil, in.items[first:]
-	}
-	if pending {
-		c.pending.Remove(reply.ID)
-	}
-	in.replies = append(in.replies, done)
-	return nil
-}
-
-// refused handles an attempt that was refused or lost.
-func (c *Client) refused(l *link, reply *wire.Reply, in *inbox) {
-	r := c.pending.Get(reply.ID)
-	if r == nil && reply.ID != c.openID() {
-		if reply.Status == wire.NotLeader && l == c.former {
-			c.former = nil
-		}
+// redial gives a connection a link to the leader. It closes the old link first, so that a failover takes no more open
+// files than before it.
+func (c *Client) redial(conn *connection) {
+	if conn.dialing || c.ctx.Err() != nil {
 		return
 	}
-	if r != nil && reply.Status != wire.Lost {
-		r.doubt--
+	old, ctx := conn.link, c.dials
+	l := &link{client: c, node: c.leader.node, address: c.leader.address, owner: conn, closed: make(chan struct{})}
+	conn.link, conn.dialing = nil, true
+	c.workers.Go(func() {
+		c.dialers <- struct{}{}
+		defer func() { <-c.dialers }()
+		if old != nil {
+			old.socket.Close(errMoved)
+			<-old.closed
+		}
+		c.dial(ctx, l, func(ok bool) {
+			if conn.dialing = false; ok {
+				conn.link = l
+				c.resume(conn)
+			} else {
+				c.stall(conn)
+			}
+		})
+	})
+}
+
+// Closed implements eventloop.Receiver.
+func (l *link) Closed(error) {
+	c := l.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	l.ended = true
+	close(l.closed)
+	switch {
+	case l.owner == nil:
+		delete(c.links, l.node)
+		c.refusedBy(l.node, 0)
+	case l.owner.link == l:
+		l.owner.link = nil
+		c.stall(l.owner)
 	}
-	switch reply.Status {
-	case wire.NotLeader:
-		c.refusedBy(l, backends.NodeID(reply.Seen))
-	case wire.Busy, wire.Lost:
-		if l == c.leader {
-			c.later = append(c.later, reply.ID)
+}
+
+// resume sends a connection's requests to a leader that has none of them. It first opens the link and the session, if
+// those are missing.
+func (c *Client) resume(conn *connection) {
+	switch conn.stalled = false; {
+	case c.leader == nil: // all are resumed once there is one
+	case !c.leads(conn.link):
+		c.redial(conn)
+	case conn.session == 0:
+		conn.link.send(backends.Request{Op: wire.Open, ID: c.baseID() | openBit | uint64(conn.number)})
+	default:
+		for r := conn.first; r != nil; r = r.next {
+			c.attempt(r)
 		}
-	default: // a final refusal. Several replicas may report the same one, so the first report ends the request
-		if r == nil {
-			return
+		c.flush()
+	}
+}
+
+// stall has a connection resumed once the leader has said again that it leads.
+func (c *Client) stall(conn *connection) {
+	if !conn.stalled {
+		conn.stalled, c.stalled = true, append(c.stalled, conn)
+	}
+}
+
+// AwaitOpen returns once every connection is open to the leader and has its session. It gives up when the number of
+// those has not grown for the timeout.
+func (c *Client) AwaitOpen(ctx context.Context, timeout time.Duration) error {
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.awaited = false
+	}()
+	for most, grew := 0, time.Now(); ; {
+		c.mu.Lock()
+		c.awaited = true
+		open, cause := 0, cmp.Or(c.dialErr, errors.New("no leader answered"))
+		for i := range c.pool.all {
+			if conn := &c.pool.all[i]; c.leads(conn.link) && conn.session != 0 {
+				open++
+			}
 		}
-		c.pending.Remove(reply.ID)
-		in.replies = append(in.replies, backends.Reply{ID: reply.ID, Outcome: r.outcome()})
-		if reply.Status == wire.NoSession && r.session == c.session {
-			c.session, c.later = 0, append(c.later, c.openID())
+		c.mu.Unlock()
+		switch {
+		case open == len(c.pool.all):
+			return nil
+		case open > most:
+			most, grew = open, time.Now()
+		case time.Since(grew) > timeout:
+			return fmt.Errorf("only %d of %d connections opened, and no more within %s: %w", open, len(c.pool.all), timeout, cause)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(tick):
 		}
 	}
 }

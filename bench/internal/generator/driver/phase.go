@@ -12,6 +12,9 @@ import (
 // Share is one generator's part of a stream: every Of-th operation, from number Part on.
 type Share struct{ Part, Of int }
 
+// count returns the generator's part of a total.
+func (s Share) count(total int) int { return (total + s.Of - 1 - s.Part) / s.Of }
+
 // phase draws operations lazily, so that a backlog costs no memory.
 type phase struct {
 	stream workloads.Stream

@@ -13,13 +13,14 @@ type Load struct {
 	Seed     uint64
 	Share    Share
 
-	Pace       *workloads.Pace // nil in a closed loop, and with Speed
-	Speed      float64         // above 0: the trace's own pace, times this
-	Clients    int             // of all generators together
-	Duration   time.Duration
-	Operations int64
-	Warmup     time.Duration
-	Timeout    time.Duration
+	Pace        *workloads.Pace // nil in a closed loop, and with Speed
+	Speed       float64         // above 0: the trace's own pace, times this
+	Clients     int             // of all generators together
+	Connections int             // likewise; from one for each generator up to Clients
+	Duration    time.Duration
+	Operations  int64
+	Warmup      time.Duration
+	Timeout     time.Duration
 }
 
 // Each phase has its own values.
@@ -44,7 +45,7 @@ func (l Load) stepLength() time.Duration {
 // phases returns the warm-up and the window, which opens at start. The warm-up has a stream of its own, so that
 // the window's operations do not depend on how fast the backend was before it.
 func (l Load) phases(start time.Duration) (warmup, window *phase, err error) {
-	clients := (l.Clients + l.Share.Of - 1 - l.Share.Part) / l.Share.Of
+	clients := l.Share.count(l.Clients)
 	window = &phase{share: l.Share, start: start, end: never, limit: l.Operations, clients: clients,
 		timeout: l.Timeout, salt: saltWindow, measured: true}
 	warmup = &phase{share: l.Share, start: start - l.Warmup, end: start, clients: clients, timeout: l.Timeout, salt: saltWarmup}

@@ -11,6 +11,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/generator/client"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/openfiles"
 	"github.com/raftbench/raftbench/bench/internal/machine/profile"
 )
 
@@ -67,7 +68,7 @@ func Serve(ctx context.Context, factories []backends.Factory) error {
 	s, p := control.NewServer(), &process{factories: factories, halted: ctx}
 	control.Handle(s, CallOpen, p.open)
 	control.Handle(s, CallLoad, func(ctx context.Context, _ struct{}) (struct{}, error) {
-		return struct{}{}, p.work(ctx, p.generator.preload)
+		return struct{}{}, p.work(ctx, p.load)
 	})
 	control.Handle(s, CallMeasure, p.measure)
 	control.Handle(s, CallProgress, func(context.Context, struct{}) (Progress, error) { return p.generator.progress(), nil })
@@ -84,26 +85,52 @@ func Serve(ctx context.Context, factories []backends.Factory) error {
 func (p *process) open(ctx context.Context, cfg Config) (found Found, err error) {
 	p.working.Lock()
 	defer p.working.Unlock()
+	if err := openfiles.Check(cfg.Load.Share.count(cfg.Load.Connections), openfiles.Direct); err != nil {
+		return found, err
+	}
 	g, err := newGenerator(cfg.Load, cfg.Origin, cfg.History)
 	if err != nil {
 		return found, err
 	}
 	p.generator = g
 	if cfg.System == "" {
-		p.client = client.New(client.Config{Number: cfg.Load.Share.client(), Token: cfg.Token, Nodes: cfg.Nodes,
-			RetryAfter: cfg.RetryAfter, Seed: cfg.Load.Seed}, g.deliver)
-		g.engine.target, g.engine.staleReads.send = p.client, p.client.Probe
-		return found, nil
+		return found, p.connect(cfg)
 	}
 	i := slices.IndexFunc(p.factories, func(f backends.Factory) bool { return f.Name == cfg.System })
 	if i < 0 {
 		return found, fmt.Errorf("this build has no backend %q", cfg.System)
 	}
-	cfg.Demand.Unchecked = cfg.History == ""
+	cfg.Demand.Connections, cfg.Demand.Unchecked = cfg.Load.Share.count(cfg.Load.Connections), cfg.History == ""
 	if f := p.factories[i]; !f.Attaches(cfg.Options) {
 		return found, p.dialProduct(ctx, f.Product(cfg.Options), cfg)
 	}
 	return p.attach(ctx, p.factories[i], cfg)
+}
+
+// connect makes the generator's target a cluster of our nodes.
+func (p *process) connect(cfg Config) (err error) {
+	g, share := p.generator, cfg.Load.Share
+	p.client, err = client.New(client.Config{
+		Number: share.client(), Token: cfg.Token, Nodes: cfg.Nodes, RetryAfter: cfg.RetryAfter, Seed: cfg.Load.Seed,
+		Connections: share.count(cfg.Load.Connections), InFlight: share.count(cfg.Load.Clients),
+	}, g.deliver)
+	if err == nil {
+		g.engine.target, g.engine.staleReads.send = p.client, p.client.Probe
+	}
+	return err
+}
+
+// load writes the records, and returns with every connection open, so that the warm-up opens none.
+func (p *process) load(ctx context.Context) error {
+	if p.client == nil {
+		return p.generator.preload(ctx)
+	}
+	p.client.SetBulk(true)
+	defer p.client.SetBulk(false)
+	if err := p.generator.preload(ctx); err != nil {
+		return err
+	}
+	return p.client.AwaitOpen(ctx, setupTimeout)
 }
 
 // work runs a phase, and stops it if the system asks for that.

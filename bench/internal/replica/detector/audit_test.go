@@ -87,17 +87,22 @@ func newTrio(t *testing.T) *trio {
 
 func (c *trio) commit(data []byte) {
 	c.index++
-	var req wire.Request
-	if err := req.Decode(data); err != nil {
+	cmds, err := wire.Unpack(nil, data)
+	if err != nil {
 		c.Fatal(err)
 	}
 	for _, r := range c.nodes[1:] {
 		r.Lock()
 		r.audit.Record([]backends.Entry{{Index: c.index, Data: data}})
-		if req.Op != wire.Mark {
-			r.store.Apply(c.index, &req, new(wire.Reply))
-		} else if err := r.audit.Marked(c.index, req.Value); err != nil {
-			c.Error(err)
+		for _, cmd := range cmds {
+			var req wire.Request
+			if err := req.Decode(cmd); err != nil {
+				c.Error(err)
+			} else if req.Op != wire.Mark {
+				r.store.Apply(c.index, &req, new(wire.Reply))
+			} else if err := r.audit.Marked(c.index, req.Value); err != nil {
+				c.Error(err)
+			}
 		}
 		r.Unlock()
 	}
@@ -206,6 +211,25 @@ func TestAConvictedLeaderYieldsRollsBackAndIsCondemnedTheSecondTime(t *testing.T
 	if f := c.audit(bft.Diverged, bft.Correct, bft.Correct).Of(1); f.Action != bft.Replace {
 		t.Errorf("%+v", f)
 	}
+}
+
+func TestARollBackReplaysEveryCommandOfAPackedEntry(t *testing.T) {
+	c := newTrio(t)
+	checkpoint := c.index + 1
+	c.sound()
+	var cmds [][]byte
+	for id := uint64(100); id < 150; id++ {
+		frame := wire.AppendRequest(nil, &backends.Request{Op: backends.Put, ID: id, Key: fmt.Append(nil, id%30), Value: fmt.Append(nil, id)})
+		wire.Stamp(frame, 1, 0)
+		cmds = append(cmds, frame[4:])
+	}
+	c.commit(new(wire.Packer).Pack(cmds)[0])
+	c.damage(1)
+	c.audit(bft.Diverged, bft.Correct, bft.Correct)
+	if got := c.recovery(1); got != (Recovery{From: checkpoint}) {
+		t.Errorf("%+v", got)
+	}
+	c.sound()
 }
 
 func TestTwoOfThreeRecoverFromDifferentDamage(t *testing.T) {

@@ -70,8 +70,7 @@ func (in *input) after(index uint64) ([]chunk, bool) {
 
 // replay applies the entries that the store lacks. Nobody is answered, and no audit is started.
 func replay(store *kv.Store, chunks []chunk) error {
-	var req wire.Request
-	var reply wire.Reply
+	var cmds [][]byte
 	for _, c := range chunks {
 		for rest := c.data; len(rest) > 0; {
 			index, end := binary.LittleEndian.Uint64(rest), entryHead+int(binary.LittleEndian.Uint32(rest[8:]))
@@ -79,21 +78,34 @@ func replay(store *kv.Store, chunks []chunk) error {
 			if rest = rest[end:]; index <= store.Position() {
 				continue
 			}
-			if err := req.Decode(data); err != nil {
+			var err error
+			if cmds, err = wire.Unpack(cmds[:0], data); err != nil {
 				return err
 			}
-			if req.Op != wire.Mark {
-				store.Apply(index, &req, &reply)
-				continue
+			for _, cmd := range cmds {
+				if err := replayCommand(store, index, cmd); err != nil {
+					return err
+				}
 			}
-			m, err := decodeMarker(index, req.Value)
-			if err != nil {
-				return err
-			}
-			store.Mark(index, m.Part, m.Parts)
 		}
 	}
 	return nil
+}
+
+func replayCommand(store *kv.Store, index uint64, cmd []byte) error {
+	var req wire.Request
+	if err := req.Decode(cmd); err != nil {
+		return err
+	}
+	if req.Op != wire.Mark {
+		store.Apply(index, &req, new(wire.Reply))
+		return nil
+	}
+	m, err := decodeMarker(index, req.Value)
+	if err == nil {
+		store.Mark(index, m.Part, m.Parts)
+	}
+	return err
 }
 
 // Record keeps entries that are about to be applied, if the replica is to recover. The replica is locked.

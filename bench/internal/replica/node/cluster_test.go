@@ -1,7 +1,9 @@
 package node
 
 import (
+	"encoding/binary"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/netip"
@@ -35,7 +37,7 @@ func onEveryBackend(t *testing.T, policy SnapshotPolicy, test func(*testing.T, *
 	for _, f := range libraries {
 		t.Run(f.Name, func(t *testing.T) {
 			t.Parallel()
-			test(t, newTrio(t, f, policy))
+			test(t, newTrio(t, f, policy, false))
 		})
 	}
 }
@@ -47,7 +49,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func newTrio(t *testing.T, f backends.Factory, policy SnapshotPolicy) *trio {
+func newTrio(t *testing.T, f backends.Factory, policy SnapshotPolicy, pack bool) *trio {
 	host, err := agent.NewLocal("test", netip.MustParseAddr("127.0.0.1"), t.TempDir(), nil)
 	must(t, err)
 	dir, err := host.Begin(t.Context())
@@ -65,7 +67,7 @@ func newTrio(t *testing.T, f backends.Factory, policy SnapshotPolicy) *trio {
 	for i, m := range members {
 		c.configs = append(c.configs, Config{
 			ID: m.ID, Options: f.Defaults(), Dir: filepath.Join(dir, fmt.Sprint(m.ID)), Listen: m.Address, Address: m.Address,
-			ClientListen: ports[3+i], Token: "token", Members: members, Snapshot: policy,
+			ClientListen: ports[3+i], Token: "token", Members: members, Snapshot: policy, Pack: pack,
 			Heartbeat: 30 * time.Millisecond, ElectionTimeout: 300 * time.Millisecond, Fsync: true,
 		})
 		c.start(i)
@@ -132,19 +134,27 @@ type caller struct {
 	replies chan string
 }
 
-func (c *trio) caller() *caller {
-	cl := &caller{t: c.t, next: wire.FirstID(1), replies: make(chan string, 1)}
+func (c *trio) client(connections, inFlight int, deliver func([]backends.Reply)) *client.Client {
 	nodes := map[backends.NodeID]string{}
 	for _, cfg := range c.configs {
 		nodes[cfg.ID] = cfg.ClientListen
 	}
-	cl.client = client.New(client.Config{Number: 1, Token: "token", Nodes: nodes, RetryAfter: 100 * time.Millisecond}, func(replies []backends.Reply) {
+	cl, err := client.New(client.Config{
+		Number: 1, Token: "token", Nodes: nodes, RetryAfter: 100 * time.Millisecond, Connections: connections, InFlight: inFlight,
+	}, deliver)
+	must(c.t, err)
+	c.t.Cleanup(func() { must(c.t, cl.Close()) })
+	return cl
+}
+
+func (c *trio) caller() *caller {
+	cl := &caller{t: c.t, next: wire.FirstID(1), replies: make(chan string, 1)}
+	cl.client = c.client(1, 1, func(replies []backends.Reply) {
 		for _, r := range replies {
 			r.Position = 0 // each library has entries of its own
 			cl.replies <- fmt.Sprintf("%+v", r)
 		}
 	})
-	c.t.Cleanup(func() { must(c.t, cl.client.Close()) })
 	return cl
 }
 
@@ -161,29 +171,43 @@ func (cl *caller) do(req backends.Request) string {
 	}
 }
 
-// attempt sends one request to one node on a connection of its own, as client 9.
+// attempt sends one request to one node on a connection of its own.
 func (c *trio) attempt(i int, token string, session uint32, low uint64, req backends.Request) (reply wire.Reply, err error) {
 	socket, err := net.Dial("tcp", c.configs[i].ClientListen)
 	must(c.t, err)
 	defer socket.Close()
 	must(c.t, socket.SetDeadline(time.Now().Add(waitLimit)))
-	hello := wire.AppendRequest(nil, &backends.Request{Op: wire.Hello, ID: wire.FirstID(9), Value: []byte(token)})
-	frame := wire.AppendRequest(nil, &req)
-	wire.Stamp(frame, session, uint32(req.ID-low))
-	if _, err := socket.Write(append(hello, frame...)); err != nil {
+	hello := wire.AppendRequest(nil, &backends.Request{Op: wire.Hello, Value: []byte(token)})
+	hello = wire.AppendRequest(hello, &backends.Request{Op: wire.Ask}) // to hear if the leader changes
+	if _, err := socket.Write(append(hello, frame(session, low, req)...)); err != nil {
 		return reply, err
 	}
-	for reader := wire.NewReader(socket, wire.MaxReply); ; {
-		bodies, err := reader.Next()
-		if err != nil {
+	if _, err = readReply(socket); err != nil {
+		return reply, err
+	}
+	for { // a new leader also answers earlier writes as it applies them
+		if reply, err = readReply(socket); err != nil || reply.ID == req.ID || reply.Status == wire.Leader {
 			return reply, err
 		}
-		for _, body := range bodies { // a new leader also answers earlier writes as it applies them
-			if must(c.t, reply.Decode(body)); reply.ID == req.ID || reply.Status == wire.Leader {
-				return reply, nil
-			}
-		}
 	}
+}
+
+func frame(session uint32, low uint64, req backends.Request) []byte {
+	b := wire.AppendRequest(nil, &req)
+	wire.Stamp(b, session, uint32(req.ID-low))
+	return b
+}
+
+func readReply(r io.Reader) (reply wire.Reply, err error) {
+	var size uint32
+	if err := binary.Read(r, binary.LittleEndian, &size); err != nil {
+		return reply, err
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(r, body); err != nil {
+		return reply, err
+	}
+	return reply, reply.Decode(body)
 }
 
 // insist repeats an attempt on whoever leads until the state machine has answered it.

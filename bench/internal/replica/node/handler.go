@@ -2,183 +2,156 @@ package node
 
 import (
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
+	"github.com/raftbench/raftbench/internal/eventloop"
 )
 
-// handler hands one connection's requests to the backend: all the writes of one read from the socket as one
-// proposal, and all the reads behind one barrier.
+// handler hands the requests of one event loop to the backend. All the writes of a round become one proposal and all
+// its reads share one barrier, whichever connections they came on.
 type handler struct {
 	node   *Node
-	conn   *conn
-	writes [][]byte
+	loop   *eventloop.Loop
+	bodies [][]byte // of the latest read
+
+	writes  [][]byte
+	from    []*conn // of each write
+	reads   *readBatch
+	packer  wire.Packer
+	replies eventloop.Batch
 }
 
-func (h *handler) admit(bodies [][]byte) error {
+// admit adds a connection's requests to the round, as fast as the backend lets them in.
+func (h *handler) admit(c *conn, bodies [][]byte) error {
+	if h.node.admitter == nil {
+		return h.gather(c, bodies)
+	}
 	for len(bodies) > 0 {
-		n := len(bodies)
-		if h.node.admitter != nil {
-			n = h.node.admitter.Admit(n)
-		}
-		if err := h.handle(bodies[:n]); err != nil {
+		n := h.node.admitter.Admit(len(bodies))
+		if err := h.gather(c, bodies[:n]); err != nil {
 			return err
 		}
+		h.submit()
+		h.loop.Flush()
 		bodies = bodies[n:]
 	}
 	return nil
 }
 
-func (h *handler) handle(bodies [][]byte) error {
+func (h *handler) gather(c *conn, bodies [][]byte) (err error) {
 	var req wire.Request
-	var reads *readBatch
-	h.writes = h.writes[:0]
+	first := len(h.writes)
 	for _, body := range bodies {
-		if err := req.Decode(body); err != nil {
-			return err
-		}
-		switch {
+		switch err = req.Decode(body); {
+		case err != nil:
 		case wire.IsWrite(req.Op):
 			h.writes = append(h.writes, body)
 		case req.Op == backends.Get || req.Op == backends.Scan:
-			if reads == nil {
-				reads = newReadBatch(h.node, h.conn)
+			if h.reads == nil {
+				h.reads = newReadBatch(h.node)
 			}
-			reads.add(&req)
+			h.reads.add(c, &req)
 		case req.Op == wire.Ask:
-			h.node.server.answer(h.conn)
+			h.node.server.answer(c)
 		default:
-			return wire.ErrMalformed
+			err = wire.ErrMalformed
+		}
+		if err != nil {
+			h.writes = h.writes[:first]
+			return err
 		}
 	}
-	h.conn.awaiting.Store(h.conn.awaiting.Load() || len(h.writes) > 0 && h.node.leads.Load())
-	switch {
-	case reads == nil:
-	case h.node.serves():
-		h.node.backend.ReadBarrier(reads.done)
-	default:
-		reads.done(backends.ErrNotLeader)
+	if own := h.writes[first:]; len(own) > 0 {
+		h.writes = h.writes[:first+copy(own, h.node.loseWrites(c, own))]
 	}
-	h.propose(h.node.loseWrites(h.conn, h.writes))
+	for len(h.from) < len(h.writes) {
+		h.from = append(h.from, c)
+	}
 	return nil
 }
 
-// propose waits while the backend is busy, which holds the client back through its connection.
-func (h *handler) propose(cmds [][]byte) {
-	n := h.node
+// submit ends a round.
+func (h *handler) submit() {
+	switch {
+	case h.reads == nil:
+	case h.node.serves():
+		h.node.backend.ReadBarrier(h.reads.done)
+	default:
+		h.reads.done(backends.ErrNotLeader)
+	}
+	if len(h.writes) > 0 {
+		h.refuse(h.propose())
+	}
+	h.reads, h.writes, h.from = nil, h.writes[:0], h.from[:0]
+}
+
+// propose returns how many of the round's writes the backend took. It waits while the backend is busy, which holds the
+// clients back through their connections.
+func (h *handler) propose() (taken int) {
+	n, entries := h.node, h.writes
+	if n.cfg.Pack {
+		entries = h.packer.Pack(entries)
+	}
 	// Some libraries forward a follower's proposals. Refusing here keeps the path the same for all.
-	for len(cmds) > 0 && n.serves() && n.ctx.Err() == nil {
-		h.conn.awaiting.Store(true)
-		accepted, err := n.backend.Propose(cmds)
-		if cmds = cmds[accepted:]; !errors.Is(err, backends.ErrBusy) {
+	for len(entries) > 0 && n.serves() && n.ctx.Err() == nil {
+		h.bindRoutes()
+		accepted, err := n.backend.Propose(entries)
+		if entries = entries[accepted:]; !errors.Is(err, backends.ErrBusy) {
 			break
 		}
+		h.loop.Flush()
 		select {
 		case <-n.machine.progress:
 		case <-time.After(time.Millisecond):
 		}
 	}
-	if len(cmds) == 0 {
+	var left [][]byte
+	for _, entry := range entries {
+		left, _ = wire.Unpack(left, entry) // it was packed above
+	}
+	return len(h.writes) - len(left)
+}
+
+func (h *handler) bindRoutes() {
+	for i, c := range h.from {
+		if route := wire.RouteOf(h.writes[i]); uint64(route) != c.bound.Load() && !c.closed {
+			h.node.server.bind(route, c)
+		}
+	}
+}
+
+// refuse answers the round's writes from number first on, which had no effect.
+func (h *handler) refuse(first int) {
+	if first == len(h.writes) {
 		return
 	}
 	var req wire.Request
-	var out []byte
-	leader := uint64(n.server.knownLeader())
+	var frame []byte
+	leader := uint64(h.node.server.knownLeader())
+	for i := first; i < len(h.writes); i++ {
+		_ = req.Decode(h.writes[i]) // it was decoded before
+		frame = wire.AppendReply(frame[:0], &wire.Reply{Status: wire.NotLeader, ID: req.ID, Seen: leader})
+		h.replies.Add(h.from[i].socket, frame)
+	}
+	h.replies.Send()
+}
+
+// dropped tells the client of each command in an entry that the backend gave up on.
+func (n *Node) dropped(entry []byte, certain bool) {
+	status := wire.Lost
+	if certain {
+		status = wire.Busy
+	}
+	cmds, _ := wire.Unpack(nil, entry) // this node packed it
 	for _, cmd := range cmds {
-		_ = req.Decode(cmd) // it was decoded before
-		out = wire.AppendReply(out, &wire.Reply{Status: wire.NotLeader, ID: req.ID, Seen: leader})
-	}
-	h.conn.send(out)
-}
-
-func (n *Node) dropped(cmd []byte, certain bool) {
-	var req wire.Request
-	if req.Decode(cmd) != nil || req.Op == wire.Mark {
-		return
-	}
-	if c := n.server.awaiting(wire.ClientOf(req.ID)); c != nil {
-		status := wire.Lost
-		if certain {
-			status = wire.Busy
-		}
-		c.reply(wire.Reply{Status: status, ID: req.ID})
-	}
-}
-
-// readBatch is the reads that wait for one barrier.
-type readBatch struct {
-	node *Node
-	conn *conn
-	reqs []wire.Request
-	keys []byte
-	out  []byte
-	done func(error)
-}
-
-var readBatches sync.Pool
-
-func newReadBatch(n *Node, c *conn) *readBatch {
-	b, ok := readBatches.Get().(*readBatch)
-	if !ok {
-		b = new(readBatch)
-		b.done = b.answer
-	}
-	b.node, b.conn, b.reqs, b.keys = n, c, b.reqs[:0], b.keys[:0]
-	return b
-}
-
-func (b *readBatch) add(req *wire.Request) {
-	b.keys = append(b.keys, req.Key...)
-	b.reqs = append(b.reqs, *req)
-	kept := &b.reqs[len(b.reqs)-1]
-	kept.Key, kept.Value = b.keys[len(b.keys)-len(req.Key):], nil
-}
-
-func (b *readBatch) answer(err error) {
-	for rest := b.reqs; len(rest) > 0; {
-		if err != nil {
-			b.refuse()
-			rest = nil
-		} else {
-			rest = b.read(rest)
-		}
-		b.conn.send(b.out)
-		b.out = b.out[:0]
-	}
-	readBatches.Put(b)
-}
-
-func (b *readBatch) refuse() {
-	refusal := wire.Reply{Status: wire.NotLeader, Seen: uint64(b.node.server.knownLeader())}
-	if b.node.serves() {
-		refusal.Status = wire.Busy
-	}
-	for i := range b.reqs {
-		refusal.ID = b.reqs[i].ID
-		b.out = wire.AppendReply(b.out, &refusal)
-	}
-}
-
-// read answers some of reqs and returns the rest, so that long scans do not hold up applies.
-func (b *readBatch) read(reqs []wire.Request) []wire.Request {
-	m, faults := b.node.machine, &b.node.faults
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for i := 0; len(reqs) > 0 && len(b.out) < 4*flushAt; i, reqs = i+1, reqs[1:] {
-		if i%kv.WarmBatch == 0 {
-			m.store.Warm(reqs[:min(len(reqs), kv.WarmBatch)])
-		}
-		if faults.stale == nil {
-			b.out = m.store.Read(b.out, &reqs[0])
+		var req wire.Request
+		if req.Decode(cmd) != nil || req.Op == wire.Mark {
 			continue
 		}
-		b.out = faults.stale.Read(b.out, &reqs[0])
-		if faults.stale.Index() < m.store.Index() {
-			faults.staleReads.Add(1)
+		if c := n.server.route(wire.RouteOf(cmd)); c != nil {
+			c.reply(wire.Reply{Status: status, ID: req.ID})
 		}
 	}
-	return reqs
 }

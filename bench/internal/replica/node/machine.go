@@ -3,13 +3,13 @@ package node
 import (
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
+	"github.com/raftbench/raftbench/internal/eventloop"
 	"github.com/raftbench/raftbench/internal/wake"
 )
 
@@ -21,11 +21,24 @@ type machine struct {
 	mu         sync.Mutex
 	store      *kv.Store
 	trigger    *trigger
-	reqs       [kv.WarmBatch]wire.Request
-	out        []byte // replies for `to`, the connection of `client`
-	to         *conn
-	client     int
 	corruption corruption
+
+	// Commands are staged and then applied together, so that the store can warm its cache for all of them.
+	staged  int
+	reqs    [kv.WarmBatch]wire.Request
+	origins [kv.WarmBatch]origin
+	cmds    [][]byte
+
+	route   wire.Route
+	to      *conn  // waits for the replies of route; nil if nobody does here
+	out     []byte // replies for it
+	replies eventloop.Batch
+}
+
+// origin says where a command is in the log, and who sent it.
+type origin struct {
+	index uint64
+	route wire.Route
 }
 
 func newMachine(n *Node) *machine {
@@ -41,44 +54,61 @@ func (m *machine) Apply(entries []backends.Entry) {
 	if m.node.detector != nil {
 		m.node.detector.Record(entries)
 	}
-	m.client = -1
-	for some := range slices.Chunk(entries, kv.WarmBatch) {
-		if err := m.applySome(some); err != nil {
-			m.node.fail(fmt.Errorf("an entry from %d on: %w", some[0].Index, err))
-			return
-		}
+	m.route = 0
+	if err := m.apply(entries); err != nil {
+		m.node.fail(fmt.Errorf("applying the entries from %d on: %w", entries[0].Index, err))
 	}
 	m.flush()
+	m.replies.Send()
 	wake.Signal(m.progress)
 }
 
-func (m *machine) applySome(entries []backends.Entry) error {
-	reqs := m.reqs[:len(entries)]
+func (m *machine) apply(entries []backends.Entry) (err error) {
+	m.staged = 0
 	for i := range entries {
-		if err := reqs[i].Decode(entries[i].Data); err != nil {
+		e, size := &entries[i], 0
+		if m.cmds, err = wire.Unpack(m.cmds[:0], e.Data); err != nil {
 			return err
 		}
+		for _, cmd := range m.cmds {
+			if err := m.reqs[m.staged].Decode(cmd); err != nil {
+				return err
+			}
+			m.origins[m.staged], size = origin{e.Index, wire.RouteOf(cmd)}, size+len(cmd)
+			if m.staged++; m.staged == len(m.reqs) {
+				if err := m.applyStaged(); err != nil {
+					return err
+				}
+			}
+		}
+		m.trigger.add(len(m.cmds), size)
 	}
+	return m.applyStaged()
+}
+
+func (m *machine) applyStaged() error {
+	reqs := m.reqs[:m.staged]
+	m.staged = 0
 	m.store.Warm(reqs)
 	var reply wire.Reply
 	for i := range reqs {
-		e, req := &entries[i], &reqs[i]
-		if m.trigger.add(1, len(e.Data)); req.Op == wire.Mark {
+		req, from := &reqs[i], m.origins[i]
+		if req.Op == wire.Mark {
 			if m.node.detector == nil {
 				return errNoDetector
 			}
-			if err := m.node.detector.Marked(e.Index, req.Value); err != nil {
+			if err := m.node.detector.Marked(from.index, req.Value); err != nil {
 				return err
 			}
 			continue
 		}
-		m.store.Apply(e.Index, req, &reply)
+		m.store.Apply(from.index, req, &reply)
 		if m.corruption.misapply {
 			m.misapplied(req)
 		}
-		if c := int(wire.ClientOf(req.ID)); c != m.client || len(m.out) >= flushAt {
+		if from.route != m.route || len(m.out) >= flushAt {
 			m.flush()
-			m.client, m.to = c, m.node.server.awaiting(uint16(c))
+			m.route, m.to = from.route, m.node.server.route(from.route)
 		}
 		if m.to != nil {
 			m.out = wire.AppendReply(m.out, &reply)
@@ -89,7 +119,7 @@ func (m *machine) applySome(entries []backends.Entry) error {
 
 func (m *machine) flush() {
 	if len(m.out) > 0 {
-		m.to.send(m.out)
+		m.replies.Add(m.to.socket, m.out)
 		m.out = m.out[:0]
 	}
 }

@@ -9,12 +9,15 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/openfiles"
 	"github.com/raftbench/raftbench/bench/internal/replica/detector"
+	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 )
 
 // Config is what a node is started with, the first time and after a crash.
@@ -27,12 +30,14 @@ type Config struct {
 	Address      string
 	ClientListen string
 	Token        string
+	Connections  int // that clients will open
 	Members      []backends.Member
 
 	Heartbeat       time.Duration
 	ElectionTimeout time.Duration
 	RoundTrip       time.Duration
 	Fsync           bool
+	Pack            bool // commands that arrive together share a log entry
 	Snapshot        SnapshotPolicy
 	DiskFaults      bool             // install the sync hook
 	Detector        *detector.Config // nil for none
@@ -59,6 +64,9 @@ type Node struct {
 
 // Start opens the backend and serves clients.
 func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error) {
+	if err := openfiles.Check(cfg.Connections, openfiles.Direct); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(cfg.Dir, 0o755); err != nil {
 		return nil, err
 	}
@@ -72,6 +80,7 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 	n := &Node{cfg: cfg, log: log, failed: make(chan error, 1)}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.machine = newMachine(n)
+	n.server.routes, n.server.watchers = map[wire.Route]*conn{}, map[*conn]bool{}
 	if cfg.Detector != nil {
 		if n.detector, err = detector.New(cfg.ID, *cfg.Detector, detectorHost{n}, log); err != nil {
 			n.stop()
@@ -86,7 +95,11 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 		n.detector.Start(n.backend)
 	}
 	n.admitter, _ = n.backend.(backends.Admitter)
-	n.workers.Go(func() { n.accept(listener) })
+	n.workers.Go(func() {
+		if err := n.serveClients(listener, max(1, runtime.GOMAXPROCS(0)/coresPerLoop)); n.ctx.Err() == nil {
+			n.fail(fmt.Errorf("serving clients: %w", err))
+		}
+	})
 	n.workers.Go(n.snapshotWhenDue)
 	return n, nil
 }
@@ -105,8 +118,7 @@ func (n *Node) backendConfig() backends.Config {
 }
 
 func (n *Node) leaderChanged(leader backends.NodeID, term uint64) {
-	n.leads.Store(leader == n.cfg.ID)
-	n.server.announce(leader, term, leader == n.cfg.ID)
+	n.announce(leader, term)
 	if n.detector != nil && leader == n.cfg.ID {
 		n.detector.Elected()
 	}

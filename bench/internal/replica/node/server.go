@@ -11,27 +11,44 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
-	"github.com/raftbench/raftbench/internal/sender"
+	"github.com/raftbench/raftbench/internal/eventloop"
 )
 
-// server knows the clients and what to tell them about the leader. It keeps nothing for each request: a reply finds
-// its way by the client number in the request's id.
+const (
+	// coresPerLoop leaves most of a large machine to the backend.
+	coresPerLoop = 4
+	helloTimeout = time.Minute
+)
+
+var errToken = errors.New("it did not give this run's token")
+
+// server knows the clients and what to tell them about the leader. It keeps nothing for each request: the reply to a
+// write finds its connection by the route that the log entry holds.
 type server struct {
-	mu     sync.Mutex
-	conns  map[uint16]*conn
-	leader backends.NodeID
-	term   uint64
+	mu sync.Mutex
+	// routes is empty unless this node leads, so the other replicas apply writes and stay silent.
+	routes   map[wire.Route]*conn
+	watchers map[*conn]bool // have asked who leads
+	leads    bool
+	leader   backends.NodeID
+	term     uint64
 }
 
+// conn is a client's connection.
 type conn struct {
-	sender *sender.Sender
-	// awaiting is set while writes that came on this connection may be in the log. Other replicas stay silent.
-	awaiting atomic.Bool
+	socket  *eventloop.Conn
+	handler *handler
+	from    net.Addr
+	hello   *time.Timer // nil once the client has given the token
+	closed  bool
+
+	bound  atomic.Uint64 // the last wire.Route that was bound to it, for as long as that holds
+	routes []wire.Route  // all that ever were; the server's lock guards it
 }
 
 func (c *conn) send(frames []byte) {
-	if c.sender.Send(frames) != nil {
-		c.sender.Close() // the client will send again on a new connection
+	if err := c.socket.Send(frames); err != nil {
+		c.socket.Close(err) // the client will send again on a new connection
 	}
 }
 
@@ -40,25 +57,62 @@ func (c *conn) reply(r wire.Reply) {
 	c.send(wire.AppendReply(buf[:0], &r))
 }
 
-func (s *server) awaiting(client uint16) *conn {
+// bind sends the replies of a route to c from now on.
+func (s *server) bind(route wire.Route, c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.conns[client]; c != nil && c.awaiting.Load() {
-		return c
+	if !s.leads {
+		return
 	}
-	return nil
+	if old := s.routes[route]; old != c {
+		if old != nil {
+			old.bound.Store(0) // if that is the newer connection after all, its next write takes the route back
+		}
+		s.routes[route], c.routes = c, append(c.routes, route)
+	}
+	c.bound.Store(uint64(route))
 }
 
-// announce tells the clients with writes here that the leader changed, as those writes may now never be answered.
-func (s *server) announce(leader backends.NodeID, term uint64, leads bool) {
+// route returns the connection that waits for the replies of a route, or nil.
+func (s *server) route(route wire.Route) *conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leader, s.term = leader, term
-	for _, c := range s.conns {
-		if c.awaiting.Load() {
-			c.awaiting.Store(leads)
-			s.tell(c)
+	return s.routes[route]
+}
+
+// leave forgets a connection that has ended.
+func (s *server) leave(c *conn) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.watchers, c)
+	for _, route := range c.routes {
+		if s.routes[route] == c {
+			delete(s.routes, route)
 		}
+	}
+}
+
+// announce notes a new leader or term. If this node led until now, it tells its clients, since their writes may never
+// be answered.
+func (n *Node) announce(leader backends.NodeID, term uint64) {
+	s := &n.server
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	led := s.leads
+	s.leader, s.term, s.leads = leader, term, leader == n.cfg.ID
+	n.leads.Store(s.leads) // under the lock, so that whoever sees it set can bind a route
+	if !led {
+		return
+	}
+	for c := range s.watchers {
+		s.tell(c)
+	}
+	if !s.leads {
+		for _, c := range s.routes {
+			c.bound.Store(0)
+			c.routes = nil
+		}
+		clear(s.routes)
 	}
 }
 
@@ -70,6 +124,7 @@ func (s *server) tell(c *conn) {
 func (s *server) answer(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.watchers[c] = true
 	s.tell(c)
 }
 
@@ -79,68 +134,63 @@ func (s *server) knownLeader() backends.NodeID {
 	return s.leader
 }
 
-// join makes c the client's connection until leave is called.
-func (s *server) join(client uint16, c *conn) (leave func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.conns == nil {
-		s.conns = map[uint16]*conn{}
-	}
-	s.conns[client] = c
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.conns[client] == c {
-			delete(s.conns, client)
-		}
-	}
-}
-
-func (n *Node) accept(l net.Listener) {
+// serveClients deals connections out to a few event loops, until the node stops.
+func (n *Node) serveClients(l net.Listener, loops int) error {
+	defer l.Close()
 	defer context.AfterFunc(n.ctx, func() { _ = l.Close() })()
-	for {
+	handlers := make([]*handler, loops)
+	for i := range handlers {
+		h := &handler{node: n}
+		var err error
+		if h.loop, err = eventloop.New(h.submit); err != nil {
+			return err
+		}
+		defer h.loop.Close()
+		handlers[i] = h
+	}
+	for i := 0; ; i++ {
 		socket, err := l.Accept()
 		if err != nil {
-			if n.ctx.Err() == nil {
-				n.fail(err)
-			}
-			return
+			return err
 		}
-		n.workers.Go(func() {
-			if err := n.serve(socket); errors.Is(err, wire.ErrMalformed) || errors.Is(err, errToken) {
-				n.log.Warn("closed a client's connection", "from", socket.RemoteAddr(), "error", err)
-			}
+		c := &conn{handler: handlers[i%len(handlers)], from: socket.RemoteAddr()}
+		err = c.handler.loop.Add(socket.(*net.TCPConn), 2*wire.MaxReply, func(socket *eventloop.Conn) eventloop.Receiver {
+			c.socket, c.hello = socket, time.AfterFunc(helloTimeout, func() { socket.Close(errToken) })
+			return c
 		})
+		if err != nil {
+			return err
+		}
 	}
 }
 
-var errToken = errors.New("it did not give this run's token")
-
-func (n *Node) serve(socket net.Conn) error {
-	c := &conn{sender: sender.New(socket, 2*wire.MaxReply)}
-	defer c.sender.Close()
-	defer context.AfterFunc(n.ctx, c.sender.Close)()
-
-	reader := wire.NewReader(socket, wire.MaxRequest)
-	_ = socket.SetReadDeadline(time.Now().Add(time.Minute)) // fails only if closed, and then so does the read
-	bodies, err := reader.Next()
-	if err != nil {
-		return err
+// Receive implements eventloop.Receiver.
+func (c *conn) Receive(data []byte) (used int, err error) {
+	h := c.handler
+	if h.bodies, used, err = wire.Split(h.bodies[:0], data, wire.MaxRequest); err != nil {
+		return 0, err
 	}
-	_ = socket.SetReadDeadline(time.Time{})
-	var hello wire.Request
-	if hello.Decode(bodies[0]) != nil || hello.Op != wire.Hello || subtle.ConstantTimeCompare(hello.Value, []byte(n.cfg.Token)) != 1 {
-		return errToken
+	bodies := h.bodies
+	if c.hello != nil && len(bodies) > 0 {
+		var hello wire.Request
+		if hello.Decode(bodies[0]) != nil || hello.Op != wire.Hello || subtle.ConstantTimeCompare(hello.Value, []byte(h.node.cfg.Token)) != 1 {
+			return 0, errToken
+		}
+		c.hello.Stop()
+		c.hello, bodies = nil, bodies[1:]
 	}
-	defer n.server.join(wire.ClientOf(hello.ID), c)()
+	return used, h.admit(c, bodies)
+}
 
-	h := handler{node: n, conn: c}
-	for bodies = bodies[1:]; ; {
-		if err := h.admit(bodies); err != nil {
-			return err
-		}
-		if bodies, err = reader.Next(); err != nil {
-			return err
-		}
+// Closed implements eventloop.Receiver.
+func (c *conn) Closed(cause error) {
+	n := c.handler.node
+	if c.hello != nil {
+		c.hello.Stop()
+	}
+	c.closed = true
+	n.server.leave(c)
+	if errors.Is(cause, wire.ErrMalformed) || errors.Is(cause, errToken) {
+		n.log.Warn("closed a client's connection", "from", c.from, "error", cause)
 	}
 }

@@ -10,13 +10,13 @@ const (
 	Done    Status = iota + 1
 	Swapped        // Done, for a compare-and-swap that swapped
 	Scanned        // Done, with items
-	// Leader answers Ask, and is also sent unasked when the leader changes: Seen is the leader, Position the term.
+	// Leader answers Ask, and is sent again when the node's term as leader ends: Seen is the leader, Position the term.
 	Leader
 	Lost      // the fate of the attempt is unknown: send it again
 	NotLeader // Seen is the leader, if the node knows one
 	Busy
 	NoSession
-	Refused // for good: a write below its session's mark, or a scan too large to answer
+	Refused // for good: a write that its session has given up on, or a scan too large to answer
 )
 
 // Reply is a node's message. For Open, Seen is the new session.

@@ -1,12 +1,13 @@
 // Package wire is the protocol between clients and nodes.
 //
 // Every message is a frame: a 32-bit length and a body, little-endian throughout. The body of a write is also its
-// log entry, so that the node proposes the bytes that it read.
+// command in the log, so that the node proposes the bytes that it read.
 package wire
 
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 
 	"github.com/raftbench/raftbench/backends"
 )
@@ -31,19 +32,26 @@ var le = binary.LittleEndian
 
 // Requests beside those of backends.Op.
 const (
-	Hello backends.Op = 16 + iota // opens a connection: Value is the run's token, and ID names the client
-	Ask                           // who leads?
+	Hello backends.Op = 16 + iota // opens a connection: Value is the run's token
+	Ask                           // who leads? A leader also tells this connection when its term ends
 	Open                          // opens a session, through the log
 	Mark                          // a marker of the detector, which only a node may propose
 	Pack                          // in the log only: an entry that holds several commands
 )
 
-// FirstID returns the first request id of a client. Ids carry their client's number, so that they are unique in a
-// trial and a node knows where to send the reply.
+// FirstID returns the first request id of a client. Ids carry their client's number, so that they are unique in a trial.
 func FirstID(client uint16) uint64 { return uint64(client)<<48 | 1 }
 
-// ClientOf returns the number of the client that a request id belongs to.
-func ClientOf(id uint64) uint16 { return uint16(id >> 48) }
+// Route names the connection that waits for the reply to a write. It is never 0.
+type Route uint64
+
+// RouteOf returns the route of a write that Decode accepts: its session, or its id if it opens one.
+func RouteOf(body []byte) Route {
+	if backends.Op(body[0]) == Open {
+		return Route(le.Uint64(body[1:]) | 1<<63)
+	}
+	return Route(le.Uint32(body[9:])) + 1
+}
 
 // Request is a client's message. Its ID is also its serial number: the ids of a session go up, with gaps.
 type Request struct {
@@ -108,4 +116,21 @@ func (r *Request) Decode(body []byte) error {
 	}
 	r.Key, r.Value = rest[:keyLen], rest[keyLen:]
 	return nil
+}
+
+// Split appends the bodies of the whole frames at the start of data, and returns how many bytes those frames take.
+// It refuses a body longer than limit as soon as its length has come.
+func Split(bodies [][]byte, data []byte, limit int) (_ [][]byte, used int, err error) {
+	for len(data)-used >= 4 {
+		size := int(le.Uint32(data[used:]))
+		if size > limit {
+			return bodies, used, fmt.Errorf("%w: a frame of %d bytes", ErrMalformed, size)
+		}
+		next := used + 4 + size
+		if next > len(data) {
+			break
+		}
+		bodies, used = append(bodies, data[used+4:next:next]), next
+	}
+	return bodies, used, nil
 }

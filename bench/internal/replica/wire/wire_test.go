@@ -3,11 +3,10 @@ package wire
 import (
 	"bytes"
 	"errors"
-	"io"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"testing"
-	"testing/iotest"
 
 	"github.com/raftbench/raftbench/backends"
 )
@@ -31,10 +30,11 @@ func TestRequestsSurviveTheStreamHoweverItIsCut(t *testing.T) {
 		Stamp(stream[start:], r.Session, uint32(r.ID-r.Low))
 		want = append(want, r)
 	}
-	for _, from := range []io.Reader{bytes.NewReader(stream), iotest.OneByteReader(bytes.NewReader(stream))} {
-		for reader, left := NewReader(from, MaxRequest), want; len(left) > 0; {
-			bodies, err := reader.Next()
-			if err != nil {
+	for _, step := range []int{len(stream), 1} {
+		left := want
+		for start, end := 0, step; end <= len(stream); end += step {
+			bodies, used, err := Split(nil, stream[start:end], MaxRequest)
+			if start += used; err != nil {
 				t.Fatal(err)
 			}
 			for _, body := range bodies {
@@ -45,11 +45,44 @@ func TestRequestsSurviveTheStreamHoweverItIsCut(t *testing.T) {
 				left = left[1:]
 			}
 		}
+		if len(left) > 0 {
+			t.Errorf("%d requests never came", len(left))
+		}
+	}
+}
+
+func TestPacksHoldTheirCommandsInOrderAndStayWithinTheirSize(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	var packer Packer
+	for range 50 {
+		var cmds, got [][]byte
+		for i := range random.IntN(40) {
+			value := make([]byte, []int{16, 16, 60_000, maxPack}[random.IntN(31)/10])
+			cmds = append(cmds, AppendRequest(nil, &backends.Request{ID: uint64(i), Op: backends.Put, Value: value})[4:])
+		}
+		for _, entry := range packer.Pack(cmds) {
+			before, err := len(got), error(nil)
+			if got, err = Unpack(got, entry); err != nil || len(got) > before+1 && len(entry) > maxPack+5 {
+				t.Fatalf("%d commands in %d bytes: %v", len(got)-before, len(entry), err)
+			}
+			if len(got) < len(cmds) && len(entry)+4+len(cmds[len(got)]) <= maxPack {
+				t.Fatalf("an entry of %d bytes had room for the next command", len(entry))
+			}
+		}
+		if !slices.EqualFunc(got, cmds, bytes.Equal) {
+			t.Fatal("the commands changed")
+		}
+	}
+	pack := packer.Pack([][]byte{[]byte("one"), []byte("two")})[0]
+	for _, cut := range []int{1, 3, len(pack) - 1} {
+		if _, err := Unpack(nil, pack[:cut]); !errors.Is(err, ErrMalformed) {
+			t.Errorf("a pack cut to %d bytes: %v", cut, err)
+		}
 	}
 }
 
 func TestAFrameOverTheLimitIsRefusedBeforeItIsRead(t *testing.T) {
-	if _, err := NewReader(bytes.NewReader([]byte{0xff, 0xff, 0xff, 0x7f}), MaxRequest).Next(); !errors.Is(err, ErrMalformed) {
+	if _, _, err := Split(nil, []byte{0xff, 0xff, 0xff, 0x7f}, MaxRequest); !errors.Is(err, ErrMalformed) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -59,7 +92,8 @@ func FuzzDecode(f *testing.F) {
 	scan, _ := AppendItem(AppendReply(nil, &Reply{Status: Scanned}), 0, "k", 1, []byte("v"))
 	f.Add(scan)
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		bodies, _ := NewReader(bytes.NewReader(stream), MaxReply).Next()
+		bodies, _, _ := Split(nil, stream, MaxReply)
+		bodies, _ = Unpack(bodies, stream)
 		for _, body := range bodies {
 			var req Request
 			if req.Decode(body) == nil && (req.Low > req.ID || req.ID-req.Low >= MaxGap || req.Limit < 0) {

@@ -153,7 +153,7 @@ func (c *Cluster) place(ctx context.Context, replaces backends.NodeID) (*Node, e
 	}
 	n.config = node.Config{
 		ID: id, Backend: t.Backend, Options: t.Options, Dir: path.Join(n.Host.Dir, n.Name), Token: c.Token,
-		Listen: ports[0], Address: ports[0], ClientListen: ports[1],
+		Listen: ports[0], Address: ports[0], ClientListen: ports[1], Connections: t.Connections, Pack: t.Raft.Pack,
 		Heartbeat: t.Raft.Heartbeat, ElectionTimeout: t.Raft.ElectionTimeout, RoundTrip: c.longestRoundTrip(), Fsync: t.Raft.Fsync,
 		Snapshot:   node.SnapshotPolicy(t.Snapshot),
 		DiskFaults: slices.ContainsFunc(t.Faults, func(f fault.Fault) bool { return f.Do.HitsDisk() }),

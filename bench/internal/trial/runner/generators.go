@@ -60,7 +60,7 @@ func callEach[Req any](ctx context.Context, generators []*generator, m control.M
 
 func (t *trial) startGenerators(ctx context.Context) error {
 	agents := t.runner.Machines.Drivers
-	count := min(len(agents), t.Clients)
+	count := min(len(agents), t.Connections)
 	if t.cluster == nil {
 		count = 1 // one must own the system's keys and watch its space
 	}
@@ -91,7 +91,7 @@ func (t *trial) openGenerator(ctx context.Context, g *generator, share driver.Sh
 		return err
 	}
 	cfg := driver.Config{Origin: t.origin.Add(g.host.Offset), RetryAfter: t.RetryAfter, Load: driver.Load{
-		Workload: workload, Seed: t.Seed, Share: share, Pace: t.Pace, Speed: t.Speed, Clients: t.Clients,
+		Workload: workload, Seed: t.Seed, Share: share, Pace: t.Pace, Speed: t.Speed, Clients: t.Clients, Connections: t.Connections,
 		Duration: t.Duration, Operations: t.Operations, Warmup: t.Warmup, Timeout: t.Timeout,
 	}}
 	if t.Check {

@@ -60,6 +60,8 @@ func newTrial(r *Runner, t suite.Trial, f backends.Factory) *trial {
 		t.Clients, result.Clients = max(most, 1), max(most, 1)
 		result.Warnings = append(result.Warnings, fmt.Sprintf("clients was lowered to %d, to keep the data in flight under 192 MiB.", t.Clients))
 	}
+	t.Connections = min(t.Connections, t.Clients)
+	result.Connections = t.Connections
 	if t.Pace != nil {
 		result.Rate = t.Pace.Rate
 	}

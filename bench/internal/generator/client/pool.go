@@ -1,0 +1,81 @@
+package client
+
+// connection is one of the client's connections as the load sees it. It keeps its session and its requests when its
+// socket is replaced.
+type connection struct {
+	number  int
+	link    *link // nil until it is open; it may go to a node that no longer leads
+	dialing bool
+	stalled bool   // it is in Client.stalled
+	session uint32 // 0 until one is open
+
+	first, last *request   // its unfinished requests, oldest first
+	batch       []*request // to write at the next flush
+	room        int        // its share of the requests in flight, less those that it has
+	queued      bool       // it is in the pool's queue
+	nextInQueue *connection
+}
+
+// pool spreads requests over the connections. They take turns, and one that has its full share is passed over. So
+// a closed loop's next request goes on the connection that was just answered, as a real client's would.
+type pool struct {
+	all        []connection
+	head, tail *connection // the queue of those with room
+	bulk       bool        // every request goes on the first connection
+}
+
+func newPool(connections, inFlight int) pool {
+	p := pool{all: make([]connection, connections)}
+	for i := range p.all {
+		p.all[i] = connection{number: i, room: max(1, (inFlight+connections-1-i)/connections)}
+		p.enqueue(&p.all[i])
+	}
+	return p
+}
+
+func (p *pool) enqueue(conn *connection) {
+	if conn.queued || conn.room <= 0 {
+		return
+	}
+	if p.head == nil {
+		p.head = conn
+	} else {
+		p.tail.nextInQueue = conn
+	}
+	p.tail, conn.queued, conn.nextInQueue = conn, true, nil
+}
+
+// assign gives a new request its connection.
+func (p *pool) assign(r *request) {
+	conn := p.head
+	if conn == nil || p.bulk {
+		conn = &p.all[0]
+	} else {
+		p.head, conn.queued = conn.nextInQueue, false
+	}
+	conn.room--
+	p.enqueue(conn)
+	if r.conn, r.prev = conn, conn.last; r.prev == nil {
+		conn.first = r
+	} else {
+		r.prev.next = r
+	}
+	conn.last = r
+}
+
+// release takes a finished request off its connection.
+func (p *pool) release(r *request) {
+	conn := r.conn
+	if r.prev == nil {
+		conn.first = r.next
+	} else {
+		r.prev.next = r.next
+	}
+	if r.next == nil {
+		conn.last = r.prev
+	} else {
+		r.next.prev = r.prev
+	}
+	conn.room++
+	p.enqueue(conn)
+}

@@ -1,0 +1,41 @@
+package eventloop
+
+// directWrites is the most connections that a Batch writes to on its caller's goroutine. A few writes cost less than
+// waking the loop. Hundreds would keep the caller from its own work for milliseconds.
+const directWrites = 8
+
+// eagerBytes is the size from which output is written at once, so that the peer can start on it.
+const eagerBytes = 64 << 10
+
+// Batch gathers output for many connections, so that each gets one write. One goroutine uses it at a time.
+type Batch struct{ conns []*Conn }
+
+// Add copies data to the connection's output. It closes a connection whose peer has stopped reading.
+func (b *Batch) Add(c *Conn, data []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refusal(); err != nil {
+		c.fail(err)
+		return
+	}
+	if len(c.out)+len(data) >= eagerBytes {
+		c.send(data)
+		return
+	}
+	if c.out = append(c.out, data...); !c.batched {
+		c.batched, b.conns = true, append(b.conns, c)
+	}
+}
+
+// Send has everything written that was added, and empties the batch.
+func (b *Batch) Send() {
+	for _, c := range b.conns {
+		if len(b.conns) <= directWrites {
+			c.flush()
+		} else {
+			c.loop.hand(c)
+		}
+	}
+	clear(b.conns)
+	b.conns = b.conns[:0]
+}
