@@ -97,7 +97,7 @@ type Config struct {
 	Dir     string // exists, and belongs to this replica
 	Listen  string // host:port to listen on
 	Address string // host:port that peers dial, which may be a relay in front of Listen
-	// Members are the founding voters. A node that joins later has none, and waits to be added.
+	// Members are the initial voters. A node that joins later has none, and waits to be added.
 	Members []Member
 
 	Heartbeat       time.Duration

@@ -108,7 +108,7 @@ func (s *system) reclaim(ctx context.Context, revision int64) error {
 	if !s.defragment {
 		return nil
 	}
-	for _, m := range s.roster.members {
+	for _, m := range s.cluster.members {
 		// A physical compaction waits only for the member that was asked; its repeat is refused, but waits too.
 		if s.compact {
 			_, _ = pb.NewKVClient(m.client.ActiveConnection()).Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
@@ -125,7 +125,7 @@ func (s *system) leftBehind(ctx context.Context) string {
 	sleep(ctx, 2*pollInterval) // for the deletions to show in the sizes
 	var worst *member
 	var now *pb.StatusResponse
-	for _, m := range s.roster.members {
+	for _, m := range s.cluster.members {
 		status, err := m.status(ctx)
 		if err == nil && (worst == nil || status.DbSize-m.first.DbSize > now.DbSize-worst.first.DbSize) {
 			worst, now = m, status

@@ -18,8 +18,8 @@ var (
 	errFenced       = errors.New("the trial's claim on the prefix is gone")
 )
 
-// lasting lists the errors that every later request would get too, with what a user can do about each.
-var lasting = []struct {
+// permanent lists the errors that every later request would get too, with what a user can do about each.
+var permanent = []struct {
 	err  error
 	hint string
 }{
@@ -32,14 +32,14 @@ var lasting = []struct {
 	{rpctypes.ErrCorrupt, "the cluster has raised its CORRUPT alarm"},
 }
 
-// hintFor returns "" unless the error is a lasting one.
+// hintFor returns "" unless the error is a permanent one.
 func hintFor(err error) string {
 	if oversized(err) {
 		err = rpctypes.ErrRequestTooLarge
 	}
-	for _, l := range lasting {
-		if errors.Is(err, l.err) {
-			return l.hint
+	for _, p := range permanent {
+		if errors.Is(err, p.err) {
+			return p.hint
 		}
 	}
 	return ""

@@ -60,7 +60,7 @@ func (m *member) firstStatus(ctx context.Context) (*pb.StatusResponse, error) {
 // inUse is the part of the database file that new writes cannot reuse.
 func inUse(s *pb.StatusResponse) int64 { return cmp.Or(s.DbSizeInUse, s.DbSize) }
 
-func (s *settings) reach(ctx context.Context, endpoint string) (*member, error) {
+func (s *settings) connectMember(ctx context.Context, endpoint string) (*member, error) {
 	if err := s.probe(ctx, endpoint); err != nil {
 		return nil, err
 	}
@@ -84,76 +84,76 @@ func (s *settings) reach(ctx context.Context, endpoint string) (*member, error) 
 	return m, nil
 }
 
-// roster is the cluster as it was found.
-type roster struct {
+// memberList is the cluster as it was found.
+type memberList struct {
 	members   []*member
 	ids       []uint64 // of all members, those behind the endpoints first
 	unwatched []string // names of the members that could not be reached
 }
 
-// survey reaches every endpoint, and then the members that no endpoint led to. The roster is to be closed in any case.
-func (s *settings) survey(ctx context.Context) (*roster, error) {
-	r := &roster{members: make([]*member, len(s.endpoints))}
+// findMembers reaches every endpoint, and then the members that no endpoint led to. Close the list even on an error.
+func (s *settings) findMembers(ctx context.Context) (*memberList, error) {
+	l := &memberList{members: make([]*member, len(s.endpoints))}
 	var group errgroup.Group
 	for i, endpoint := range s.endpoints {
 		group.Go(func() (err error) {
-			r.members[i], err = s.reach(ctx, endpoint)
+			l.members[i], err = s.connectMember(ctx, endpoint)
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return r, err
+		return l, err
 	}
-	list, err := r.list(ctx)
+	list, err := l.list(ctx)
 	if err != nil {
-		return r, err
+		return l, err
 	}
 	for _, listed := range list {
-		if slices.Contains(r.ids, listed.ID) {
+		if slices.Contains(l.ids, listed.ID) {
 			continue
 		}
-		if r.ids = append(r.ids, listed.ID); !r.add(ctx, s.anonymous(), listed) {
-			r.unwatched = append(r.unwatched, cmp.Or(listed.Name, strconv.FormatUint(listed.ID, 16)))
+		if l.ids = append(l.ids, listed.ID); !l.add(ctx, s.anonymous(), listed) {
+			l.unwatched = append(l.unwatched, cmp.Or(listed.Name, strconv.FormatUint(listed.ID, 16)))
 		}
 	}
-	return r, r.check()
+	return l, l.check()
 }
 
 // list returns the cluster's members, if all endpoints belong to one cluster.
-func (r *roster) list(ctx context.Context) ([]*pb.Member, error) {
+func (l *memberList) list(ctx context.Context) ([]*pb.Member, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	list, err := r.members[0].client.MemberList(ctx, clientv3.WithSerializable())
+	list, err := l.members[0].client.MemberList(ctx, clientv3.WithSerializable())
 	if err != nil {
 		return nil, fmt.Errorf("list the members: %w", explain(err))
 	}
-	for _, m := range r.members {
+	for _, m := range l.members {
 		id := m.first.Header.GetMemberId()
 		cluster := cmp.Or(m.first.Header.GetClusterId(), list.Header.GetClusterId()) // the metrics page has none
-		listed := slices.ContainsFunc(list.Members, func(l *pb.Member) bool { return l.ID == id })
+		listed := slices.ContainsFunc(list.Members, func(other *pb.Member) bool { return other.ID == id })
 		if cluster != list.Header.GetClusterId() || m.scraped && !listed {
-			return nil, fmt.Errorf("endpoints %s and %s belong to different clusters", r.members[0].endpoint, m.endpoint)
+			return nil, fmt.Errorf("endpoints %s and %s belong to different clusters", l.members[0].endpoint, m.endpoint)
 		}
-		if listed && !slices.Contains(r.ids, id) {
-			r.ids = append(r.ids, id)
+		if listed && !slices.Contains(l.ids, id) {
+			l.ids = append(l.ids, id)
 		}
 	}
 	return list.Members, nil
 }
 
 // add tries the addresses that a member advertises, which may lead anywhere from here.
-func (r *roster) add(ctx context.Context, s *settings, listed *pb.Member) bool {
+func (l *memberList) add(ctx context.Context, s *settings, listed *pb.Member) bool {
 	for _, url := range listed.ClientURLs {
 		_, endpoint, ok := splitEndpoint(url)
 		if !ok {
 			continue
 		}
-		m, err := s.reach(ctx, endpoint)
+		m, err := s.connectMember(ctx, endpoint)
 		if err != nil {
 			continue
 		}
 		if m.first.Header.GetMemberId() == listed.ID {
-			r.members = append(r.members, m)
+			l.members = append(l.members, m)
 			return true
 		}
 		m.client.Close()
@@ -161,8 +161,8 @@ func (r *roster) add(ctx context.Context, s *settings, listed *pb.Member) bool {
 	return false
 }
 
-func (r *roster) check() error {
-	for _, m := range r.members {
+func (l *memberList) check() error {
+	for _, m := range l.members {
 		if err := m.alarm(m.first); err != nil {
 			return err
 		}
@@ -170,7 +170,7 @@ func (r *roster) check() error {
 			return fmt.Errorf("%s reports no quota: give its --quota-backend-bytes as --etcd-quota (etcd's default is 2GiB)", m.endpoint)
 		}
 	}
-	if !slices.ContainsFunc(r.members, func(m *member) bool { return m.first.Leader != 0 || m.scraped }) {
+	if !slices.ContainsFunc(l.members, func(m *member) bool { return m.first.Leader != 0 || m.scraped }) {
 		return errors.New("the cluster has no leader: is a majority of its members up?")
 	}
 	return nil
@@ -189,8 +189,8 @@ func (m *member) alarm(s *pb.StatusResponse) error {
 	return nil
 }
 
-func (r *roster) close() {
-	for _, m := range r.members {
+func (l *memberList) close() {
+	for _, m := range l.members {
 		if m != nil {
 			m.client.Close()
 		}

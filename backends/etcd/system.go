@@ -19,7 +19,7 @@ import (
 // system is the cluster, prepared for one trial.
 type system struct {
 	*settings
-	roster  *roster
+	cluster *memberList
 	admin   *clientv3.Client
 	guard   *guard
 	fence   fence
@@ -46,8 +46,8 @@ func connect(ctx context.Context, options backends.Options, demand backends.Dema
 		return nil, fmt.Errorf("etcd: %w", err)
 	}
 	ctx, s.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
-	for i, m := range s.roster.members {
-		s.leaders.note(s.roster.ids, m.first)
+	for i, m := range s.cluster.members {
+		s.leaders.note(s.cluster.ids, m.first)
 		s.watching.Go(func() { s.watch(ctx, i) })
 	}
 	return s, nil
@@ -55,23 +55,23 @@ func connect(ctx context.Context, options backends.Options, demand backends.Dema
 
 // watch polls one member until ctx ends.
 func (s *system) watch(ctx context.Context, i int) {
-	m, interval := s.roster.members[i], pollInterval
+	m, interval := s.cluster.members[i], pollInterval
 	if m.scraped {
 		interval = scrapeInterval
 	}
 	for sleep(ctx, interval) {
 		if status, err := m.status(ctx); err == nil {
 			s.guard.correct(i, status)
-			s.leaders.note(s.roster.ids, status)
+			s.leaders.note(s.cluster.ids, status)
 		}
 	}
 }
 
 func (s *system) prepare(ctx context.Context) (err error) {
-	if s.roster, err = s.survey(ctx); err != nil {
+	if s.cluster, err = s.findMembers(ctx); err != nil {
 		return err
 	}
-	if s.guard, err = newGuard(s.roster.members, s.demand, s.settings, s.stop); err != nil {
+	if s.guard, err = newGuard(s.cluster.members, s.demand, s.settings, s.stop); err != nil {
 		return err
 	}
 	if s.admin, err = s.dial(s.endpoints...); err != nil {
@@ -125,7 +125,7 @@ func (s *system) claim(ctx context.Context) error {
 func (s *system) Describe() (backends.Description, int) {
 	d := description()
 	var versions []string
-	for _, m := range s.roster.members {
+	for _, m := range s.cluster.members {
 		versions = append(versions, m.first.Version)
 	}
 	slices.Sort(versions)
@@ -133,7 +133,7 @@ func (s *system) Describe() (backends.Description, int) {
 	if s.tls != nil {
 		d.Transport += " with TLS"
 	}
-	return d, len(s.roster.ids)
+	return d, len(s.cluster.ids)
 }
 
 func (s *system) Dial(deliver func([]backends.Reply)) (backends.Target, error) {
@@ -181,7 +181,7 @@ func (s *system) Close(ctx context.Context) (notes []string, err error) {
 		s.spent = 0
 	}
 	notes = []string{s.leftBehind(ctx)}
-	if names := s.roster.unwatched; len(names) > 0 {
+	if names := s.cluster.unwatched; len(names) > 0 {
 		notes = append(notes, "the quota of these members of etcd was not watched, since they are not in --endpoints and "+
 			"did not answer without a login: "+strings.Join(names, ", "))
 	}
@@ -189,7 +189,7 @@ func (s *system) Close(ctx context.Context) (notes []string, err error) {
 }
 
 func (s *system) disconnect() {
-	s.roster.close()
+	s.cluster.close()
 	if s.admin != nil {
 		s.admin.Close()
 	}

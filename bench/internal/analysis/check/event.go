@@ -83,7 +83,7 @@ func (e *event) part(it item) event {
 	}
 }
 
-// reopen forgets the event's reply.
+// reopen turns the event into one of unknown outcome.
 func (e *event) reopen() {
 	e.outcome, e.end, e.blind = backends.Unknown, never, true
 }

@@ -50,7 +50,7 @@ type ancestry struct {
 	writers       map[uint64]*event // by value; each is removed as it is passed
 	puts, deletes []*event          // acknowledged, and named by no later write; the latest is last
 	unknownDelete int64             // the start of the first
-	excuses       int               // how many unknown deletes are unused
+	spareDeletes  int               // how many unknown deletes are unused
 	before        int64             // whatever is still to be passed took effect by then
 	blind         bool              // some acknowledged write does not say what it replaced
 }
@@ -106,7 +106,7 @@ func (a *ancestry) add(e *event, replaced bool) {
 		a.deletes = append(a.deletes, e)
 	case e.kind == backends.Delete:
 		a.unknownDelete = min(a.unknownDelete, e.start)
-		a.excuses++
+		a.spareDeletes++
 	default:
 		a.writers[e.value] = e
 		if e.outcome == backends.OK && !replaced {
@@ -134,8 +134,8 @@ func (a *ancestry) previous(e *event) *event {
 }
 
 // beforeAbsence is an acknowledged delete, or a write that an unknown delete can have removed. Each unknown delete
-// excuses one write that itself found the key absent. Other writes are not rationed: wrongly skipping one would
-// count its whole ancestry as lost.
+// accounts for only one write that itself found the key absent. For other writes there is no such limit, since
+// wrongly skipping one would count all its predecessors as lost.
 func (a *ancestry) beforeAbsence() *event {
 	for w := a.latest(); w != nil; w = a.latest() {
 		switch {
@@ -145,8 +145,8 @@ func (a *ancestry) beforeAbsence() *event {
 			return top(a.deletes)
 		case w.seen != absent || w.blind:
 			return w
-		case a.excuses > 0:
-			a.excuses--
+		case a.spareDeletes > 0:
+			a.spareDeletes--
 			return w
 		}
 		a.puts = a.puts[:len(a.puts)-1]

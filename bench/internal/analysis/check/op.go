@@ -1,6 +1,6 @@
 // Package check records what clients saw, and decides whether that history is linearizable.
 //
-// The system names its own order through positions. Replaying that order on a model, and finding it in step with
+// The system names its own order through positions. Replaying that order on a model, and finding that it respects
 // real time, is a proof (order.go, replay.go). Positions are never trusted for the opposite verdict: a key whose
 // replay fails is judged again by values and times alone, first by direct rules (refute.go) and then by
 // porcupine's search (search.go).

@@ -7,8 +7,8 @@ import (
 )
 
 // sorter turns batches that come in order of time into one stream in order of position. It holds only the events
-// that a later batch could still precede. A history that lies about positions is released just as soon, in an
-// order that the replay then rejects.
+// that a later batch could still precede. If the positions are wrong, the events still come out, in an order
+// that the replay then rejects.
 type sorter struct {
 	held, spare []event
 	places      []place
@@ -52,8 +52,8 @@ func (s *sorter) add(batch []event, horizon int64, emit func(*event)) {
 	s.held, s.spare, s.left = s.spare, s.held, len(s.spare)
 }
 
-// sort fills places. True positions lie close together, so dealing the events into about as many buckets leaves
-// little to compare.
+// sort fills places. It is a bucket sort with about one bucket for each event, since correct positions lie
+// close together.
 func (s *sorter) sort() {
 	low, high := ^uint64(0), uint64(0)
 	for i := range s.held {

@@ -34,23 +34,23 @@ type version struct {
 	goneKnown bool
 }
 
-// lineage is one key's events, by start, and their versions.
-type lineage struct {
+// keyHistory is one key's events, by start, and their versions.
+type keyHistory struct {
 	describer
 	events   []event
 	versions map[uint64]*version
 }
 
-func newLineage(src source, events []event) *lineage {
-	l := &lineage{describer{src}, events, map[uint64]*version{}}
+func newKeyHistory(src source, events []event) *keyHistory {
+	h := &keyHistory{describer{src}, events, map[uint64]*version{}}
 	for i := range events {
 		e := &events[i]
 		if e.outcome == backends.Failed {
-			l.version(e.value).failed = e
+			h.version(e.value).failed = e
 			continue
 		}
 		if e.writes() {
-			v := l.version(e.value)
+			v := h.version(e.value)
 			longest := top(v.longest)
 			if longest == nil || e.end > longest.end {
 				longest = e
@@ -60,7 +60,7 @@ func newLineage(src source, events []event) *lineage {
 		if e.blind {
 			continue
 		}
-		v := l.version(e.seen)
+		v := h.version(e.seen)
 		v.first = endsFirst(v.first, e)
 		if !e.writes() {
 			v.last = e
@@ -68,17 +68,17 @@ func newLineage(src source, events []event) *lineage {
 			v.next = e
 		}
 	}
-	for value, v := range l.versions {
+	for value, v := range h.versions {
 		v.once = value == absent && len(v.writers) == 0 || value != absent && len(v.writers) == 1
 	}
-	return l
+	return h
 }
 
-func (l *lineage) version(value uint64) *version {
-	v := l.versions[value]
+func (h *keyHistory) version(value uint64) *version {
+	v := h.versions[value]
 	if v == nil {
 		v = &version{}
-		l.versions[value] = v
+		h.versions[value] = v
 	}
 	return v
 }
@@ -91,25 +91,25 @@ func endsFirst(a, b *event) *event {
 }
 
 // refute looks for a violation that needs no search. It uses values and times, never positions.
-func (l *lineage) refute() *violation {
-	var settled []*event
-	for i := range l.events {
-		if _, known := l.events[i].leaves(); known {
-			settled = append(settled, &l.events[i])
+func (h *keyHistory) refute() *violation {
+	var definite []*event
+	for i := range h.events {
+		if _, known := h.events[i].leaves(); known {
+			definite = append(definite, &h.events[i])
 		}
 	}
-	slices.SortFunc(settled, func(a, b *event) int { return cmp.Compare(a.end, b.end) })
+	slices.SortFunc(definite, func(a, b *event) int { return cmp.Compare(a.end, b.end) })
 	var past newest
-	for i := range l.events {
-		e := &l.events[i]
+	for i := range h.events {
+		e := &h.events[i]
 		if e.blind {
 			continue
 		}
-		for ; len(settled) > 0 && settled[0].end < e.start; settled = settled[1:] {
-			past.add(settled[0])
+		for ; len(definite) > 0 && definite[0].end < e.start; definite = definite[1:] {
+			past.add(definite[0])
 		}
-		v := l.versions[e.seen]
-		if found := cmp.Or(l.unwritten(e, v), l.replaced(e, v), l.overtaken(e, v, past.otherThan(e.seen))); found != nil {
+		v := h.versions[e.seen]
+		if found := cmp.Or(h.unwritten(e, v), h.replaced(e, v), h.overtaken(e, v, past.otherThan(e.seen))); found != nil {
 			return found
 		}
 	}
@@ -117,56 +117,56 @@ func (l *lineage) refute() *violation {
 }
 
 // unwritten finds a reply that no write accounts for.
-func (l *lineage) unwritten(e *event, v *version) *violation {
+func (h *keyHistory) unwritten(e *event, v *version) *violation {
 	sameBytes := func(w *event) bool { return w.sum == e.sum }
 	switch {
 	case !e.swapIsSound():
-		return l.violation("a swap must happen exactly when the key holds what was expected", e)
+		return h.violation("a swap must happen exactly when the key holds what was expected", e)
 	case e.seen == absent:
 		return nil
 	case len(v.writers) == 0 && v.failed != nil:
-		return l.violation(l.cite(v.failed)+" certainly had no effect", e)
+		return h.violation(h.cite(v.failed)+" certainly had no effect", e)
 	case len(v.writers) == 0:
-		return l.violation("that was never written to this key", e)
+		return h.violation("that was never written to this key", e)
 	case v.once && v.writers[0] == e:
-		return l.violation("a write that replaces itself was applied twice", e)
+		return h.violation("a write that replaces itself was applied twice", e)
 	case v.writers[0].start > e.end:
-		return l.violation(l.cite(v.writers[0])+" began only after that", e, v.writers[0])
+		return h.violation(h.cite(v.writers[0])+" began only after that", e, v.writers[0])
 	case e.kind == backends.Get && !slices.ContainsFunc(v.writers, sameBytes):
 		e.damaged = true
-		return l.violation("the bytes are not those of "+l.cite(v.writers[0]), e, v.writers[0])
+		return h.violation("the bytes are not those of "+h.cite(v.writers[0]), e, v.writers[0])
 	}
 	return nil
 }
 
 // replaced follows the writes that name what they replaced.
-func (l *lineage) replaced(e *event, v *version) *violation {
+func (h *keyHistory) replaced(e *event, v *version) *violation {
 	if !v.once || v.next == nil || v.next == e {
 		return nil
 	}
 	if e.writes() {
-		return l.violation(l.cite(v.next)+" replaced the same value, so one write was lost or applied twice",
+		return h.violation(h.cite(v.next)+" replaced the same value, so one write was lost or applied twice",
 			e, top(v.writers), v.next)
 	}
-	if gone := l.goneBy(v); gone != nil && gone.end < e.start {
-		return l.violation(l.cite(v.next)+" had replaced that before it began", e, top(v.writers), v.next, gone)
+	if gone := h.goneBy(v); gone != nil && gone.end < e.start {
+		return h.violation(h.cite(v.next)+" had replaced that before it began", e, top(v.writers), v.next, gone)
 	}
 	return nil
 }
 
-func (l *lineage) goneBy(v *version) *event {
+func (h *keyHistory) goneBy(v *version) *event {
 	if !v.goneKnown && v.next != nil {
 		v.goneKnown, v.gone = true, v.next // set first, as a false history can hold a cycle
-		if after := l.versions[v.next.value]; after.once {
-			v.gone = endsFirst(endsFirst(v.next, after.first), l.goneBy(after))
+		if after := h.versions[v.next.value]; after.once {
+			v.gone = endsFirst(endsFirst(v.next, after.first), h.goneBy(after))
 		}
 	}
 	return v.gone
 }
 
-// overtaken is given an event that showed another value and ended before e began. Some write must have brought
-// e's value back between the two.
-func (l *lineage) overtaken(e *event, v *version, other *event) *violation {
+// overtaken finds a stale read. The event other showed another value, and ended before e began, so e is correct
+// only if some write stored its value again in between.
+func (h *keyHistory) overtaken(e *event, v *version, other *event) *violation {
 	if other == nil {
 		return nil
 	}
@@ -180,17 +180,17 @@ func (l *lineage) overtaken(e *event, v *version, other *event) *violation {
 		return nil
 	}
 	var origin *event
-	if shown := l.versions[left(other)]; shown.once {
+	if shown := h.versions[left(other)]; shown.once {
 		origin = top(shown.writers)
 	}
-	return l.violation(l.cite(other)+" had ended before it began, and no write can have brought that back",
+	return h.violation(h.cite(other)+" had ended before it began, and no write can have brought that back",
 		e, writer, inPlace, other, origin)
 }
 
-// violation words a finding against the first of the events. The others may be nil or repeat.
-func (l *lineage) violation(but string, events ...*event) *violation {
+// violation describes a finding against the first of the events. The others may be nil or repeat.
+func (h *keyHistory) violation(but string, events ...*event) *violation {
 	found := &violation{initial: anything}
-	found.reason = fmt.Sprintf("key %s: %s, but %s", l.keyName(events[0].key), l.cite(events[0]), but)
+	found.reason = fmt.Sprintf("key %s: %s, but %s", h.keyName(events[0].key), h.cite(events[0]), but)
 	for i, e := range events {
 		if e != nil && !slices.Contains(events[:i], e) {
 			found.events = append(found.events, *e)
@@ -233,21 +233,21 @@ func left(e *event) uint64 {
 
 // essential returns the events that a search needs, by start. They are linearizable exactly if all events are,
 // provided that refute found nothing.
-func (l *lineage) essential() []event {
+func (h *keyHistory) essential() []event {
 	expected, lostSwaps := map[uint64]bool{}, false
-	for _, e := range l.events {
+	for _, e := range h.events {
 		if e.kind == backends.CAS && e.blind {
 			expected[e.expect] = true
 			lostSwaps = lostSwaps || e.outcome == backends.OK
 		}
 	}
 	var kept []event
-	for i, e := range l.events {
+	for i, e := range h.events {
 		switch {
 		case e.outcome == backends.Failed:
 			continue
 		case e.outcome == backends.Unknown:
-			v := l.versions[e.value]
+			v := h.versions[e.value]
 			if v.first == nil && !expected[e.value] && !lostSwaps {
 				continue // it explains nothing
 			}
@@ -258,7 +258,7 @@ func (l *lineage) essential() []event {
 				}
 			}
 		case !e.blind && !e.writes():
-			if v := l.versions[e.seen]; v.once && v.first != &l.events[i] && v.last != &l.events[i] {
+			if v := h.versions[e.seen]; v.once && v.first != &h.events[i] && v.last != &h.events[i] {
 				continue // the value's one stretch of time reaches from first to last, and so meets this read
 			}
 		}

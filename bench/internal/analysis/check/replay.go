@@ -10,10 +10,10 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// clock verifies that an order keeps to real time, by giving each event the earliest moment that the order allows.
-// Reads between two writes commute, so they are held only to the write before them.
+// clock verifies that an order respects real time. It gives each event the earliest linearization point that the
+// order allows, which must not be after the event's end. Reads need not be ordered among themselves.
 type clock struct {
-	written int64 // the moment of the last write
+	written int64 // the linearization point of the last write
 	latest  int64 // the latest start so far
 }
 
@@ -35,8 +35,8 @@ type register struct {
 	broken  bool // a write or the read-back did not fit, so writes may be lost
 }
 
-// wish names the unknown writes that would give a key a value.
-type wish struct {
+// pendingKey groups the writes of unknown outcome by the key and the value that they would store.
+type pendingKey struct {
 	value uint64
 	key   int32
 }
@@ -46,24 +46,24 @@ type wish struct {
 type replay struct {
 	table     *keyTable
 	registers []register
-	pending   map[wish][]event // by start
+	pending   map[pendingKey][]event // by start
 
 	sorted    btree.Map[string, int32] // filled only when a scan needs it
 	scanStart int64                    // the latest of any scan so far
 
-	// Keys are independent, so their own clocks prove a history without scans. Scans need one clock for all.
-	whole      clock
-	outOfStep  bool
-	scans      bool // other than the read-back, which runs alone and so can be taken key by key
-	readBack   bool
-	misshapen  *event
-	revisions  revisionCheck
-	suspects   []int32 // in the order found
-	operations int64
+	// Without scans, each key can be checked alone, by its own clock. A scan spans keys, so it needs this shared one.
+	whole          clock
+	breaksRealTime bool
+	scans          bool // other than the read-back, which runs alone and so can be taken key by key
+	readBack       bool
+	malformedScan  *event
+	revisions      revisionCheck
+	suspects       []int32 // in the order found
+	operations     int64
 }
 
 func runReplay(ctx context.Context, src source) (*replay, error) {
-	r := &replay{table: src.keys(), pending: map[wish][]event{}, scanStart: longAgo, whole: clock{longAgo, longAgo}}
+	r := &replay{table: src.keys(), pending: map[pendingKey][]event{}, scanStart: longAgo, whole: clock{longAgo, longAgo}}
 	err := src.open(ctx, func(e *event) {
 		r.operations++
 		if !e.writes() {
@@ -72,7 +72,7 @@ func runReplay(ctx context.Context, src source) (*replay, error) {
 		r.addRegisters()
 		r.registers[e.key].events++
 		if e.outcome == backends.Unknown {
-			w := wish{e.value, e.key}
+			w := pendingKey{e.value, e.key}
 			r.pending[w] = append(r.pending[w], *e)
 		}
 	})
@@ -116,7 +116,7 @@ func (r *replay) step(e *event) {
 		if e.kind == backends.CAS && reg.value == e.expect {
 			r.suspect(e.key)
 		}
-	case reg.value != e.seen && !r.reach(e.key, e.seen):
+	case reg.value != e.seen && !r.applyPending(e.key, e.seen):
 		reg.broken = reg.broken || writes || e.readBack
 		r.suspect(e.key)
 	case !e.swapIsSound(), e.kind == backends.Get && e.seen != absent && e.sum != reg.sum:
@@ -132,20 +132,20 @@ func (r *replay) apply(e *event, writes bool) {
 		r.suspect(e.key)
 	}
 	if !r.whole.admit(e, writes) {
-		r.outOfStep = true
+		r.breaksRealTime = true
 	}
 	if writes {
 		reg.value, reg.sum = e.value, e.sum
 	}
 }
 
-// reach gives the key a value through unknown writes. As they have no end, the last moment before a reply names
-// them is as good as their true one. Of equal writes the oldest is used, since it suits the most readers.
-func (r *replay) reach(key int32, value uint64) bool {
+// applyPending looks for a write of unknown outcome that stores the value, and applies it now. Such a write may take
+// effect at any time after it began. If several would do, it takes the one that began first.
+func (r *replay) applyPending(key int32, value uint64) bool {
 	if r.registers[key].value == value {
 		return true
 	}
-	w := wish{value, key}
+	w := pendingKey{value, key}
 	writes := r.pending[w]
 	switch len(writes) {
 	case 0:
@@ -155,7 +155,7 @@ func (r *replay) reach(key int32, value uint64) bool {
 	default:
 		r.pending[w] = writes[1:]
 	}
-	if writes[0].kind == backends.CAS && !r.reach(key, writes[0].expect) {
+	if writes[0].kind == backends.CAS && !r.applyPending(key, writes[0].expect) {
 		return false
 	}
 	r.apply(&writes[0], true)
@@ -164,8 +164,8 @@ func (r *replay) reach(key int32, value uint64) bool {
 
 func (r *replay) stepScan(e *event) {
 	if !wellFormed(e, r.table.names) {
-		if r.misshapen == nil {
-			r.misshapen = new(*e)
+		if r.malformedScan == nil {
+			r.malformedScan = new(*e)
 		}
 		return
 	}
@@ -210,5 +210,5 @@ func (r *replay) suspect(key int32) {
 
 // proven says whether the order that was replayed is a linearization.
 func (r *replay) proven() bool {
-	return r.misshapen == nil && r.revisions.conflict == nil && len(r.suspects) == 0 && (!r.scans || !r.outOfStep)
+	return r.malformedScan == nil && r.revisions.conflict == nil && len(r.suspects) == 0 && (!r.scans || !r.breaksRealTime)
 }

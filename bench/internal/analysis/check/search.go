@@ -87,8 +87,8 @@ func cut(events []event) []piece {
 
 // searchKey decides one key piece by piece. If it is illegal, the piece is one that shows it.
 //
-// An unknown write can take effect in any later piece. Passing without that is enough for yes, and failing with
-// every one of them on offer is enough for no. Only what lies between needs all events in one search.
+// An unknown write can take effect in any later piece. So the key is legal if each piece is legal alone, and illegal
+// if a piece fails even with all earlier unknown writes. Only in other cases are all events searched at once.
 func searchKey(ctx context.Context, events []event) (porcupine.CheckResult, piece) {
 	pieces := cut(events)
 	var open []event
@@ -182,7 +182,7 @@ func (p piece) shrink(ctx context.Context) piece {
 	return smallest
 }
 
-// violation words the finding that a piece is illegal.
+// violation describes the finding that a piece is illegal.
 func (p piece) violation(d describer) *violation {
 	var last *event
 	for i := range p.events {

@@ -132,7 +132,7 @@ type cursor struct {
 	decoder *decoder
 }
 
-// merge reads next, each time, from the lane that holds the horizon back.
+// merge visits the blocks of several lanes. It always reads on in the lane whose unread events start earliest.
 func (s *spool) merge(ctx context.Context, open bool, visit func([]event, int64)) error {
 	var cursors []cursor
 	for _, l := range s.lanes {
@@ -142,7 +142,7 @@ func (s *spool) merge(ctx context.Context, open bool, visit func([]event, int64)
 	}
 	var block []byte
 	var batch []event
-	for c, _ := hindmost(cursors); c != nil; {
+	for c, _ := earliestCursor(cursors); c != nil; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -160,13 +160,13 @@ func (s *spool) merge(ctx context.Context, open bool, visit func([]event, int64)
 			return fmt.Errorf("%s: reading the block at byte %d: %w", c.file.Name(), at.offset, err)
 		}
 		var horizon int64
-		c, horizon = hindmost(cursors)
+		c, horizon = earliestCursor(cursors)
 		visit(batch, horizon)
 	}
 	return nil
 }
 
-func hindmost(cursors []cursor) (last *cursor, horizon int64) {
+func earliestCursor(cursors []cursor) (last *cursor, horizon int64) {
 	horizon = never
 	for i := range cursors {
 		if c := &cursors[i]; len(c.blocks) > 0 && c.blocks[0].horizon <= horizon {

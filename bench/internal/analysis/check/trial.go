@@ -32,7 +32,7 @@ func Trial(ctx context.Context, dir string, options Options) (Verdict, error) {
 	}
 	var skew time.Duration // one generator has one clock
 	if len(paths) > 1 {
-		if skew, err = settleSkew(filepath.Join(dir, skewFile), options.Skew); err != nil {
+		if skew, err = recordSkew(filepath.Join(dir, skewFile), options.Skew); err != nil {
 			return Verdict{}, err
 		}
 	}
@@ -71,8 +71,8 @@ func historyFiles(dir string) ([]string, error) {
 	return paths, nil
 }
 
-// settleSkew returns the given skew, or if that is zero the one that was given first.
-func settleSkew(path string, given time.Duration) (time.Duration, error) {
+// recordSkew returns the given skew, or if that is zero the one that was given first.
+func recordSkew(path string, given time.Duration) (time.Duration, error) {
 	text, err := os.ReadFile(path)
 	record := skewRecord{Format: 1}
 	switch {

@@ -66,7 +66,7 @@ func judge(ctx context.Context, src source, budget time.Duration) (Verdict, erro
 	budget = cmp.Or(budget, DefaultBudget)
 	limited, cancel := context.WithTimeout(ctx, budget)
 	defer cancel()
-	found, doubt, err := investigate(limited, src, r)
+	found, doubt, err := recheck(limited, src, r)
 	if found == nil && r.revisions.conflict != nil {
 		found = r.revisions.violation(verdict.describer)
 	}
@@ -88,14 +88,14 @@ func judge(ctx context.Context, src source, budget time.Duration) (Verdict, erro
 	return verdict, err
 }
 
-// investigate judges a history whose replay failed. With neither a violation nor a doubt, it is linearizable.
-func investigate(ctx context.Context, src source, r *replay) (found *violation, doubt string, err error) {
+// recheck judges a history whose replay failed. With neither a violation nor a doubt, it is linearizable.
+func recheck(ctx context.Context, src source, r *replay) (found *violation, doubt string, err error) {
 	d := describer{src}
-	if e := r.misshapen; e != nil {
+	if e := r.malformedScan; e != nil {
 		reason := d.cite(e) + " has items out of order, before its first key, without a value or beyond its limit"
 		return &violation{reason: reason, events: []event{*e}, store: true}, "", nil
 	}
-	// The first suspects nearly always settle it, so the first reading keeps little.
+	// The first suspect keys nearly always decide it, so the first pass loads few events.
 	for keys, limit := r.suspects, gatherEvents/8; len(keys) > 0; limit = gatherEvents {
 		var taken []int32
 		taken, keys = r.takeKeys(keys, limit)
@@ -103,11 +103,11 @@ func investigate(ctx context.Context, src source, r *replay) (found *violation, 
 		if err != nil {
 			return nil, "", err
 		}
-		found, unsettled := judgeKeys(ctx, src, histories)
+		found, undecided := judgeKeys(ctx, src, histories)
 		if found != nil {
 			return found, "", nil
 		}
-		doubt = cmp.Or(doubt, unsettled)
+		doubt = cmp.Or(doubt, undecided)
 	}
 	if !r.scans || doubt != "" {
 		return nil, doubt, nil
@@ -118,11 +118,11 @@ func investigate(ctx context.Context, src source, r *replay) (found *violation, 
 // judgeKeys tries the direct rules on every key before it searches any.
 func judgeKeys(ctx context.Context, src source, histories [][]event) (found *violation, doubt string) {
 	for i, events := range histories {
-		l := newLineage(src, events)
-		if found := l.refute(); found != nil {
+		h := newKeyHistory(src, events)
+		if found := h.refute(); found != nil {
 			return found, ""
 		}
-		histories[i] = l.essential()
+		histories[i] = h.essential()
 	}
 	slices.SortStableFunc(histories, func(a, b []event) int { return len(a) - len(b) })
 	d := describer{src}
