@@ -44,6 +44,13 @@ type Agent interface {
 	// Start runs `raftbench child ROLE` in the scratch folder, with env added to the agent's own, and appends its
 	// output to NAME.log there. The name of a child that has ended starts it again.
 	Start(ctx context.Context, name, role string, env []string) error
+	// Find returns the absolute path of a program, given its path or its name on this machine's PATH.
+	Find(ctx context.Context, program string) (string, error)
+	// Exec is Start for another program, which is a node's server and takes no calls. It gets a data folder with the
+	// child's name. Signals reach the processes that it starts too, and they all end with it.
+	Exec(ctx context.Context, name string, node backends.NodeID, command backends.Command) error
+	// Terminate sends SIGTERM, and does not wait.
+	Terminate(ctx context.Context, name string) error
 	// Kill returns once the child is gone, which it may have been before.
 	Kill(ctx context.Context, name string) error
 	// Pause returns once the child is stopped. Like Resume, it returns control.ErrGone if the child has ended.
@@ -62,6 +69,8 @@ type Agent interface {
 
 	// Relay opens a port in front of a node on this machine, and returns its address.
 	Relay(ctx context.Context, route Route) (string, error)
+	// Ident opens a port that tells other machines' relays which node has dialled them, until the trial ends.
+	Ident(ctx context.Context) (string, error)
 	// Shape replaces the link rules. Every agent is given all of them.
 	Shape(ctx context.Context, rules []relay.Rule) error
 	// Links returns what this machine's relays have counted. A link's total is the sum over the agents.
@@ -99,12 +108,14 @@ type Traffic struct {
 	Sockets   int               // how many were read
 }
 
-// Route says what a relay stands in front of. With neither Backend nor Transport, its callers are the clients.
+// Route says what a relay stands in front of. With none of Backend, Transport and ByOwner, its callers are the clients.
 type Route struct {
 	To        backends.NodeID
 	Upstream  string
-	Backend   string // callers are named by the Factory.Caller of this backend
-	Transport bool   // callers are named by transport.Caller
+	Backend   string   // callers are named by the Factory.Caller of this backend
+	Transport bool     // callers are named by transport.Caller
+	ByOwner   bool     // a caller is the node, started by Exec, that owns the dialling socket
+	Idents    []string // for ByOwner, the Ident ports of the other machines
 }
 
 // Clock places a machine's wall clock: when the controller's reads t, it reads t + Offset, give or take Bound.

@@ -12,6 +12,12 @@ import (
 
 // Start implements Agent.
 func (l *Local) Start(_ context.Context, name, role string, env []string) error {
+	return l.start(name, func(t *trial, log *os.File, earlier Process) (*child, error) {
+		return startChild(role, env, t.dir, log, t.janitor.lifeline, earlier)
+	})
+}
+
+func (l *Local) start(name string, launch func(t *trial, log *os.File, earlier Process) (*child, error)) error {
 	_, err := inTrial(l, func(t *trial) (none, error) {
 		var earlier Process
 		if last := t.children[name]; last != nil {
@@ -29,7 +35,7 @@ func (l *Local) Start(_ context.Context, name, role string, env []string) error 
 				return none{}, err
 			}
 		}
-		c, err := startChild(role, env, t.dir, log, t.janitor.lifeline, earlier)
+		c, err := launch(t, log, earlier)
 		if err == nil {
 			t.children[name] = c
 		}
@@ -118,6 +124,9 @@ func (lc localChild) Call(ctx context.Context, method string, body []byte) ([]by
 	c, err := lc.agent.child(lc.name)
 	if err != nil {
 		return nil, err
+	}
+	if c.client == nil {
+		return nil, fmt.Errorf("%s is another program, and takes no calls", lc.name)
 	}
 	return c.client.Call(ctx, method, body)
 }

@@ -208,19 +208,22 @@ func (l *Local) Release(_ context.Context, addresses []string) error {
 	return err
 }
 
-func (l *Local) caller(route Route) (relay.Caller, error) {
+func (l *Local) caller(route Route) (relay.Identifier, error) {
+	if route.ByOwner {
+		return l.dialler(route.Idents), nil
+	}
 	if route.Transport {
-		return func(head []byte) (backends.NodeID, bool) {
+		return relay.Caller(func(head []byte) (backends.NodeID, bool) {
 			id, ok := peers.Caller(head)
 			return backends.NodeID(id), ok
-		}, nil
+		}), nil
 	}
 	if route.Backend == "" {
-		return relay.FromClients, nil
+		return relay.Caller(relay.FromClients), nil
 	}
 	for _, f := range l.factories {
 		if f.Name == route.Backend && f.Caller != nil {
-			return f.Caller, nil
+			return relay.Caller(f.Caller), nil
 		}
 	}
 	return nil, fmt.Errorf("the backend %q cannot name the caller of a connection", route.Backend)

@@ -42,6 +42,13 @@ func TestMain(m *testing.M) {
 		} else {
 			err = testChild().ServeParent(context.Background())
 		}
+	case "dial": // a server that says its process id to a peer, and then stays
+		var conn net.Conn
+		if conn, err = net.Dial("tcp", os.Args[2]); err == nil {
+			fmt.Fprintln(conn, os.Getpid(), os.Getenv("GIVEN")+os.Getenv("INHERITED"))
+			time.Sleep(time.Hour)
+			conn.Close()
+		}
 	default:
 		m.Run()
 		return

@@ -12,15 +12,17 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
 )
 
 // child is one incarnation of a child process.
 type child struct {
 	cmd              *exec.Cmd
-	client           *control.Client
-	earlier          Process     // what the incarnations before it used
-	pausing, killing atomic.Bool // what the agent last asked of it
+	client           *control.Client // nil for another program
+	node             backends.NodeID // set for another program
+	earlier          Process         // what the incarnations before it used
+	pausing, killing atomic.Bool     // what the agent last asked of it
 	ended            chan struct{}
 
 	mu   sync.Mutex
@@ -34,6 +36,11 @@ type reading struct {
 	rss       uint64
 	rssPeak   uint64
 	diskBytes uint64
+}
+
+func (r *reading) add(other reading) {
+	r.cpu, r.diskBytes = r.cpu+other.cpu, r.diskBytes+other.diskBytes
+	r.rss, r.rssPeak = r.rss+other.rss, r.rssPeak+other.rssPeak
 }
 
 func startChild(role string, env []string, dir string, log, lifeline *os.File, earlier Process) (*child, error) {
@@ -104,6 +111,9 @@ func (c *child) signal(s syscall.Signal) error {
 		return os.ErrProcessDone
 	}
 	c.pausing.Store(s == syscall.SIGSTOP)
+	if c.client == nil {
+		return syscall.Kill(-c.cmd.Process.Pid, s)
+	}
 	return c.cmd.Process.Signal(s)
 }
 
@@ -135,6 +145,11 @@ func (c *child) wait(ctx context.Context) error {
 func (c *child) describe() Process {
 	p := Process{PID: c.cmd.Process.Pid, Running: true}
 	now := readLive(p.PID)
+	if c.client == nil {
+		for _, pid := range family(p.PID)[1:] {
+			now.add(readLive(pid))
+		}
+	}
 	if c.hasEnded() { // checked after the reading, since by then the id may be another process's
 		state := c.cmd.ProcessState
 		now = readEnded(state)

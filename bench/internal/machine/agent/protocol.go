@@ -74,6 +74,10 @@ var (
 	callEnd       = control.Method[none, none]{Name: "end"}
 	callReserve   = control.Method[int, []string]{Name: "reserve"}
 	callStart     = control.Method[startRequest, none]{Name: "start"}
+	callFind      = control.Method[string, string]{Name: "find"}
+	callExec      = control.Method[execRequest, none]{Name: "exec"}
+	callTerminate = control.Method[string, none]{Name: "terminate"}
+	callIdent     = control.Method[none, string]{Name: "ident"}
 	callKill      = control.Method[string, none]{Name: "kill"}
 	callPause     = control.Method[string, none]{Name: "pause"}
 	callResume    = control.Method[string, none]{Name: "resume"}

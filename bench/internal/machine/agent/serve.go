@@ -70,6 +70,12 @@ func (s *service) offerTrial() {
 	offerAction(s, callStart, func(l *Local, ctx context.Context, r startRequest) error {
 		return l.Start(ctx, r.Name, r.Role, r.Env)
 	})
+	offer(s, callFind, (*Local).Find)
+	offerAction(s, callExec, func(l *Local, ctx context.Context, r execRequest) error {
+		return l.Exec(ctx, r.Name, r.Node, r.Command)
+	})
+	offerAction(s, callTerminate, (*Local).Terminate)
+	offerQuery(s, callIdent, (*Local).Ident)
 	offerAction(s, callKill, (*Local).Kill)
 	offerAction(s, callPause, (*Local).Pause)
 	offerAction(s, callResume, (*Local).Resume)

@@ -22,7 +22,7 @@ type diagRequest struct {
 	unix.NlMsghdr
 	Family, Protocol, Extensions, _ uint8
 	States                          uint32
-	_                               [48]byte // inet_diag_sockid, which a dump ignores
+	ID                              [48]byte // inet_diag_sockid, which a dump ignores
 }
 
 // readSockets returns the bytes sent on each established TCP socket of this network namespace, by inode.

@@ -67,8 +67,10 @@ func (m *trafficMeter) read(running map[string]int) Traffic {
 	owners := sync.OnceValue(func() map[uint32]string {
 		owners := map[uint32]string{}
 		for name, pid := range running {
-			for _, inode := range socketsOf(pid) {
-				owners[inode] = name
+			for _, member := range family(pid) {
+				for _, inode := range socketsOf(member) {
+					owners[inode] = name
+				}
 			}
 		}
 		return owners

@@ -21,7 +21,7 @@ const (
 var errReset = errors.New("the link is cut")
 
 // carry relays one connection until both of its directions have ended.
-func (n *Network) carry(near *net.TCPConn, to backends.NodeID, upstream string, caller Caller) {
+func (n *Network) carry(near *net.TCPConn, to backends.NodeID, upstream string, caller Identifier) {
 	ctx, abort := context.WithCancelCause(n.ctx)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -35,7 +35,7 @@ func (n *Network) carry(near *net.TCPConn, to backends.NodeID, upstream string, 
 	}
 	helpers.Go(func() { hangUp(near) })
 
-	from, head, ok := identify(near, caller)
+	from, head, ok := caller.identify(near)
 	if !ok {
 		return
 	}
@@ -59,8 +59,13 @@ func (n *Network) carry(near *net.TCPConn, to backends.NodeID, upstream string, 
 	directions.Wait()
 }
 
+func (d Dialler) identify(conn *net.TCPConn) (from backends.NodeID, head []byte, ok bool) {
+	from, ok = d(conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort())
+	return from, nil, ok
+}
+
 // identify reads until the caller is known, and returns what it has read.
-func identify(conn net.Conn, caller Caller) (from backends.NodeID, head []byte, ok bool) {
+func (caller Caller) identify(conn *net.TCPConn) (from backends.NodeID, head []byte, ok bool) {
 	for len(head) < maxHead {
 		if from, ok = caller(head); ok {
 			return from, head, true

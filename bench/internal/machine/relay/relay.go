@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -16,6 +17,15 @@ import (
 
 // Clients stands for the load generators in a rule.
 const Clients backends.NodeID = 0
+
+// Identifier finds out who has opened a connection. It is a [Caller] or a [Dialler].
+type Identifier interface {
+	// identify also returns the bytes that it had to read.
+	identify(*net.TCPConn) (from backends.NodeID, head []byte, ok bool)
+}
+
+// Dialler names the node that opened a connection from its two addresses, for a protocol that cannot be read.
+type Dialler func(from, to netip.AddrPort) (backends.NodeID, bool)
 
 // Caller names the node that opened a connection from its first bytes, or returns false if it needs more of them.
 type Caller func(head []byte) (backends.NodeID, bool)
@@ -41,7 +51,7 @@ func NewNetwork() *Network {
 
 // Listen opens a relay on a free port of host, in front of node `to` at upstream, and returns its port. Closing that
 // stops new connections.
-func (n *Network) Listen(host string, to backends.NodeID, upstream string, caller Caller) (net.Listener, error) {
+func (n *Network) Listen(host string, to backends.NodeID, upstream string, caller Identifier) (net.Listener, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 	if err != nil {
 		return nil, fmt.Errorf("opening a relay for node %d: %w", to, err)

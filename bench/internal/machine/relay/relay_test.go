@@ -32,12 +32,12 @@ func newBed(t testing.TB) *bed {
 		b.Close()
 		upstream.Close()
 	})
-	port, err := b.Listen("127.0.0.1", 1, upstream.Addr().String(), func(head []byte) (backends.NodeID, bool) {
+	port, err := b.Listen("127.0.0.1", 1, upstream.Addr().String(), Caller(func(head []byte) (backends.NodeID, bool) {
 		if len(head) < 2 {
 			return 0, false
 		}
 		return backends.NodeID(head[1] - '0'), true
-	})
+	}))
 	b.must(err)
 	b.address = port.Addr().String()
 	return b

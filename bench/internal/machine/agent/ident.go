@@ -1,0 +1,96 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/relay"
+)
+
+// A relay cannot read a product's bytes, so it asks which process owns the dialling socket. That socket may be on
+// another machine, whose agent answers as in the ident protocol (RFC 1413): the question is a line with the
+// connection's two addresses, and the answer a line with the node's id, or 0.
+
+const identTimeout = 5 * time.Second
+
+// Ident implements Agent.
+func (l *Local) Ident(context.Context) (string, error) {
+	return inTrial(l, func(t *trial) (string, error) {
+		port, err := net.Listen("tcp", netip.AddrPortFrom(l.address, 0).String())
+		if err != nil {
+			return "", err
+		}
+		t.ports[port.Addr().String()] = port
+		go func() {
+			for conn, err := port.Accept(); err == nil; conn, err = port.Accept() {
+				go l.answerIdent(conn)
+			}
+		}()
+		return port.Addr().String(), nil
+	})
+}
+
+// Ident implements Agent.
+func (r *Remote) Ident(ctx context.Context) (string, error) { return callIdent.Call(ctx, r, none{}) }
+
+func (l *Local) answerIdent(conn net.Conn) {
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(identTimeout))
+	var a, b string
+	_, _ = fmt.Fscanln(io.LimitReader(conn, 256), &a, &b) // a question that is cut short does not parse
+	from, fromErr := netip.ParseAddrPort(a)
+	to, toErr := netip.ParseAddrPort(b)
+	if fromErr == nil && toErr == nil {
+		fmt.Fprintln(conn, l.owner(from, to))
+	}
+}
+
+// owner returns the node of this machine that has the connection from one address to another, or 0.
+func (l *Local) owner(from, to netip.AddrPort) backends.NodeID {
+	pids := map[int]backends.NodeID{}
+	_, _ = inTrial(l, func(t *trial) (none, error) { // with no trial, there is no node
+		for _, c := range t.children {
+			if c.node != 0 && !c.hasEnded() {
+				pids[c.cmd.Process.Pid] = c.node
+			}
+		}
+		return none{}, nil
+	})
+	has := hasConnection(from, to)
+	for pid, node := range pids {
+		for _, member := range family(pid) {
+			if has(member) {
+				return node
+			}
+		}
+	}
+	return 0
+}
+
+// dialler asks this machine first, and then the others' ident ports.
+func (l *Local) dialler(idents []string) relay.Dialler {
+	return func(from, to netip.AddrPort) (backends.NodeID, bool) {
+		node := l.owner(from, to)
+		for i := 0; node == 0 && i < len(idents); i++ {
+			node = askIdent(idents[i], from, to)
+		}
+		return node, node != 0
+	}
+}
+
+func askIdent(address string, from, to netip.AddrPort) (node backends.NodeID) {
+	conn, err := net.DialTimeout("tcp", address, identTimeout)
+	if err != nil {
+		return 0
+	}
+	defer conn.Close()
+	_ = conn.SetDeadline(time.Now().Add(identTimeout))
+	fmt.Fprintln(conn, from, to)
+	_, _ = fmt.Fscanln(conn, &node) // no answer leaves 0
+	return node
+}
