@@ -29,6 +29,7 @@ func Factory() backends.Factory {
 			return backends.Description{
 				Library: module + "/custom", Version: backends.ModuleVersion(module),
 				LogStore: "raftbench segmented log", Transport: "raftbench TCP", ReadPath: "ReadIndex, with shared rounds",
+				Compaction: "held back for a lagging follower that answers, by up to 1 GiB; segments are reused",
 			}
 		},
 		Open: open,

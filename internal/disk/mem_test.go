@@ -124,3 +124,22 @@ func TestPowerLossMayRuinTheWholeBlockOfAnUnsyncedWriteAndNoOther(t *testing.T) 
 		t.Error("no block was ever ruined")
 	}
 }
+
+func TestAContiguousBufferIsZeroAndGoodForDirectIO(t *testing.T) {
+	path := t.TempDir() + "/f"
+	f, err := OS{}.Create(path)
+	must(t, errors.Join(err, f.Close()))
+	f, block, err := OS{}.OpenDirect(path)
+	must(t, err)
+	defer f.Close()
+	for _, size := range []int{block, 2 * block, hugePageBytes + block} {
+		b := Contiguous(size, block)
+		if !bytes.Equal(b, make([]byte, size)) {
+			t.Fatalf("a buffer of %d bytes has %d, or is not zero", size, len(b))
+		}
+		b[0], b[size-1] = 1, 2
+		if write(t, f, b, 0); !bytes.Equal(contents(t, OS{}, path), b) {
+			t.Errorf("%d bytes were not written as they are", size)
+		}
+	}
+}

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"os"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 func (o OS) OpenDirect(path string) (File, int, error) {
@@ -26,4 +28,11 @@ func syncData(f *os.File) error {
 			return &os.PathError{Op: "fdatasync", Path: f.Name(), Err: err}
 		}
 	}
+}
+
+// useHugePages is only advice: if the kernel refuses it, writes are slower but no less right. Memory that the heap has
+// used before is on small pages already, so those are dropped. The buffer holds only zeros, which is how they come back.
+func useHugePages(zeros []byte) {
+	_ = unix.Madvise(zeros, unix.MADV_HUGEPAGE)
+	_ = unix.Madvise(zeros, unix.MADV_DONTNEED)
 }

@@ -31,6 +31,7 @@ type pool struct {
 	// These belong to whoever runs work.
 	nextSeq uint64
 	spares  []uint64
+	zeros   []byte
 
 	mu      sync.Mutex
 	ready   []*segment
@@ -186,11 +187,13 @@ func (p *pool) prepare() error {
 
 // preallocate extends an empty segment with zeros, up to size or until that is no longer wanted.
 func (p *pool) preallocate(s *segment, size int64) error {
-	zeros := disk.Aligned(roundUp(int(min(size, preallocateStepBytes)), s.block), s.block)
+	if p.zeros == nil {
+		p.zeros = disk.Contiguous(roundUp(int(min(p.segmentBytes, preallocateStepBytes)), s.block), s.block)
+	}
 	for s.preallocated < size && p.preallocating.Load() {
 		at := roundUp(s.preallocated, s.block)
-		n := roundUp(int(min(max(size-at, 1), int64(len(zeros)))), s.block)
-		if _, err := s.file.WriteAt(zeros[:n], at); err != nil {
+		n := roundUp(int(min(max(size-at, 1), int64(len(p.zeros)))), s.block)
+		if _, err := s.file.WriteAt(p.zeros[:n], at); err != nil {
 			return err
 		}
 		if err := p.sync(s.file); err != nil {

@@ -58,7 +58,7 @@ func (s *segment) add(h batchHeader, data [][]byte) {
 		s.startGroup()
 	}
 	if need := len(s.buf) + size; need > cap(s.buf) {
-		s.moveTo(disk.Aligned(roundUp(need+need/4, s.block), s.block))
+		s.moveTo(disk.Contiguous(roundUp(need+need/4, s.block), s.block))
 	}
 	h.opensSegment = s.batches == 0
 	s.buf = appendBatch(s.buf, h, data)

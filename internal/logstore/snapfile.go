@@ -49,7 +49,7 @@ func (w *snapshotWriter) begin(meta Meta) {
 // must not grow by append, which would lose its alignment.
 func (w *snapshotWriter) reserve(n int) {
 	if need := len(w.buf) + n; need > cap(w.buf) {
-		w.buf = append(disk.Aligned(roundUp(2*need, w.block), w.block)[:0], w.buf...)
+		w.buf = append(disk.Contiguous(roundUp(2*need, w.block), w.block)[:0], w.buf...)
 	}
 }
 
