@@ -63,7 +63,7 @@ func (typed Flags) rules(thresholds []suite.Threshold) ([]suite.Threshold, error
 			return nil, fmt.Errorf("--slo %w", err)
 		}
 		if strings.ContainsAny(text, ">≥") && !rule.Measures().HigherIsBetter {
-			return nil, fmt.Errorf("--slo %typed: an SLO is an upper limit, such as 'p99<50ms'", text)
+			return nil, fmt.Errorf("--slo %q: an SLO is an upper limit, such as 'p99<50ms'", text)
 		}
 		rules = append(rules, rule)
 	}
@@ -98,7 +98,7 @@ func (typed Flags) need() (float64, error) {
 		need *= 1000
 	}
 	if err != nil || !(need >= 1 && need <= 1e9) {
-		return 0, fmt.Errorf("--need: %typed is not a rate from 1 to a billion operations a second, such as 20000", typed.Need)
+		return 0, fmt.Errorf("--need: %q is not a rate from 1 to a billion operations a second, such as 20000", typed.Need)
 	}
 	return need, nil
 }
