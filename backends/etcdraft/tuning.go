@@ -40,8 +40,8 @@ func newClock(heartbeat, election time.Duration) (clock, error) {
 
 func ceilDiv(a, b time.Duration) int { return int((a + b - 1) / b) }
 
-// due returns the ticks that have passed. Those missed under load are made up, but not those of a long stall: a node
-// that wakes should read its messages before it concludes that there were none.
+// due returns the ticks that have passed. It makes up for a few missed ones, but not for a long stall: a node that
+// resumes must read its waiting messages before it decides that the leader is gone.
 func (c *clock) due(now time.Time) int {
 	n := now.Sub(c.last) / c.tick
 	c.last = c.last.Add(n * c.tick)

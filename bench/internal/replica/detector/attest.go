@@ -13,9 +13,9 @@ import (
 // cycle is what a replica knew when it applied a marker.
 type cycle struct {
 	marker
-	applied time.Time
-	lineage uint64
-	saved   checkpoint // at the start of a sweep, if the replica is to recover
+	applied    time.Time
+	generation uint64
+	saved      checkpoint // at the start of a sweep, if the replica is to recover
 }
 
 // job is a frozen state that waits to be digested.
@@ -34,74 +34,74 @@ func (j job) release() {
 }
 
 // Marked applies a marker. The replica is locked.
-func (a *Audit) Marked(index uint64, value []byte) error {
+func (d *Detector) Marked(index uint64, value []byte) error {
 	m, err := decodeMarker(index, value)
 	if err != nil {
 		return err
 	}
-	store := a.replica.Store()
+	store := d.replica.Store()
 	share := store.Mark(index, m.Part, m.Parts)
-	a.markedAt = time.Now()
+	d.markedAt = time.Now()
 	j := job{
-		cycle:  cycle{marker: m, applied: a.markedAt, lineage: a.lineage},
-		claim:  bft.Claim{Marker: m.Marker, Unattested: store.Unattested, Recovered: a.recovered},
+		cycle:  cycle{marker: m, applied: d.markedAt, generation: d.generation},
+		claim:  bft.Claim{Marker: m.Marker, Unattested: store.Unattested, Recovered: d.recovered},
 		sample: store.Sample(share),
 	}
-	if a.cfg.Recover && m.Part == 0 {
+	if d.cfg.Recover && m.Part == 0 {
 		j.whole = store.Freeze()
 	}
 	for {
 		select {
-		case a.jobs <- j:
+		case d.jobs <- j:
 			return nil
-		case stale := <-a.backlog(): // as when a log is replayed: the peers have long judged it
+		case stale := <-d.backlog(): // this happens while a log is replayed, and the peers judged those markers long ago
 			stale.release()
 		}
 	}
 }
 
 // backlog returns the queue if it is full, and otherwise a channel that is never ready.
-func (a *Audit) backlog() <-chan job {
-	if len(a.jobs) < cap(a.jobs) {
+func (d *Detector) backlog() <-chan job {
+	if len(d.jobs) < cap(d.jobs) {
 		return nil
 	}
-	return a.jobs
+	return d.jobs
 }
 
-func (a *Audit) attestAll() {
-	var lineage uint64
+func (d *Detector) attestAll() {
+	var generation uint64
 	for {
 		select {
-		case <-a.ctx.Done():
+		case <-d.ctx.Done():
 			return
-		case j := <-a.jobs:
-			if j.lineage != lineage {
-				lineage = j.lineage
-				a.signer.Renew()
+		case j := <-d.jobs:
+			if j.generation != generation {
+				generation = j.generation
+				d.signer.Renew()
 			}
-			a.attest(j)
+			d.attest(j)
 		}
 	}
 }
 
-func (a *Audit) attest(j job) {
-	// The copy comes first: damage that reaches it then shows in the sweep too.
+func (d *Detector) attest(j job) {
+	// Copy before digesting, so that any damage in the copy is also in what the sweep checks.
 	if j.whole != nil {
 		j.saved = save(j.whole, j.Index)
 	}
 	j.claim.Digest = j.sample.Digest()
 	j.release()
-	own := a.signer.Sign(j.claim)
+	own := d.signer.Sign(j.claim)
 
-	a.mu.Lock()
-	a.state.Marked = j.Index
-	a.exchange.begin(j.cycle, own, time.Now())
-	a.mu.Unlock()
-	a.speak(j.members, own)
-	wake.Signal(a.stir)
+	d.mu.Lock()
+	d.state.Marked = j.Index
+	d.exchange.begin(j.cycle, own, time.Now())
+	d.mu.Unlock()
+	d.publish(j.members, own)
+	wake.Signal(d.judgeWake)
 }
 
-// Faults are the ways in which a replica can be made to misbehave in audits, and how often it has.
+// Faults are the ways in which a replica can be made to misbehave in audits, and how often it has done so.
 type Faults struct {
 	Equivocate atomic.Bool
 	Delay      atomic.Int64 // a time.Duration
@@ -109,25 +109,25 @@ type Faults struct {
 	Contradicted, Delayed atomic.Int64
 }
 
-// speak sends the replica's statement to its peers.
-func (a *Audit) speak(members []uint64, own bft.Statement) {
-	peers := slices.DeleteFunc(slices.Clone(members), func(id uint64) bool { return id == a.id })
+// publish sends the replica's statement to its peers.
+func (d *Detector) publish(members []uint64, own bft.Statement) {
+	peers := slices.DeleteFunc(slices.Clone(members), func(id uint64) bool { return id == d.id })
 	statements := slices.Repeat([]bft.Statement{own}, len(peers))
-	if a.Faults.Equivocate.Load() {
+	if d.Faults.Equivocate.Load() {
 		for i := 1; i < len(peers); i++ { // the first is told the truth, so only relays can show it the lie
 			digest := own.Claim().Digest
 			digest[0] += byte(i)
-			statements[i] = a.signer.Contradict(own, digest)
-			a.Faults.Contradicted.Add(1)
+			statements[i] = d.signer.Contradict(own, digest)
+			d.Faults.Contradicted.Add(1)
 		}
 	}
 	send := func() {
 		for i, peer := range peers {
-			a.send(peer, statements[i])
+			d.send(peer, statements[i])
 		}
 	}
-	if delay := time.Duration(a.Faults.Delay.Load()); delay > 0 {
-		a.Faults.Delayed.Add(1)
+	if delay := time.Duration(d.Faults.Delay.Load()); delay > 0 {
+		d.Faults.Delayed.Add(1)
 		time.AfterFunc(delay, send)
 		return
 	}

@@ -11,11 +11,11 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 )
 
-// A request for a state holds the index that the asker's input buffer reaches back to. The answer is a stream: one of
+// A request for a state holds the index that the requester's input buffer reaches back to. The answer is a stream: one of
 // these bytes, and a snapshot.
 const (
-	givesCheckpoint = iota + 1 // attested, so the asker is too
-	givesPresent               // not audited yet
+	givesCheckpoint = iota + 1 // an audit has verified this state
+	givesPresent               // no audit has verified this state yet
 )
 
 const (
@@ -23,8 +23,8 @@ const (
 	transferTimeout = time.Minute
 )
 
-// awaited is a request that is under way.
-type awaited struct {
+// stateRequest is a request that is under way.
+type stateRequest struct {
 	donor uint64
 	began chan struct{}
 	state chan donation
@@ -36,97 +36,97 @@ type donation struct {
 }
 
 // restore takes a donor's state, and returns the index that it was from.
-func (a *Audit) restore(lineage uint64, convicted bool, donor uint64) (uint64, error) {
-	w := &awaited{donor, make(chan struct{}), make(chan donation, 1)}
-	a.replica.Lock()
-	reach := a.input.from
-	a.replica.Unlock()
-	a.mu.Lock()
-	a.awaited = w
-	a.mu.Unlock()
-	defer a.claim(donor)
-	a.links.Send(donor, binary.LittleEndian.AppendUint64([]byte{frameRequest}, reach))
+func (d *Detector) restore(generation uint64, convicted bool, donor uint64) (uint64, error) {
+	w := &stateRequest{donor, make(chan struct{}), make(chan donation, 1)}
+	d.replica.Lock()
+	bufferFrom := d.input.from
+	d.replica.Unlock()
+	d.mu.Lock()
+	d.stateRequest = w
+	d.mu.Unlock()
+	defer d.takeRequest(donor)
+	d.links.Send(donor, binary.LittleEndian.AppendUint64([]byte{frameRequest}, bufferFrom))
 
 	began := w.began
 	for timeout := answerTimeout; ; timeout = transferTimeout {
 		select {
-		case <-a.ctx.Done():
-			return 0, a.ctx.Err()
+		case <-d.ctx.Done():
+			return 0, d.ctx.Err()
 		case <-time.After(timeout):
 			return 0, fmt.Errorf("node %d did not send its state within %s", donor, timeout)
 		case <-began:
 			began = nil
-		case d := <-w.state:
-			if d.err != nil {
-				return 0, fmt.Errorf("taking the state of node %d: %w", donor, d.err)
+		case got := <-w.state:
+			if got.err != nil {
+				return 0, fmt.Errorf("taking the state of node %d: %w", donor, got.err)
 			}
-			from := d.store.Position()
-			return from, a.adopt(d.store, lineage, convicted)
+			from := got.store.Position()
+			return from, d.adopt(got.store, generation, convicted)
 		}
 	}
 }
 
-// claim ends the wait for a donor's state, and returns it if there was one.
-func (a *Audit) claim(donor uint64) *awaited {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	w := a.awaited
+// takeRequest removes and returns the open request to a donor, or nil.
+func (d *Detector) takeRequest(donor uint64) *stateRequest {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	w := d.stateRequest
 	if w == nil || w.donor != donor {
 		return nil
 	}
-	a.awaited = nil
+	d.stateRequest = nil
 	return w
 }
 
-func (a *Audit) receiveState(from uint64, r io.Reader) error {
-	w := a.claim(from)
+func (d *Detector) receiveState(from uint64, r io.Reader) error {
+	w := d.takeRequest(from)
 	if w == nil {
 		return errors.New("no state was asked for")
 	}
 	close(w.began)
-	var d donation
+	var got donation
 	var kind [1]byte
-	if _, d.err = io.ReadFull(r, kind[:]); d.err == nil {
-		d.store, _, d.err = kv.Load(r)
+	if _, got.err = io.ReadFull(r, kind[:]); got.err == nil {
+		got.store, _, got.err = kv.Load(r)
 	}
-	if d.err == nil {
-		d.store.Unattested = kind[0] != givesCheckpoint
+	if got.err == nil {
+		got.store.Unattested = kind[0] != givesCheckpoint
 	}
-	w.state <- d
-	return d.err
+	w.state <- got
+	return got.err
 }
 
-// grant answers a node of the roster. It needs a.mu.
-func (a *Audit) grant(to uint64, request []byte) {
-	if len(request) != 8 || a.exchange.ring.Keys[to] == nil {
+// answerRequest answers a node of the roster. It needs d.mu.
+func (d *Detector) answerRequest(to uint64, request []byte) {
+	if len(request) != 8 || d.exchange.ring.Keys[to] == nil {
 		return
 	}
-	reach := binary.LittleEndian.Uint64(request)
-	a.workers.Go(func() {
-		if err := a.donate(to, reach); err != nil {
-			a.log.Warn("sending the state failed", "to", to, "error", err)
+	bufferFrom := binary.LittleEndian.Uint64(request)
+	d.workers.Go(func() {
+		if err := d.donate(to, bufferFrom); err != nil {
+			d.log.Warn("sending the state failed", "to", to, "error", err)
 		}
 	})
 }
 
-// donate sends the checkpoint if the asker can replay from there, and otherwise the present state.
-func (a *Audit) donate(to, reach uint64) error {
-	ctx, cancel := context.WithTimeout(a.ctx, transferTimeout)
+// donate sends the checkpoint if the requester can replay from there, and otherwise the present state.
+func (d *Detector) donate(to, bufferFrom uint64) error {
+	ctx, cancel := context.WithTimeout(d.ctx, transferTimeout)
 	defer cancel()
-	stream, err := a.links.OpenStream(ctx, to)
+	stream, err := d.links.OpenStream(ctx, to)
 	if err != nil {
 		return err
 	}
-	a.replica.Lock()
-	c, present := a.checkpoint, a.replica.Store().Freeze()
-	a.replica.Unlock()
+	d.replica.Lock()
+	c, present := d.checkpoint, d.replica.Store().Freeze()
+	d.replica.Unlock()
 	defer present.Release()
-	if c.state != nil && c.index >= reach {
+	if c.state != nil && c.index >= bufferFrom {
 		if _, err = stream.Write([]byte{givesCheckpoint}); err == nil {
 			_, err = stream.Write(c.state)
 		}
 	} else if _, err = stream.Write([]byte{givesPresent}); err == nil {
-		_, err = present.Save(stream, a.id)
+		_, err = present.Save(stream, d.id)
 	}
 	return errors.Join(err, stream.Close())
 }

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxOpen  = 16 // rounds; one more closes the oldest
+	maxOpen  = 16 // rounds; opening one more closes the oldest
 	maxEarly = 16 // statements of one signer on markers that have not been applied here
 )
 
@@ -43,24 +43,24 @@ func (x *exchange) begin(c cycle, own bft.Statement, now time.Time) {
 		return
 	}
 	x.begun = c.Index
-	// It stays open past the limit, or a late node could not be told from an absent one.
+	// The round stays open past the limit, so that a late node can be told from an absent one.
 	r := &round{c, bft.NewRound(c.Marker), map[string]bool{string(own.Bytes()): true}, now.Add(x.auditor.Limit() * 9 / 5)}
 	x.open = append(x.open, r)
-	_, _ = r.Add(own, now.Sub(c.applied)) // it is on this very marker
+	_, _ = r.Add(own, now.Sub(c.applied)) // it cannot fail: the statement is on this marker
 	x.early = slices.DeleteFunc(x.early, func(h heard) bool {
 		index := h.Claim().Index
 		if index == c.Index {
-			_ = x.add(r, h) // one on another marker is dropped
+			_ = x.add(r, h) // a statement on a different marker is dropped
 		}
 		return index <= c.Index
 	})
-	x.hasten(r, now)
+	x.shorten(r, now)
 }
 
 var errOver = errors.New("its round is over")
 
-// hear takes a statement from any source. An error says why it was dropped, which counts against nobody.
-func (x *exchange) hear(signed []byte, now time.Time) error {
+// receive takes a statement from any source. An error says why it was dropped, which counts against nobody.
+func (x *exchange) receive(signed []byte, now time.Time) error {
 	if slices.ContainsFunc(x.open, func(r *round) bool { return r.held[string(signed)] }) ||
 		slices.ContainsFunc(x.early, func(h heard) bool { return h.signed == string(signed) }) {
 		return nil
@@ -78,11 +78,11 @@ func (x *exchange) hear(signed []byte, now time.Time) error {
 	if i < 0 {
 		return errOver
 	}
-	defer x.hasten(x.open[i], now)
+	defer x.shorten(x.open[i], now)
 	return x.add(x.open[i], h)
 }
 
-// keep has a bound for each signer, so that none can crowd out the others.
+// keep stores a statement that came before its marker. The bound is for each signer, so none can crowd out the others.
 func (x *exchange) keep(h heard) {
 	var same []int
 	for i, e := range x.early {
@@ -105,8 +105,8 @@ func (x *exchange) add(r *round, h heard) error {
 	return err
 }
 
-// hasten leaves a round in which all have answered only the time for the relays that would expose an equivocator.
-func (x *exchange) hasten(r *round, now time.Time) {
+// shorten closes a round sooner once all voters have answered. It leaves time for relays, which expose an equivocator.
+func (x *exchange) shorten(r *round, now time.Time) {
 	if soon := now.Add(x.auditor.Limit() / 2); r.Complete() && soon.Before(r.closes) {
 		r.closes = soon
 	}
@@ -115,7 +115,7 @@ func (x *exchange) hasten(r *round, now time.Time) {
 // judge closes the oldest round if its time is up. If not, it returns nil and how long to wait.
 func (x *exchange) judge(now time.Time) (*round, bft.Outcome, time.Duration) {
 	if len(x.open) == 0 {
-		return nil, bft.Outcome{}, idle
+		return nil, bft.Outcome{}, untilWoken
 	}
 	r := x.open[0]
 	if now.Before(r.closes) && len(x.open) <= maxOpen {

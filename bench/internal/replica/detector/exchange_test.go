@@ -75,21 +75,21 @@ func TestForgedReplayedAndCutOffStatementsAreDroppedAndConvictNobody(t *testing.
 		"followed by a byte": append(bytes.Clone(wrong), 0),
 	}
 	for name, statement := range bad {
-		if l.hear(statement, l.start) == nil {
+		if l.receive(statement, l.start) == nil {
 			t.Errorf("a statement %s was taken", name)
 		}
 	}
 	for i := range wrong {
 		altered := bytes.Clone(wrong)
 		altered[i] ^= 1
-		if l.hear(wrong[:i], l.start) == nil || l.hear(altered, l.start) == nil {
+		if l.receive(wrong[:i], l.start) == nil || l.receive(altered, l.start) == nil {
 			t.Errorf("a statement cut off or altered at byte %d was taken", i)
 		}
 	}
 	for _, id := range ids[1:] {
 		good := signed(id, claim(10, 1)).Bytes()
 		for range 2 {
-			if err := l.hear(good, l.start); err != nil {
+			if err := l.receive(good, l.start); err != nil {
 				t.Error(err)
 			}
 		}
@@ -101,9 +101,9 @@ func TestForgedReplayedAndCutOffStatementsAreDroppedAndConvictNobody(t *testing.
 
 func TestEarlyStatementsWaitAndOneSignerCannotCrowdOutAnother(t *testing.T) {
 	l := newListener()
-	_ = l.hear(signed(2, claim(10, 1)).Bytes(), l.start.Add(-time.Hour))
+	_ = l.receive(signed(2, claim(10, 1)).Bytes(), l.start.Add(-time.Hour))
 	for i := range uint64(3 * maxEarly) {
-		_ = l.hear(signed(3, claim(100+i, 1)).Bytes(), l.start)
+		_ = l.receive(signed(3, claim(100+i, 1)).Bytes(), l.start)
 	}
 	if len(l.early) != 1+maxEarly {
 		t.Errorf("%d statements are kept", len(l.early))
@@ -122,18 +122,18 @@ func TestARoundWaitsForLateAnswersAndForRelays(t *testing.T) {
 		}
 	}
 	l.apply(10)
-	_ = l.hear(signed(2, claim(10, 1)).Bytes(), at(1))
+	_ = l.receive(signed(2, claim(10, 1)).Bytes(), at(1))
 	stillOpen(1400)
-	_ = l.hear(signed(3, claim(10, 1)).Bytes(), at(1400))
+	_ = l.receive(signed(3, claim(10, 1)).Bytes(), at(1400))
 	l.verdicts(t, bft.Correct, bft.Correct, bft.Late)
 
 	l.apply(20)
 	liar := bft.NewSigner(7, 3, keyOf(3))
 	truth := liar.Sign(claim(20, 1))
-	_ = l.hear(truth.Bytes(), at(1))
-	_ = l.hear(signed(2, claim(20, 1)).Bytes(), at(1))
+	_ = l.receive(truth.Bytes(), at(1))
+	_ = l.receive(signed(2, claim(20, 1)).Bytes(), at(1))
 	stillOpen(400)
-	_ = l.hear(liar.Contradict(truth, [32]byte{2}).Bytes(), at(400))
+	_ = l.receive(liar.Contradict(truth, [32]byte{2}).Bytes(), at(400))
 	l.verdicts(t, bft.Correct, bft.Correct, bft.Equivocated)
 }
 

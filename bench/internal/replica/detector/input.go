@@ -28,7 +28,7 @@ const (
 	entryHead  = 8 + 4 // index and length
 )
 
-// input is the input buffer: every entry after the index `from`. Past its limit, it drops the oldest.
+// input is the article's input buffer: every log entry after the index `from`. Past its limit, it drops the oldest.
 type input struct {
 	limit, size int
 	from        uint64
@@ -109,17 +109,17 @@ func replayCommand(store *kv.Store, index uint64, cmd []byte) error {
 }
 
 // Record keeps entries that are about to be applied, if the replica is to recover. The replica is locked.
-func (a *Audit) Record(entries []backends.Entry) {
-	if a.cfg.Recover {
+func (d *Detector) Record(entries []backends.Entry) {
+	if d.cfg.Recover {
 		for _, e := range entries {
-			a.input.add(e)
+			d.input.add(e)
 		}
 	}
 }
 
 // Restored says that the backend has loaded a snapshot. The replica is locked.
-func (a *Audit) Restored() {
-	a.lineage++
-	a.checkpoint, a.candidate = checkpoint{}, checkpoint{}
-	a.input = input{limit: a.input.limit, from: a.replica.Store().Position()}
+func (d *Detector) Restored() {
+	d.generation++
+	d.checkpoint, d.candidate = checkpoint{}, checkpoint{}
+	d.input = input{limit: d.input.limit, from: d.replica.Store().Position()}
 }

@@ -54,40 +54,40 @@ func decodeMarker(index uint64, value []byte) (marker, error) {
 	return marker{bft.Marker{Index: index, Part: uint32(ns[1]), Parts: uint32(ns[2]), Voters: members[:ns[3]]}, members}, nil
 }
 
-func (a *Audit) propose(part, parts uint32) error {
-	members := a.backend.Status().Members
-	if !a.replica.Leads() || !slices.ContainsFunc(members, func(m backends.Member) bool { return !m.Learner }) {
+func (d *Detector) propose(part, parts uint32) error {
+	members := d.backend.Status().Members
+	if !d.replica.Leads() || !slices.ContainsFunc(members, func(m backends.Member) bool { return !m.Learner }) {
 		return backends.ErrNotLeader
 	}
-	_, err := a.backend.Propose([][]byte{encodeMarker(part, parts, members)})
+	_, err := d.backend.Propose([][]byte{encodeMarker(part, parts, members)})
 	return err
 }
 
 // MarkAll, on the leader, starts an audit of the whole state at once. It is for a cluster that carries no load.
-func (a *Audit) MarkAll() error { return a.propose(0, 1) }
+func (d *Detector) MarkAll() error { return d.propose(0, 1) }
 
 // markWhenDue proposes a marker every interval while the replica leads.
-func (a *Audit) markWhenDue() {
+func (d *Detector) markWhenDue() {
 	const retry = 5 * time.Millisecond
 	var proposed time.Time
-	for pause := time.Duration(0); a.wait(pause, a.elected); {
-		if pause = idle; !a.replica.Leads() {
+	for pause := time.Duration(0); d.wait(pause, d.elected); {
+		if pause = untilWoken; !d.replica.Leads() {
 			continue
 		}
-		a.replica.Lock()
-		part, parts := a.replica.Store().NextPart()
-		applied := a.markedAt
-		a.replica.Unlock()
-		interval := a.cfg.Interval
+		d.replica.Lock()
+		part, parts := d.replica.Store().NextPart()
+		applied := d.markedAt
+		d.replica.Unlock()
+		interval := d.cfg.Interval
 		// The second term keeps a new leader from marking right after the old one.
 		if pause = max(time.Until(proposed.Add(interval)), time.Until(applied.Add(interval/2))); pause > 0 {
 			continue
 		}
-		// While the last marker is on its way, another would name the same part, and so spoil the sweep.
+		// Until the last marker is applied, a new one would name the same part, and the sweep would have to start again.
 		if pause = retry; applied.Before(proposed) && parts > 1 && time.Since(proposed) < interval+8*Limit(interval) {
 			continue
 		}
-		if now := time.Now(); a.propose(part, parts) == nil { // it may be applied before propose returns
+		if now := time.Now(); d.propose(part, parts) == nil { // it may be applied before propose returns
 			proposed, pause = now, time.Until(now.Add(interval))
 		}
 	}

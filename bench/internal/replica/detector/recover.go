@@ -25,42 +25,42 @@ var (
 )
 
 // recover rolls back, or failing that takes the state of an attested node.
-func (a *Audit) recover(lineage uint64, own bft.Finding, out bft.Outcome) {
+func (d *Detector) recover(generation uint64, own bft.Finding, out bft.Outcome) {
 	convicted := own.Verdict.Convicts()
-	from, err := a.rollBack(lineage, convicted)
+	from, err := d.rollBack(generation, convicted)
 	done := Recovery{From: from}
 	if err != nil && !errors.Is(err, errOvertaken) {
-		donors := slices.DeleteFunc(slices.Clone(out.Attested), func(id uint64) bool { return id == a.id })
+		donors := slices.DeleteFunc(slices.Clone(out.Attested), func(id uint64) bool { return id == d.id })
 		if len(donors) == 0 {
 			err = fmt.Errorf("%w, and no node is attested", err)
 		} else {
 			done.Donor = donors[out.Index%uint64(len(donors))] // a later attempt may ask another
-			done.From, err = a.restore(lineage, convicted, done.Donor)
+			done.From, err = d.restore(generation, convicted, done.Donor)
 		}
 	}
 	if err != nil {
 		done.Error = err.Error()
 	}
-	if !errors.Is(err, errOvertaken) && a.ctx.Err() == nil {
-		a.log.Warn("recovery", "from", done.From, "donor", done.Donor, "error", err)
-		a.replica.Recovered(done)
+	if !errors.Is(err, errOvertaken) && d.ctx.Err() == nil {
+		d.log.Warn("recovery", "from", done.From, "donor", done.Donor, "error", err)
+		d.replica.Recovered(done)
 	}
-	a.mu.Lock()
-	a.state.Recovering = false
-	a.mu.Unlock()
+	d.mu.Lock()
+	d.state.Recovering = false
+	d.mu.Unlock()
 	if err == nil {
-		a.supersede(lineage + 1)
+		d.snapshotRecovered(generation + 1)
 	}
 }
 
-func (a *Audit) rollBack(lineage uint64, convicted bool) (from uint64, err error) {
-	a.replica.Lock()
-	c, reach := a.checkpoint, a.input.from
-	a.replica.Unlock()
+func (d *Detector) rollBack(generation uint64, convicted bool) (from uint64, err error) {
+	d.replica.Lock()
+	c, bufferFrom := d.checkpoint, d.input.from
+	d.replica.Unlock()
 	switch {
 	case c.state == nil:
 		return 0, errNoCheckpoint
-	case c.index < reach:
+	case c.index < bufferFrom:
 		return 0, errOverflowed
 	}
 	store, _, err := kv.Load(bytes.NewReader(c.state))
@@ -68,30 +68,30 @@ func (a *Audit) rollBack(lineage uint64, convicted bool) (from uint64, err error
 		return 0, err
 	}
 	store.Unattested = false
-	return c.index, a.adopt(store, lineage, convicted)
+	return c.index, d.adopt(store, generation, convicted)
 }
 
 // adopt brings a store up to date from the input buffer, and puts it in the place of the replica's. Applies go on
-// meanwhile, and wait only for the last stretch.
-func (a *Audit) adopt(store *kv.Store, lineage uint64, convicted bool) error {
+// meanwhile, and wait only while the last few entries are replayed.
+func (d *Detector) adopt(store *kv.Store, generation uint64, convicted bool) error {
 	const passes = 8 // each is shorter than the last, as replaying is faster than replicating
 	deadline := time.Now().Add(transferTimeout)
 	for pass := 0; ; pass++ {
-		a.replica.Lock()
-		chunks, complete := a.input.after(store.Position())
-		behind := a.replica.Store().Position() < store.Position()
+		d.replica.Lock()
+		chunks, complete := d.input.after(store.Position())
+		behind := d.replica.Store().Position() < store.Position()
 		var err error
 		switch {
-		case a.lineage != lineage:
+		case d.generation != generation:
 			err = errOvertaken
 		case !complete:
 			err = errOverflowed
 		case !behind && (len(chunks) <= 1 || pass >= passes):
-			defer a.replica.Unlock()
-			return a.swap(store, chunks, convicted)
+			defer d.replica.Unlock()
+			return d.swap(store, chunks, convicted)
 		}
-		a.replica.Unlock()
-		if err == nil && behind && (!a.wait(5*time.Millisecond, nil) || time.Now().After(deadline)) {
+		d.replica.Unlock()
+		if err == nil && behind && (!d.wait(5*time.Millisecond, nil) || time.Now().After(deadline)) {
 			err = errors.New("its log did not reach the state that it was given")
 		}
 		if err == nil {
@@ -103,26 +103,26 @@ func (a *Audit) adopt(store *kv.Store, lineage uint64, convicted bool) error {
 	}
 }
 
-func (a *Audit) swap(store *kv.Store, last []chunk, convicted bool) error {
+func (d *Detector) swap(store *kv.Store, last []chunk, convicted bool) error {
 	if err := replay(store, last); err != nil {
 		return err
 	}
-	a.replica.Swap(store)
-	a.lineage++
-	a.recovered, a.candidate = a.recovered || convicted, checkpoint{}
+	d.replica.Swap(store)
+	d.generation++
+	d.recovered, d.candidate = d.recovered || convicted, checkpoint{}
 	return nil
 }
 
-// supersede takes a snapshot, as the last one may hold the damage, and a restart or a peer would load it. A library
-// takes none unless its log has grown, so this waits for an entry.
-func (a *Audit) supersede(lineage uint64) {
+// snapshotRecovered replaces the last snapshot, which may hold the damage and could be loaded by a restart or a peer.
+// A library takes no snapshot unless its log has grown, so this first waits for an entry.
+func (d *Detector) snapshotRecovered(generation uint64) {
 	position := func() (index uint64, current bool) {
-		a.replica.Lock()
-		defer a.replica.Unlock()
-		return a.replica.Store().Position(), a.lineage == lineage
+		d.replica.Lock()
+		defer d.replica.Unlock()
+		return d.replica.Store().Position(), d.generation == generation
 	}
 	swapped, _ := position()
-	for pause := time.Duration(0); a.wait(pause, nil); pause = 50 * time.Millisecond {
+	for pause := time.Duration(0); d.wait(pause, nil); pause = 50 * time.Millisecond {
 		now, current := position()
 		if !current {
 			return
@@ -130,7 +130,7 @@ func (a *Audit) supersede(lineage uint64) {
 		if now == swapped {
 			continue
 		}
-		index, err := a.replica.Snapshot(a.ctx)
+		index, err := d.replica.Snapshot(d.ctx)
 		if err == nil && index >= now || errors.Is(err, errors.ErrUnsupported) {
 			return
 		}

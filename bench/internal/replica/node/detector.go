@@ -44,7 +44,7 @@ func (n *Node) meet(r detector.Roster) error {
 	if n.detector == nil {
 		return errNoDetector
 	}
-	n.detector.Meet(r)
+	n.detector.SetRoster(r)
 	return nil
 }
 

@@ -48,8 +48,8 @@ type Node struct {
 	cfg      Config
 	log      *slog.Logger
 	backend  backends.Backend
-	admitter backends.Admitter // nil for most backends
-	detector *detector.Audit   // nil if it is off
+	admitter backends.Admitter  // nil for most backends
+	detector *detector.Detector // nil if it is off
 	machine  *machine
 	server   server
 	journal  journal

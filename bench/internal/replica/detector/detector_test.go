@@ -22,7 +22,7 @@ import (
 // replica is a node whose log the test writes. It knows no members, so it proposes no markers itself.
 type replica struct {
 	sync.Mutex
-	audit      *Audit
+	detector   *Detector
 	store      *kv.Store
 	leads      atomic.Bool
 	yieldedTo  atomic.Uint64
@@ -55,7 +55,7 @@ func (b backend) TransferLeader(_ context.Context, to backends.NodeID) error {
 	return nil
 }
 
-// trio is three audits on real sockets.
+// trio is three detectors on real sockets.
 type trio struct {
 	*testing.T
 	nodes [4]*replica // by id
@@ -69,16 +69,16 @@ func newTrio(t *testing.T) *trio {
 		r := &replica{store: kv.New(), outcomes: make(chan bft.Outcome, 99), recoveries: make(chan Recovery, 99)}
 		cfg := Config{Interval: time.Hour, Recover: true, Listen: "127.0.0.1:0", Key: keyOf(id), Roster: Roster{Ring: bft.Keyring{Run: 7}}}
 		var err error
-		if r.audit, err = New(backends.NodeID(id), cfg, r, slog.New(slog.DiscardHandler)); err != nil {
+		if r.detector, err = New(backends.NodeID(id), cfg, r, slog.New(slog.DiscardHandler)); err != nil {
 			t.Fatal(err)
 		}
-		r.audit.exchange.auditor = bft.NewAuditor(bft.Config{Limit: time.Hour}) // the test closes the rounds
-		t.Cleanup(func() { _ = r.audit.Close() })
-		c.nodes[id], roster.Addresses[id] = r, r.audit.links.Addr()
+		r.detector.exchange.auditor = bft.NewAuditor(bft.Config{Limit: time.Hour}) // the test closes the rounds
+		t.Cleanup(func() { _ = r.detector.Close() })
+		c.nodes[id], roster.Addresses[id] = r, r.detector.links.Addr()
 	}
 	for _, r := range c.nodes[1:] {
-		r.audit.Meet(roster)
-		r.audit.Start(backend{of: r})
+		r.detector.SetRoster(roster)
+		r.detector.Start(backend{of: r})
 	}
 	c.commit(wire.AppendRequest(nil, &backends.Request{Op: wire.Open})[4:])
 	c.write(10, 30)
@@ -93,14 +93,14 @@ func (c *trio) commit(data []byte) {
 	}
 	for _, r := range c.nodes[1:] {
 		r.Lock()
-		r.audit.Record([]backends.Entry{{Index: c.index, Data: data}})
+		r.detector.Record([]backends.Entry{{Index: c.index, Data: data}})
 		for _, cmd := range cmds {
 			var req wire.Request
 			if err := req.Decode(cmd); err != nil {
 				c.Error(err)
 			} else if req.Op != wire.Mark {
 				r.store.Apply(c.index, &req, new(wire.Reply))
-			} else if err := r.audit.Marked(c.index, req.Value); err != nil {
+			} else if err := r.detector.Marked(c.index, req.Value); err != nil {
 				c.Error(err)
 			}
 		}
@@ -132,7 +132,7 @@ func (c *trio) audit(want ...bft.Verdict) bft.Outcome {
 	marked := c.index
 	c.write(3, 30)
 	for _, r := range c.nodes[1:] {
-		a := r.audit
+		a := r.detector
 		c.await("all statements", func() bool {
 			a.mu.Lock()
 			defer a.mu.Unlock()
@@ -140,7 +140,7 @@ func (c *trio) audit(want ...bft.Verdict) bft.Outcome {
 				return false
 			}
 			a.exchange.open[0].closes = time.Time{}
-			wake.Signal(a.stir)
+			wake.Signal(a.judgeWake)
 			return true
 		})
 		c.await("the verdict", func() bool { s := a.State(); return s.Whole == marked && !s.Recovering })
@@ -149,7 +149,7 @@ func (c *trio) audit(want ...bft.Verdict) bft.Outcome {
 	for _, r := range c.nodes[1:] {
 		out = <-r.outcomes
 		if got := []bft.Verdict{out.Of(1).Verdict, out.Of(2).Verdict, out.Of(3).Verdict}; !slices.Equal(got, want) {
-			c.Fatalf("node %d finds %v, want %v", r.audit.id, got, want)
+			c.Fatalf("node %d finds %v, want %v", r.detector.id, got, want)
 		}
 	}
 	return out
@@ -177,7 +177,7 @@ func (c *trio) load(id, from uint64) {
 	r.Lock()
 	defer r.Unlock()
 	r.store, store.Unattested = store, id != from
-	r.audit.Restored()
+	r.detector.Restored()
 }
 
 func (c *trio) recovery(id uint64) Recovery {
@@ -199,12 +199,12 @@ func TestAConvictedLeaderYieldsRollsBackAndIsCondemnedTheSecondTime(t *testing.T
 	if node, _, err := newRing().Verify(out.Of(1).Proof); node != 1 || err != nil {
 		t.Errorf("the proof convicts node %d: %v", node, err)
 	}
-	if got := c.recovery(1); got != (Recovery{From: checkpoint}) || !leader.audit.Isolated() {
-		t.Errorf("%+v, isolated %t", got, leader.audit.Isolated())
+	if got := c.recovery(1); got != (Recovery{From: checkpoint}) || !leader.detector.Isolated() {
+		t.Errorf("%+v, isolated %t", got, leader.detector.Isolated())
 	}
 	c.await("the selected node to lead", func() bool { return leader.yieldedTo.Load() == out.Selected })
 	c.await("a new snapshot", func() bool { c.write(1, 1); return leader.snapshots.Load() > 0 })
-	if c.sound(); leader.audit.Isolated() {
+	if c.sound(); leader.detector.Isolated() {
 		t.Error("a sweep that matched did not end the isolation")
 	}
 	c.damage(1)
@@ -260,10 +260,10 @@ func TestWithoutACheckpointANodeTakesAnAttestedOnesState(t *testing.T) {
 func TestAfterAnOverflowANodeTakesThePresentStateAndIsUnattested(t *testing.T) {
 	c := newTrio(t)
 	c.sound()
-	c.nodes[1].audit.input.limit = 2 * chunkSize
+	c.nodes[1].detector.input.limit = 2 * chunkSize
 	c.damage(1)
 	c.write(40, 30<<10)
-	if size := c.nodes[1].audit.input.size; size > 2*chunkSize {
+	if size := c.nodes[1].detector.input.size; size > 2*chunkSize {
 		t.Errorf("the input buffer holds %d bytes", size)
 	}
 	c.audit(bft.Diverged, bft.Correct, bft.Correct) // node 1 judges first, so the donor's checkpoint is too old
