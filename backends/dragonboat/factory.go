@@ -29,7 +29,7 @@ func Factory() backends.Factory {
 			{Name: "level0_files", Kind: backends.IntOption, Default: "64", Min: 1, Max: 1 << 16,
 				Help: "flushed memtables at which Pebble rewrites them; writes stall at three times as many"},
 			{Name: "tick_ms", Kind: backends.IntOption, Default: "10", Min: 1, Max: 60_000, Help: "longest tick of the library's clock"},
-			{Name: "backlog", Kind: backends.IntOption, Default: "65536", Min: 1, Max: 1 << 24,
+			{Name: "backlog", Kind: backends.IntOption, Default: "65536", Max: 1 << 24,
 				Help: "writes held while the library's queue of 2,048 is full; more are refused as busy"},
 			{Name: "check_quorum", Kind: backends.BoolOption, Default: "true",
 				Help: "a leader with no majority steps down, and a node with a leader ignores vote requests"},
@@ -48,11 +48,12 @@ func Factory() backends.Factory {
 
 func describe(backends.Options) backends.Description {
 	return backends.Description{
-		Library:   module,
-		Version:   backends.ModuleVersion(module),
-		LogStore:  "dragonboat LogDB on Pebble, one shard",
-		Transport: "dragonboat TCP",
-		ReadPath:  "ReadIndex",
+		Library:    module,
+		Version:    backends.ModuleVersion(module),
+		LogStore:   "dragonboat LogDB on Pebble, one shard",
+		Transport:  "dragonboat TCP",
+		ReadPath:   "ReadIndex",
+		Compaction: "never held back for a lagging follower",
 	}
 }
 

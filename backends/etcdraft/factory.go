@@ -5,6 +5,8 @@
 package etcdraft
 
 import (
+	"fmt"
+
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/internal/transport"
 )
@@ -60,14 +62,17 @@ func Factory() backends.Factory {
 func describe(o backends.Options) backends.Description {
 	const library = "go.etcd.io/raft/v3"
 	d := backends.Description{
-		Library:   library,
-		Version:   backends.ModuleVersion(library),
-		LogStore:  "etcd WAL " + backends.ModuleVersion("go.etcd.io/etcd/server/v3"),
-		Transport: "raftbench TCP",
-		ReadPath:  "ReadIndex, batched",
+		Library:    library,
+		Version:    backends.ModuleVersion(library),
+		LogStore:   "etcd WAL " + backends.ModuleVersion("go.etcd.io/etcd/server/v3"),
+		Transport:  "raftbench TCP",
+		ReadPath:   "ReadIndex, batched",
+		Compaction: fmt.Sprintf("held back for a live follower that lags, for up to %d snapshots", maxHolds),
 	}
 	if o[optLog] == logRaftbench {
 		d.LogStore = "raftbench log store"
+	} else {
+		d.Compaction += fmt.Sprintf("; WAL files are deleted every %v, keeping %d", purgeInterval, keptWALFiles)
 	}
 	return d
 }

@@ -54,11 +54,12 @@ func Factory() backends.Factory {
 
 func describe(o backends.Options) backends.Description {
 	d := backends.Description{
-		Library:   module,
-		Version:   backends.ModuleVersion(module),
-		LogStore:  "raft-wal",
-		Transport: "hashicorp/raft NetworkTransport",
-		ReadPath:  "Barrier, one log entry for each batch of reads",
+		Library:    module,
+		Version:    backends.ModuleVersion(module),
+		LogStore:   "raft-wal",
+		Transport:  "hashicorp/raft NetworkTransport",
+		ReadPath:   "Barrier, one log entry for each batch of reads",
+		Compaction: "never held back for a lagging follower",
 	}
 	if version := backends.ModuleVersion(module + "-wal"); version != "" {
 		d.LogStore += " " + version

@@ -44,7 +44,7 @@ func Setup(t *results.Trial) map[string]string {
 	d := t.Implementation
 	setup := map[string]string{
 		"backend": t.Backend, "library": d.Library, "library version": d.Version,
-		"log store": d.LogStore, "transport": d.Transport, "read path": d.ReadPath, "caveat": d.Caveat,
+		"log store": d.LogStore, "transport": d.Transport, "read path": d.ReadPath, "compaction": d.Compaction, "caveat": d.Caveat,
 	}
 	maps.Copy(setup, t.Settings)
 	for key, value := range t.Options {

@@ -97,7 +97,7 @@ func (r *Report) setups() (differing, shared *grid) {
 	}
 	same := maps.Clone(sides[0])
 	differences := compare.Differences(sides...)
-	lastToFirst := []string{"caveat", "read path", "transport", "log store", "library version", "library", "backend"}
+	lastToFirst := []string{"caveat", "compaction", "read path", "transport", "log store", "library version", "library", "backend"}
 	slices.SortStableFunc(differences, func(a, b compare.Difference) int {
 		return slices.Index(lastToFirst, b.Key) - slices.Index(lastToFirst, a.Key)
 	})
