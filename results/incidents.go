@@ -10,7 +10,12 @@ type Fault struct {
 	HealedMillis *float64 `json:"healed_ms,omitempty"`
 	TookEffect   bool     `json:"took_effect"`
 	Evidence     string   `json:"evidence,omitempty"`
-	// DrainMillis runs from the fault until latency is back at its earlier level. Absent if it never was.
+	// LateMillis is the most by which its start or its end was behind the schedule.
+	LateMillis float64 `json:"late_ms,omitempty"`
+	// Background marks one of a stream of faults, from chaos or every. Some of those may well have no effect.
+	Background bool `json:"background,omitempty"`
+	// DrainMillis runs from the fault until the tail of the latency is back at its earlier level, and stays there.
+	// It is absent if that never happened, or if there is no earlier level.
 	DrainMillis *float64 `json:"drain_ms,omitempty"`
 	// Latency of the operations that were due before the fault, while it lasted, and after it.
 	Before *Latency `json:"before_us,omitempty"`

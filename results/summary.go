@@ -108,12 +108,14 @@ type Trial struct {
 	CASConflicts *int64               `json:"cas_conflicts,omitempty"`
 	Generator    *Generator           `json:"generator,omitempty"`
 
-	DowntimeMillis *float64    `json:"downtime_ms,omitempty"`
-	Elections      *int        `json:"elections,omitempty"` // leaders elected after the window opened
-	LeaderAtStart  uint64      `json:"leader_at_start,omitempty"`
-	CPUPerOp       *Split      `json:"cpu_us_per_op,omitempty"`
-	RSSPeak        *Split      `json:"rss_peak_bytes,omitempty"`
-	PerNode        []NodeUsage `json:"per_node,omitempty"`
+	DowntimeMillis *float64 `json:"downtime_ms,omitempty"`
+	Elections      *int     `json:"elections,omitempty"` // leaders elected after the window opened
+	LeaderAtStart  uint64   `json:"leader_at_start,omitempty"`
+	CPUPerOp       *Split   `json:"cpu_us_per_op,omitempty"`
+	RSSPeak        *Split   `json:"rss_peak_bytes,omitempty"`
+	// OtherCores is the CPU that other programs took during the window, on the machine where they took most.
+	OtherCores *float64    `json:"other_cores,omitempty"`
+	PerNode    []NodeUsage `json:"per_node,omitempty"`
 
 	Linearizable string      `json:"linearizable,omitempty"` // yes, no, unknown or skipped
 	LostWrites   *int64      `json:"lost_writes,omitempty"`

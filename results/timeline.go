@@ -23,14 +23,37 @@ type Point struct {
 	// Arrived counts the ok replies that came in this step, whenever they were due.
 	Arrived int64 `json:"arrived"`
 	// Ops and Latency describe the operations that were due in this step, whenever they ended.
-	Ops     Ops      `json:"ops"`
-	Latency *Latency `json:"latency_us,omitempty"`
+	Ops     Ops        `json:"ops"`
+	Latency *Latency   `json:"latency_us,omitempty"`
+	Nodes   []NodeStep `json:"nodes,omitempty"`
 }
+
+// NodeStep is what one node used in one step. A node that had no process throughout has none.
+type NodeStep struct {
+	Node            uint64   `json:"node"`
+	Cores           float64  `json:"cores"`
+	RSSBytes        uint64   `json:"rss_bytes"` // at the step's end
+	DiskBytesPerSec *float64 `json:"disk_bytes_per_s,omitempty"`
+	SentBytesPerSec *float64 `json:"sent_bytes_per_s,omitempty"`
+}
+
+// The kinds of Event.
+const (
+	FaultEvent      = "fault"
+	HealEvent       = "heal"
+	RestartEvent    = "restart"
+	ElectionEvent   = "election"
+	SnapshotEvent   = "snapshot" // a node wrote one
+	InstallEvent    = "install"  // a node loaded one that a peer sent
+	MembershipEvent = "membership"
+	ConvictionEvent = "conviction"
+	RecoveryEvent   = "recovery" // of a replica that the detector found damaged
+)
 
 // Event is something that happened to the cluster.
 type Event struct {
 	AtMillis float64 `json:"at_ms"`
-	Kind     string  `json:"kind"` // fault, heal, election, snapshot, install, membership, conviction or recovery
+	Kind     string  `json:"kind"`
 	Node     uint64  `json:"node,omitempty"`
 	Text     string  `json:"text"`
 }

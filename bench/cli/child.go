@@ -10,7 +10,6 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
-	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
 )
 
 // newChildCommand is how an agent makes a copy of this program into a node, a load generator or a janitor.
@@ -21,7 +20,7 @@ func newChildCommand(a *app) *cobra.Command {
 		Args:   cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch args[0] {
-			case cluster.Role:
+			case node.Role:
 				return node.Serve(cmd.Context(), a.backends, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 			case agent.JanitorRole:
 				return agent.RunJanitor()

@@ -65,7 +65,9 @@ func newDoctorCommand(a *app) *cobra.Command {
 func diagnose(ctx context.Context, cluster *placement.Cluster) (diagnosis, error) {
 	const usualNodes = 3
 	d := diagnosis{Format: 1, Placement: cluster.Environment().Placement, Advice: []string{}}
-	d.Advice = append(d.Advice, cluster.Sharing(max(usualNodes, len(cluster.Nodes)))...)
+	if sharing := cluster.Sharing(max(usualNodes, len(cluster.Nodes))); sharing != "" {
+		d.Advice = append(d.Advice, sharing)
+	}
 	for _, agent := range cluster.Agents() {
 		checkup, err := agent.Examine(ctx)
 		if err != nil {

@@ -4,13 +4,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/jedib0t/go-pretty/v6/text"
 	"golang.org/x/term"
 
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/trial/runner"
+	"github.com/raftbench/raftbench/bench/internal/trial/sampler"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
@@ -42,10 +45,7 @@ func (p *progress) prefix(dir string) string {
 func (p *progress) update(now runner.Progress) {
 	line := p.prefix(now.Trial.Dir) + ": " + now.Stage
 	if now.Stage == runner.Measuring {
-		line += fmt.Sprintf(", %s/s, p99 %s", units.Number(now.Rate), units.Millis(now.P99.Seconds()*1000))
-		if now.Left > 0 {
-			line += fmt.Sprintf(", %s left", roughly(now.Left))
-		}
+		line = p.prefix(now.Trial.Dir) + ": " + liveLine(now.Live, now.Trial.Duration)
 	}
 	if p.width > 0 {
 		fmt.Fprint(p.w, "\r\x1b[K", text.Trim(line, p.width-1))
@@ -53,6 +53,22 @@ func (p *progress) update(now runner.Progress) {
 		p.printed = time.Now()
 		fmt.Fprintln(p.w, line)
 	}
+}
+
+// liveLine puts what matters most first, since a narrow terminal cuts the end off.
+func liveLine(now sampler.Live, window time.Duration) string {
+	var parts []string
+	for _, kind := range slices.Compact(slices.Sorted(slices.Values(now.Faults))) {
+		parts = append(parts, "["+string(kind)+"]")
+	}
+	if errors := now.Load.Failed + now.Load.Unknown; errors > 0 {
+		parts = append(parts, units.Count(int(errors), "error"))
+	}
+	parts = append(parts, units.Rate(now.Rate), "p99 "+units.Format(results.P99, now.Load.P99Micros()), units.Number(float64(now.Load.Waiting))+" waiting")
+	if left := window - now.At; left > 0 {
+		parts = append(parts, roughly(left).String()+" left")
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (p *progress) clear() {
@@ -64,7 +80,10 @@ func (p *progress) clear() {
 func (p *progress) done(t results.Trial) {
 	parts := []string{string(t.Status)}
 	if t.Throughput != nil && t.Latency != nil {
-		parts = append(parts, units.Number(*t.Throughput)+"/s", "p99 "+units.Micros(t.Latency.P99))
+		parts = append(parts, units.Number(*t.Throughput)+"/s", "p99 "+units.Format(results.P99, *results.P99.Of(&t)))
+	}
+	if t.Ops != nil && t.Ops.Errors() > 0 {
+		parts = append(parts, "errors in "+compare.Errors([]*results.Trial{&t}))
 	}
 	if t.Reason != "" {
 		parts = append(parts, t.Reason)

@@ -7,7 +7,6 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/shirou/gopsutil/v4/mem"
 	"github.com/spf13/cobra"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
@@ -52,10 +51,8 @@ func newRunCommand(a *app) *cobra.Command {
 			return err
 		}
 		if !cfg.Placement.Remote() { // before a folder is made, and for a dry run too
-			if memory, err := mem.VirtualMemory(); err == nil {
-				if err := cfg.Suite.CheckMemory(memory.Total); err != nil {
-					return exit.With(exit.BadInput, err)
-				}
+			if err := runner.CheckLocal(cfg.Suite); err != nil {
+				return err
 			}
 		}
 		if *dry {

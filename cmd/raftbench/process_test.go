@@ -64,6 +64,9 @@ func (r *run) secondTrial() (*process.Process, []*process.Process) {
 	return r.paused()
 }
 
+// finished holds for long's first trial, which is undecided because it ends before its fault.
+func finished(t results.Trial) bool { return t.Status == results.Undecided && t.Ops.OK == 20 }
+
 // leftBehind lists the nodes' data folders.
 func (r *run) leftBehind() []string {
 	folders, _ := filepath.Glob(filepath.Join(r.dir, "raftbench-data-*"))
@@ -72,7 +75,7 @@ func (r *run) leftBehind() []string {
 
 func (r *run) interrupted(children []*process.Process) {
 	trials := r.finish(130)
-	if len(trials) != 2 || trials[0].Status != results.OK || trials[1].Status != results.Interrupted {
+	if len(trials) != 2 || !finished(trials[0]) || trials[1].Status != results.Interrupted {
 		r.Errorf("trials %+v", trials)
 	}
 	if _, err := os.Stat(filepath.Join(r.dir, results.ReportFile)); err != nil || r.leftBehind() != nil {
@@ -111,7 +114,7 @@ func TestAClosedPipeCountsAsCtrlC(t *testing.T) {
 	if _, err := reader.Read(make([]byte, 1)); errors.Join(err, reader.Close()) != nil {
 		t.Fatal(err)
 	}
-	if trials := r.finish(130); trials[0].Status != results.OK || r.leftBehind() != nil {
+	if trials := r.finish(130); !finished(trials[0]) || r.leftBehind() != nil {
 		t.Errorf("%+v; left behind: %v", trials, r.leftBehind())
 	}
 	if _, err := os.Stat(filepath.Join(r.dir, results.ReportFile)); err != nil {
@@ -130,11 +133,26 @@ func TestNoProcessOrDataOutlivesAKilledRaftbench(t *testing.T) {
 	if err := r.cmd.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
-	if trials := r.finish(-1); trials[0].Status != results.OK {
+	if trials := r.finish(-1); !finished(trials[0]) {
 		t.Errorf("%+v", trials)
 	}
 	if r.awaitEnd(children); r.leftBehind() != nil {
 		t.Errorf("left behind: %v", r.leftBehind())
+	}
+}
+
+func TestATrialWhoseControllerWasSuspendedAcrossAFaultIsUndecided(t *testing.T) {
+	t.Parallel()
+	r := start(t, "--backend noop --rate 100 --duration 1500ms --threshold downtime<1m "+
+		"--fault do=pause,target=all,at=0s,for=1s --fault do=pause,target=all,at=1200ms,for=100ms")
+	r.paused()
+	stopErr := r.cmd.Process.Signal(syscall.SIGSTOP)
+	time.Sleep(2 * time.Second) // past the window's end, however slow the machine
+	if err := errors.Join(stopErr, r.cmd.Process.Signal(syscall.SIGCONT)); err != nil {
+		t.Fatal(err)
+	}
+	if trial := r.finish(3)[0]; trial.Faults[1].TookEffect || !strings.Contains(trial.Reason, "behind its schedule") {
+		t.Errorf("%s: %+v", trial.Reason, trial.Faults)
 	}
 }
 

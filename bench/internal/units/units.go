@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -40,6 +41,9 @@ func Micros(us float64) string {
 
 // Millis writes a time given in milliseconds.
 func Millis(ms float64) string { return Micros(ms * 1e3) }
+
+// InMillis returns a duration as results state it.
+func InMillis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 // Bytes writes a size in binary units.
 func Bytes(n float64) string {

@@ -90,7 +90,7 @@ func measureOn(t *testing.T, s *server, l Load) Measurement {
 	if err != nil {
 		t.Fatal(err)
 	}
-	meter := newRecorder(window.start, window.end, l.stepLength())
+	meter := newRecorder(window.start, window.end, l.StepLength())
 	e := engine{clock: func() time.Duration { return s.now }, target: s, values: newValues(1, 256),
 		inFlight: inflight.New[operation](1), phases: []*phase{warmup, window}, meter: meter}
 	for wake := e.wake(); !e.idle(); s.look(&e) {

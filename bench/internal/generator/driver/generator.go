@@ -111,7 +111,7 @@ func (g *generator) measure(ctx context.Context, start time.Duration) (Measureme
 	if err != nil {
 		return Measurement{}, err
 	}
-	meter := newRecorder(window.start, window.end, g.load.stepLength())
+	meter := newRecorder(window.start, window.end, g.load.StepLength())
 	g.mu.Lock()
 	g.window = meter
 	g.mu.Unlock()

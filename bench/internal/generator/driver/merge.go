@@ -11,6 +11,7 @@ import (
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
 
+	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
 )
@@ -49,7 +50,7 @@ func Merge(parts []Measurement) (*Merged, error) {
 	m.Lateness = lag.Latency()
 	m.Series = make([]results.Point, m.Window/m.Step+1)
 	for i := range m.Series {
-		m.Series[i].AtMillis = Millis(time.Duration(i) * m.Step)
+		m.Series[i].AtMillis = units.InMillis(time.Duration(i) * m.Step)
 	}
 	for _, p := range parts {
 		for i, n := range p.Arrived {
@@ -131,9 +132,6 @@ func decodeInto(sum results.Histogram, encoded []byte) error {
 	return nil
 }
 
-// Millis is a duration as results state it.
-func Millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
-
 // Replies returns the ok replies that arrived inside the window.
 func (m *Merged) Replies() (sum int64) {
 	for _, p := range m.Series {
@@ -144,8 +142,8 @@ func (m *Merged) Replies() (sum int64) {
 
 // Fill sets every field of a trial that describes the load. It leaves the generator's cores and Limited to the caller.
 func (m *Merged) Fill(t *results.Trial) {
-	t.WindowMillis, t.Ops, t.Latency, t.ByOp = Millis(m.Window), new(m.Ops), m.Latency, m.ByOp
-	t.Histograms, t.DowntimeMillis = m.totals, new(Millis(m.Downtime))
+	t.WindowMillis, t.Ops, t.Latency, t.ByOp = units.InMillis(m.Window), new(m.Ops), m.Latency, m.ByOp
+	t.Histograms, t.DowntimeMillis = m.totals, new(units.InMillis(m.Downtime))
 	if len(m.ErrorCauses) > 0 {
 		t.ErrorCauses = m.ErrorCauses
 	}

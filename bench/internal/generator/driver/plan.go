@@ -30,8 +30,8 @@ const (
 	saltWindow
 )
 
-// stepLength gives a timeline a few hundred points at most.
-func (l Load) stepLength() time.Duration {
+// StepLength gives a timeline a few hundred points at most.
+func (l Load) StepLength() time.Duration {
 	if l.Duration == 0 {
 		return 250 * time.Millisecond
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/openfiles"
 	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	peers "github.com/raftbench/raftbench/internal/transport"
@@ -180,6 +181,9 @@ func (l *Local) Reserve(_ context.Context, n int) ([]string, error) {
 
 // Relay implements Agent.
 func (l *Local) Relay(_ context.Context, route Route) (string, error) {
+	if err := openfiles.Check(route.Connections, openfiles.Relayed); err != nil {
+		return "", err
+	}
 	caller, err := l.caller(route)
 	if err != nil {
 		return "", err

@@ -140,12 +140,12 @@ func TestSharing(t *testing.T) {
 	}
 	c.Nodes, c.Drivers = c.Nodes[:4], c.Nodes[4:]
 	for nodes, want := range map[int]string{3: "", 4: "(h3, h4)", 5: "(h1, h3, h4)"} {
-		if got := c.Sharing(nodes); len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
+		if got := c.Sharing(nodes); (got == "") != (want == "") || !strings.Contains(got, want) {
 			t.Errorf("%d nodes: got %q", nodes, got)
 		}
 	}
 	c.hosts[4].Machine = "m2"
-	if got := c.Sharing(3); len(got) != 1 || !strings.Contains(got[0], "generator shares a machine with a replica (h5)") {
+	if got := c.Sharing(3); !strings.Contains(got, "Replicas and load generators share a machine (h5)") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -95,8 +95,8 @@ func each[T any](ctx context.Context, items []T, f func(context.Context, int, T)
 	return group.Wait()
 }
 
-// Sharing warns of what shares a machine in a trial of so many nodes, where they are dealt out over Nodes in turn.
-func (c *Cluster) Sharing(nodes int) []results.Warning {
+// Sharing says what shares a machine in a trial of so many nodes, which are dealt out over Nodes in turn, or returns "".
+func (c *Cluster) Sharing(nodes int) results.Warning {
 	machineOf := func(a agent.Agent) string {
 		if host := c.Host(a); host.Machine != "" {
 			return host.Machine
@@ -116,12 +116,15 @@ func (c *Cluster) Sharing(nodes int) []results.Warning {
 		}
 		return strings.Join(names, ", ")
 	}
-	var warnings []results.Warning
-	if names := crowded(c.Nodes[:min(nodes, len(c.Nodes))], 2); names != "" {
-		warnings = append(warnings, fmt.Sprintf("Replicas share a machine (%s), and so its cores and disk.", names))
+	const sentence = "%s share a machine (%s), and so its cores and disk."
+	nodeHosts, generatorHosts := crowded(c.Nodes[:min(nodes, len(c.Nodes))], 2), crowded(c.Drivers, 1)
+	switch {
+	case nodeHosts != "" && generatorHosts == "":
+		return fmt.Sprintf(sentence, "Replicas", nodeHosts)
+	case nodeHosts != "" && nodeHosts != generatorHosts:
+		return fmt.Sprintf(sentence, "Replicas, and load generators too,", nodeHosts+"; "+generatorHosts)
+	case generatorHosts != "":
+		return fmt.Sprintf(sentence, "Replicas and load generators", generatorHosts)
 	}
-	if names := crowded(c.Drivers, 1); names != "" {
-		warnings = append(warnings, fmt.Sprintf("A load generator shares a machine with a replica (%s).", names))
-	}
-	return warnings
+	return ""
 }

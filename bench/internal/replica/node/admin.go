@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 
 	"github.com/raftbench/raftbench/backends"
@@ -14,21 +13,38 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/detector"
 )
 
+// Role is the argument of the child command that makes a process a node.
+const Role = "node"
+
 // The controller's calls. They come through the agent, never over a port.
 var (
 	CallStart       = control.Method[Config, struct{}]{Name: "node.start"}
-	CallReport      = control.Method[uint64, Report]{Name: "node.report"} // takes the last Event.Seq seen
-	CallTraffic     = control.Method[struct{}, *uint64]{Name: "node.traffic"}
+	CallPoll        = control.Method[Poll, Report]{Name: "node.poll"}
 	CallDigest      = control.Method[struct{}, Digest]{Name: "node.digest"}
 	CallReconfigure = control.Method[[]backends.Member, struct{}]{Name: "node.reconfigure"}
 	CallTransfer    = control.Method[backends.NodeID, struct{}]{Name: "node.transfer"}
 	CallSnapshot    = control.Method[struct{}, uint64]{Name: "node.snapshot"}
 	CallQuiesce     = control.Method[struct{}, struct{}]{Name: "node.quiesce"}
-	CallDiscard     = control.Method[struct{}, struct{}]{Name: "node.discard"} // a removed node deletes its data
-	CallInject      = control.Method[Injection, int64]{Name: "node.inject"}
-	CallMeet        = control.Method[detector.Roster, struct{}]{Name: "node.meet"}
-	CallMarkAll     = control.Method[struct{}, struct{}]{Name: "node.detector-all"}
+	CallMarkAll     = control.Method[struct{}, struct{}]{Name: "node.mark-all"}
 )
+
+// Poll is what the controller sends when it asks for a Report.
+type Poll struct {
+	Seen   uint64           // the last event that it has
+	Faults *Faults          // nil leaves them as they are
+	Roster *detector.Roster // set if nodes have been added
+}
+
+// Poll takes in what the controller sent, and reports.
+func (n *Node) Poll(p Poll) (r Report, err error) {
+	if p.Roster != nil {
+		err = n.meet(*p.Roster)
+	}
+	if p.Faults != nil {
+		n.setFaults(*p.Faults)
+	}
+	return n.Report(p.Seen), err
+}
 
 // Report is a node's state, and what it saw lately.
 type Report struct {
@@ -38,11 +54,12 @@ type Report struct {
 	Snapshotting bool
 	Detector     detector.State
 	Events       []Event
+	Evidence
 }
 
 // Report returns the events after seq, and forgets the others.
 func (n *Node) Report(seq uint64) Report {
-	r := Report{Status: n.backend.Status(), Applied: n.machine.applied()}
+	r := Report{Status: n.backend.Status(), Applied: n.machine.applied(), Evidence: n.evidence()}
 	r.Snapshotting = n.snapshotting() // after Applied, so that it covers every command up to there
 	if n.detector != nil {
 		r.Detector = n.detector.State()
@@ -112,19 +129,13 @@ func Serve(ctx context.Context, factories []backends.Factory, log *slog.Logger) 
 }
 
 func (p *process) handle(s *control.Server) {
-	handle(s, p, CallReport, func(_ context.Context, n *Node, seq uint64) (Report, error) { return n.Report(seq), nil })
-	handle(s, p, CallTraffic, func(context.Context, *Node, struct{}) (*uint64, error) { return sentBytes(), nil })
+	handle(s, p, CallPoll, func(_ context.Context, n *Node, poll Poll) (Report, error) { return n.Poll(poll) })
 	handle(s, p, CallDigest, func(_ context.Context, n *Node, _ struct{}) (Digest, error) { return n.Digest(), nil })
 	handle(s, p, CallSnapshot, func(ctx context.Context, n *Node, _ struct{}) (uint64, error) { return n.Snapshot(ctx) })
 	handle(s, p, CallQuiesce, func(ctx context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.Quiesce(ctx) })
-	handle(s, p, CallInject, func(_ context.Context, n *Node, in Injection) (int64, error) { return n.Inject(in) })
-	handle(s, p, CallMeet, func(_ context.Context, n *Node, r detector.Roster) (struct{}, error) { return struct{}{}, n.meet(r) })
 	handle(s, p, CallMarkAll, func(_ context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.markAll() })
 	handle(s, p, CallReconfigure, func(ctx context.Context, n *Node, to []backends.Member) (struct{}, error) {
 		return struct{}{}, n.reconfigure(ctx, to)
-	})
-	handle(s, p, CallDiscard, func(_ context.Context, n *Node, _ struct{}) (struct{}, error) {
-		return struct{}{}, os.RemoveAll(n.cfg.Dir)
 	})
 	handle(s, p, CallTransfer, func(ctx context.Context, n *Node, to backends.NodeID) (struct{}, error) {
 		return struct{}{}, n.backend.TransferLeader(ctx, to)

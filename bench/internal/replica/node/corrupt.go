@@ -3,73 +3,89 @@ package node
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
-	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 )
 
-// corruption damages the store, and tells the detector nothing. The machine's lock guards it.
+// corruption damages the store, and tells the detector nothing. The machine's lock guards all but count.
 type corruption struct {
-	random   *rand.Rand
-	misapply bool // the next write is stored wrongly,
-	lasting  bool // and so are all after it
-	stop     context.CancelFunc
-	count    int64
+	active   map[int]*damager // by the bug's id
+	misapply bool             // one of them waits for a write
+	count    atomic.Int64
 }
 
-// decay is how often a lasting fault changes another value.
-const decay = 100 * time.Millisecond
+// damager carries out one corrupt fault.
+type damager struct {
+	Bug
+	random *rand.Rand
+	spent  bool
+	stop   context.CancelFunc
+}
 
-// corrupt returns the count from before it acted.
-func (n *Node) corrupt(in Injection) int64 {
-	m, c := n.machine, &n.machine.corruption
+func (d *damager) waitsForWrite() bool { return d.Mode == "misapply" && !d.spent }
+
+// decayInterval is how often a lasting fault changes another value.
+const decayInterval = 100 * time.Millisecond
+
+// setCorruptions starts the faults that are new, and stops those that have healed.
+func (m *machine) setCorruptions(bugs []Bug) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	before := c.count
-	switch {
-	case in.Ask:
-	case in.On && in.Mode == fault.Misapply:
-		c.random, c.misapply, c.lasting = rand.New(rand.NewPCG(in.Seed, uint64(n.cfg.ID))), true, in.Lasting
-	case in.On:
-		c.random = rand.New(rand.NewPCG(in.Seed, uint64(n.cfg.ID)))
-		m.damage(m.store.KeyAt(c.random.Uint64()))
-		if in.Lasting && c.stop == nil {
-			var ctx context.Context
-			ctx, c.stop = context.WithCancel(n.ctx)
-			go m.decay(ctx)
+	c := &m.corruption
+	active := map[int]*damager{}
+	for _, b := range bugs {
+		if active[b.ID] = c.active[b.ID]; active[b.ID] == nil {
+			active[b.ID] = m.startDamager(b)
 		}
-	case in.Mode == fault.Misapply:
-		c.misapply = false
-	case in.Lasting && c.stop != nil:
-		c.stop()
-		c.stop = nil
 	}
-	return before
+	for id, d := range c.active {
+		if active[id] == nil {
+			d.stop()
+		}
+	}
+	c.active = active
+	c.misapply = slices.ContainsFunc(bugs, func(b Bug) bool { return active[b.ID].waitsForWrite() })
 }
 
-func (m *machine) decay(ctx context.Context) {
+func (m *machine) startDamager(b Bug) *damager {
+	ctx, stop := context.WithCancel(m.node.ctx)
+	d := &damager{Bug: b, random: rand.New(rand.NewPCG(b.Seed, uint64(m.node.cfg.ID))), stop: stop}
+	if !d.waitsForWrite() {
+		if m.damage(d, m.store.KeyAt(d.random.Uint64())); !b.Once {
+			go m.decay(ctx, d)
+		}
+	}
+	return d
+}
+
+func (m *machine) decay(ctx context.Context, d *damager) {
 	for ctx.Err() == nil {
-		time.Sleep(decay)
+		time.Sleep(decayInterval)
 		m.mu.Lock()
 		if ctx.Err() == nil {
-			m.damage(m.store.KeyAt(m.corruption.random.Uint64()))
+			m.damage(d, m.store.KeyAt(d.random.Uint64()))
 		}
 		m.mu.Unlock()
 	}
 }
 
 // damage differs from node to node: two that went wrong in the same way would outvote a sound one.
-func (m *machine) damage(key []byte) {
-	if m.store.Damage(key, m.corruption.random.Uint64(), byte(1+(m.node.cfg.ID-1)%255)) {
-		m.corruption.count++
+func (m *machine) damage(d *damager, key []byte) {
+	if m.store.Damage(key, d.random.Uint64(), byte(1+(m.node.cfg.ID-1)%255)) {
+		m.corruption.count.Add(1)
 	}
 }
 
 // misapplied spoils what a command has just stored, if it stored anything.
 func (m *machine) misapplied(req *wire.Request) {
-	if m.store.Holds(req.Key) == req.ID {
-		m.damage(req.Key)
-		m.corruption.misapply = m.corruption.lasting
+	for _, d := range m.corruption.active {
+		if d.waitsForWrite() && m.store.Holds(req.Key) == req.ID {
+			m.damage(d, req.Key)
+			d.spent = d.Once
+			return // a second change to the same value could undo the first
+		}
 	}
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -17,83 +17,100 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/detector"
 	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
-	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 )
 
-// Injection turns a fault inside the node on or off.
-type Injection struct {
-	Do      fault.Kind
-	On      bool
-	Mode    string
-	Delay   time.Duration
-	Lasting bool // it has a for, so it acts until it is turned off
-	Seed    uint64
-	Ask     bool // only return the count
+// Faults is all that the faults in force do inside a node. Each one replaces the one before.
+type Faults struct {
+	Version   uint64 // calls that waited for a paused node may run in any order
+	SyncDelay time.Duration
+	SyncFails bool
+	Bugs      []Bug
 }
 
-// What a node logs before an end that a fault brought about.
+// Bug is a misbehaviour that the node carries out itself. It mirrors the controller's type.
+type Bug struct {
+	ID    int
+	Name  string
+	Mode  string
+	Delay time.Duration
+	Seed  uint64
+	Once  bool
+	Fatal bool
+}
+
+// The names of the bugs, which are those of the faults that plant them.
 const (
-	SyncFailed    = "failing a sync, as a fault asked"
-	CrashedMidway = "crashing in the middle of a membership change, as a fault asked"
+	crashMidChange = "kill"
+	staleReads     = "stale-reads"
+	loseWrites     = "lose-writes"
+	corrupt        = "corrupt"
+	equivocate     = "equivocate"
+	late           = "late"
 )
+
+// Evidence counts how often faults have acted in this process.
+type Evidence struct {
+	SlowSyncs, FailedSyncs int64
+	BugCounts              map[string]int64
+}
 
 type faults struct {
-	crashMidway atomic.Bool
-	syncDelay   atomic.Int64
-	syncFails   atomic.Bool
-	losing      atomic.Bool
-	stale       *kv.View // guarded by the machine's lock
-	slowSyncs   atomic.Int64
-	staleReads  atomic.Int64
-	lostWrites  atomic.Int64
+	setting sync.Mutex
+	version uint64
+
+	crashMidChange, syncFails, losing atomic.Bool
+	syncDelay                         atomic.Int64
+	stale                             *kv.View // guarded by the machine's lock
+
+	slowSyncs, failedSyncs, staleReads, lostWrites atomic.Int64
 }
 
-// Inject returns how often the fault has acted in this process, as evidence that it took effect.
-func (n *Node) Inject(in Injection) (int64, error) {
+func (n *Node) setFaults(to Faults) {
 	f := &n.faults
-	switch in.Do {
-	case fault.Kill:
-		f.crashMidway.Store(in.On)
-		return 0, nil
-	case fault.SlowDisk:
-		if in.On {
-			f.syncDelay.Store(int64(in.Delay))
-		} else if !in.Ask {
-			f.syncDelay.Store(0)
-		}
-		return f.slowSyncs.Load(), nil
-	case fault.DiskError:
-		if !in.Ask {
-			f.syncFails.Store(in.On)
-		}
-		return 0, nil // its log and its end are the evidence
-	case fault.LoseWrites:
-		if !in.Ask {
-			f.losing.Store(in.On)
-		}
-		return f.lostWrites.Load(), nil
-	case fault.StaleReads:
-		if !in.Ask {
-			n.serveStale(in.On)
-		}
-		return f.staleReads.Load(), nil
-	case fault.Corrupt:
-		return n.corrupt(in), nil
-	case fault.Equivocate, fault.Late:
-		return n.misbehave(in), nil
+	f.setting.Lock()
+	defer f.setting.Unlock()
+	if to.Version <= f.version {
+		return
 	}
-	return 0, fmt.Errorf("a node cannot inject %q", in.Do)
+	f.version = to.Version
+	bugs := map[string][]Bug{}
+	for _, b := range to.Bugs {
+		bugs[b.Name] = append(bugs[b.Name], b)
+	}
+	f.syncDelay.Store(int64(to.SyncDelay))
+	f.syncFails.Store(to.SyncFails)
+	f.crashMidChange.Store(bugs[crashMidChange] != nil)
+	f.losing.Store(bugs[loseWrites] != nil)
+	n.serveStale(bugs[staleReads] != nil)
+	n.machine.setCorruptions(bugs[corrupt])
+	if n.detector != nil {
+		var delay time.Duration
+		for _, b := range bugs[late] { // by default past the limit, but before the round closes
+			delay += cmp.Or(b.Delay, detector.Limit(n.cfg.Detector.Interval)*7/5)
+		}
+		n.detector.Faults.Delay.Store(int64(delay))
+		n.detector.Faults.Equivocate.Store(bugs[equivocate] != nil)
+	}
+}
+
+func (n *Node) evidence() Evidence {
+	f := &n.faults
+	counts := map[string]int64{staleReads: f.staleReads.Load(), loseWrites: f.lostWrites.Load(), corrupt: n.machine.corruption.count.Load()}
+	if n.detector != nil {
+		counts[equivocate], counts[late] = n.detector.Faults.Contradicted.Load(), n.detector.Faults.Delayed.Load()
+	}
+	return Evidence{SlowSyncs: f.slowSyncs.Load(), FailedSyncs: f.failedSyncs.Load(), BugCounts: counts}
 }
 
 func (n *Node) serveStale(on bool) {
 	n.machine.mu.Lock()
 	defer n.machine.mu.Unlock()
-	f := &n.faults
-	if f.stale != nil {
-		f.stale.Release()
-	}
-	if f.stale = nil; on {
+	switch f := &n.faults; {
+	case on && f.stale == nil:
 		f.stale = n.machine.store.Freeze()
+	case !on && f.stale != nil:
+		f.stale.Release()
+		f.stale = nil
 	}
 }
 
@@ -103,46 +120,25 @@ func (n *Node) reconfigure(ctx context.Context, to []backends.Member) error {
 	voters := func(members []backends.Member) []backends.Member {
 		return slices.DeleteFunc(slices.Clone(members), func(m backends.Member) bool { return m.Learner })
 	}
-	if now := n.backend.Status(); !n.faults.crashMidway.Load() || now.Changing || slices.Equal(voters(now.Members), voters(to)) {
+	if now := n.backend.Status(); !n.faults.crashMidChange.Load() || now.Changing || slices.Equal(voters(now.Members), voters(to)) {
 		return n.backend.Reconfigure(ctx, to)
 	}
 	done := make(chan error, 1)
 	go func() { done <- n.backend.Reconfigure(ctx, to) }()
 	for ; len(done) == 0; runtime.Gosched() {
 		if n.backend.Status().Changing {
-			n.log.Warn(CrashedMidway)
+			n.log.Warn("crashing in the middle of a membership change, as a fault asked")
 			return syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		}
 	}
 	return <-done
 }
 
-// misbehave has no effect on a node that runs no detector.
-func (n *Node) misbehave(in Injection) int64 {
-	if n.detector == nil {
-		return 0
-	}
-	f := &n.detector.Faults
-	if in.Do == fault.Equivocate {
-		before := f.Contradicted.Load()
-		if !in.Ask {
-			f.Equivocate.Store(in.On)
-		}
-		return before
-	}
-	before := f.Delayed.Load()
-	if in.On { // by default past the limit, but before the round closes
-		f.Delay.Store(int64(cmp.Or(in.Delay, detector.Limit(n.cfg.Detector.Interval)*7/5)))
-	} else if !in.Ask {
-		f.Delay.Store(0)
-	}
-	return before
-}
-
 func (f *faults) beforeSync(ctx context.Context, log *slog.Logger) func() error {
 	return func() error {
 		if f.syncFails.Load() {
-			log.Warn(SyncFailed)
+			f.failedSyncs.Add(1)
+			log.Warn("failing a sync, as a fault asked")
 			return errors.New("injected disk error")
 		}
 		if delay := time.Duration(f.syncDelay.Load()); delay > 0 {

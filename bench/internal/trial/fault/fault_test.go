@@ -49,8 +49,17 @@ func TestAFaultThatCannotApplyIsRefusedWithItsCause(t *testing.T) {
 	for text, cause := range map[string]string{
 		"do=kil,at=1s":                                    "kill",
 		"do=kill,at=1s,taget=1":                           "target",
+		"do=kill,at=1s,every=1ms":                         "under the limit",
+		"do=add,at=1s,every=500ms":                        "leave 21 nodes",
+		"do=remove,at=1s,every=5s,target=2":               "by role",
+		"do=chaos,at=1s,every=2s":                         "takes no every",
+		"do=kill,at=1s,mode=rolling":                      "needs for",
+		"do=kill,at=1s,target=all,count=2":                "count goes with",
+		"do=delay,at=1s,delay=1ms,target=1,links=1-2":     "not both",
+		"do=throttle,at=1s,bandwidth=fast":                "not a bandwidth",
+		"do=kill,at=1s,mode=gently":                       "unknown mode",
 		"do=kill":                                         "needs at",
-		"do=kill,at=3":                                    "with a unit",
+		"do=kill,at=3":                                    "needs a unit",
 		"do=kill,at=10s":                                  "not before the end",
 		"do=kill,at=1s,for=0s":                            "above zero",
 		"do=kill,at=1s,target=4":                          "no node 4",
@@ -96,7 +105,7 @@ func TestLinkFaultsCutTheLinksThatTheyName(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		aim, err := faults[0].Aim(c)
+		aim, err := faults[0].Resolve(c)
 		var edges []string
 		for _, e := range aim.Edges {
 			edges = append(edges, fmt.Sprintf("%d>%d", e.From, e.To))

@@ -15,6 +15,10 @@
 - name: all-crash
   summary: Every node is killed at once
   faults: [{do: kill, target: all, at: 30%, for: 10%}]
+- name: crash-loop
+  summary: A random node is killed about twice a second
+  nodes: 3
+  faults: [{do: kill, target: random, at: 10%, every: 500ms, for: 200ms}]
 - name: leader-pause
   summary: The leader is stopped past an election; with reads in the workload, does it answer stale ones on waking?
   nodes: 3

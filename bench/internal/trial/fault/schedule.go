@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/raftbench/raftbench/backends"
 )
 
 // MaxNodes is the largest cluster.
@@ -32,20 +29,20 @@ func Schedule(specs []Spec, s Setting) ([]Fault, error) {
 	}
 	var all []written
 	for _, spec := range specs {
-		f, err := spec.check(s.Window)
+		f, err := spec.check(s)
+		faults := []Fault{f}
+		if expand := f.Do.Definition().Expand; err == nil && expand != nil {
+			faults, err = expand(f, s)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("fault %q: %w", spec, err)
-		}
-		faults := []Fault{f}
-		if f.Do == Chaos {
-			faults = chaos(f.At, f.At+cmp.Or(f.For, s.Window-f.At), s.Seed)
 		}
 		for _, f := range faults {
 			all = append(all, written{f, spec})
 		}
 	}
 	slices.SortStableFunc(all, func(a, b written) int { return cmp.Compare(a.At, b.At) })
-	r := rehearsal{Setting: s}
+	r := Rehearsal{Setting: s}
 	r.add(s.Nodes)
 	var schedule []Fault
 	for _, w := range all {
@@ -57,17 +54,36 @@ func Schedule(specs []Spec, s Setting) ([]Fault, error) {
 	return schedule, nil
 }
 
-// rehearsal plays a schedule on paper, to refuse a fault that cannot apply before anything starts.
-type rehearsal struct {
+// Rehearsal plays a schedule on paper, to refuse a fault that cannot apply before anything starts.
+type Rehearsal struct {
 	Setting
-	ids      []backends.NodeID // that may be members by now
-	size     int
-	last     backends.NodeID
-	same     []backends.NodeID
-	changing bool
+	ids     []NodeID // that may be members by now
+	size    int
+	last    NodeID
+	same    []NodeID
+	changed bool // the members have changed
 }
 
-func (r *rehearsal) add(count int) {
+func (r *Rehearsal) play(f Fault) error {
+	// Whom a role removed is not known yet, so ids are checked against all who may be left, and roles against the size.
+	voters := r.ids
+	if !f.namesIDs() {
+		voters = r.ids[len(r.ids)-r.size:]
+	}
+	selection, err := f.Resolve(Cluster{Leader: voters[0], Voters: voters, Same: r.same, Seed: r.Seed})
+	if err != nil {
+		return err
+	}
+	if len(selection.Targets) > 0 {
+		r.same = selection.Targets
+	}
+	if check := f.Do.Definition().Check; check != nil {
+		return check(f, selection, r)
+	}
+	return nil
+}
+
+func (r *Rehearsal) add(count int) {
 	for range count {
 		r.last++
 		r.ids = append(r.ids, r.last)
@@ -75,90 +91,35 @@ func (r *rehearsal) add(count int) {
 	r.size += count
 }
 
-func (r *rehearsal) play(f Fault) error {
-	switch {
-	case f.Do == StaleReads && !r.Reads:
-		return errors.New("the workload has no reads, so nothing could be stale")
-	case (f.Do == LoseWrites || f.Do == StaleReads || f.Mode == Misapply) && !r.Writes:
-		return errors.New("the workload has no writes, so it could have no effect")
-	case f.Mode == MidChange && !r.changing:
-		return errors.New("mid-change needs an add, remove or replace before it")
-	case (f.Do == Equivocate || f.Do == Late) && !r.Audit:
-		return errors.New("it acts on audits, and bft.enabled is false")
-	}
-	// Whom a role removed is not known yet, so ids are checked against all who may be left, and roles against the size.
-	byID := slices.ContainsFunc(f.names(), func(name string) bool { _, follower, ok := numbered(name); return ok && !follower })
-	voters := r.ids
-	if !byID {
-		voters = r.ids[len(r.ids)-r.size:]
-	}
-	aim, err := f.Aim(Cluster{Leader: voters[0], Voters: voters, Same: r.same, Seed: r.Seed})
-	if err != nil {
-		return err
-	}
-	if len(aim.Targets) > 0 {
-		r.same = aim.Targets
-	}
-	r.changing = r.changing || f.Do.ChangesMembers()
-	switch f.Do {
-	case Transfer:
-		if len(aim.Targets) != 1 || slices.Equal(f.Target, Nodes{"leader"}) {
-			return errors.New("its target is the one node that shall lead next")
+// change notes that a fault adds so many nodes and removes others, each time that it fires.
+func (r *Rehearsal) change(f Fault, added int, removed []NodeID) error {
+	times := 1
+	if f.Every > 0 {
+		if f.namesIDs() || r.Window == 0 && added != len(removed) {
+			return errors.New("to change the members again and again, name them by role, and give the run a duration")
 		}
-	case Add:
-		r.add(f.Count)
-	case Replace:
-		r.add(len(aim.Targets))
+		times += int(max(0, r.Window-f.At-1) / f.Every)
 	}
-	if f.Do == Remove || f.Do == Replace {
-		r.size -= len(aim.Targets)
-		if byID {
-			r.ids = without(r.ids, aim.Targets)
-		}
+	if size := r.size + times*(added-len(removed)); size < 1 || size > MaxNodes {
+		return fmt.Errorf("it would leave %d nodes; a cluster has 1 to %d", size, MaxNodes)
 	}
-	if r.size < 1 || r.size > MaxNodes {
-		return fmt.Errorf("it would leave %d nodes; a cluster has 1 to %d", r.size, MaxNodes)
+	r.add(times * added)
+	if r.size, r.changed = r.size-times*len(removed), true; f.namesIDs() {
+		r.ids = without(r.ids, removed)
 	}
 	return nil
 }
 
-func (f Fault) names() []string {
-	names := slices.Concat(f.Target, slices.Concat(f.Groups...))
-	for _, l := range f.Links {
-		names = slices.Concat(names, l.From, l.To)
+func (r *Rehearsal) needWrites() error {
+	if !r.Writes {
+		return errors.New("the workload has no writes, so it could have no effect")
 	}
-	return names
+	return nil
 }
 
-// chaos draws faults that start about once a second and last up to two, so that some overlap.
-func chaos(from, until time.Duration, seed uint64) []Fault {
-	random := rand.New(rand.NewPCG(seed, 0xc4a05))
-	between := func(lo, hi time.Duration) time.Duration {
-		return (lo + time.Duration(random.Int64N(int64(hi-lo)))).Round(time.Millisecond)
+func (r *Rehearsal) needDetector() error {
+	if !r.Audit {
+		return errors.New("it acts on audits, and bft.enabled is false")
 	}
-	menu := []Kind{Kill, Kill, Pause, Isolate, Partition, Cut, Delay, Transfer, Snapshot, Replace}
-	var faults []Fault
-	for at := from; at < until; at += between(500*time.Millisecond, 1800*time.Millisecond) {
-		f := Fault{Do: menu[random.IntN(len(menu))], At: at, Count: 1}
-		f.Target = Nodes{[]string{"leader", "random"}[random.IntN(2)]}
-		f.For = min(between(300*time.Millisecond, 2*time.Second), until-at)
-		switch f.Do {
-		case Isolate:
-			f.Mode = linkModes[random.IntN(2)]
-		case Partition:
-			f.Target, f.Mode = Nodes{"majority"}, linkModes[random.IntN(2)]
-		case Cut:
-			ends := []Nodes{{"leader"}, {"follower"}}
-			i := random.IntN(2)
-			f.Target, f.Mode, f.Links = nil, Hold, []Link{{From: ends[i], To: ends[1-i], OneWay: true}}
-		case Delay:
-			f.Delay, f.Jitter = between(5*time.Millisecond, 60*time.Millisecond), 5*time.Millisecond
-		case Transfer:
-			f.Target, f.For = Nodes{"follower"}, 0
-		case Snapshot, Replace:
-			f.For = 0
-		}
-		faults = append(faults, f)
-	}
-	return faults
+	return nil
 }

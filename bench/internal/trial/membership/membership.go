@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
 
@@ -28,8 +29,8 @@ type Plan struct {
 	Cluster         Cluster
 	Capabilities    backends.Capabilities
 	ElectionTimeout time.Duration
-	// Patience is how long a step may go without progress before the change is given up.
-	Patience time.Duration
+	// Timeout is how long a step may go without progress before the change is given up.
+	Timeout time.Duration
 	// Members is the configuration. Run keeps it up to date, whether or not it succeeds.
 	Members []backends.Member
 	Add     []backends.Member
@@ -84,7 +85,7 @@ func (p *Plan) changeVoters(ctx context.Context) error {
 func (p *Plan) phase(name string, run func() error) error {
 	began := time.Now()
 	err := run()
-	p.phases = append(p.phases, results.Phase{Name: name, TookMillis: float64(time.Since(began).Microseconds()) / 1000})
+	p.phases = append(p.phases, results.Phase{Name: name, TookMillis: units.InMillis(time.Since(began))})
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -148,7 +149,7 @@ func (p *Plan) successor(leader backends.NodeID, attempt int) backends.NodeID {
 
 // reach retries a configuration on whichever node leads.
 func (p *Plan) reach(ctx context.Context, to []backends.Member) error {
-	ctx, cancel := context.WithTimeout(ctx, p.Patience)
+	ctx, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()
 	for attempt := 0; ; attempt++ {
 		err := p.try(ctx, to, attempt)
@@ -210,7 +211,7 @@ func (p *Plan) catchUp(ctx context.Context) error {
 func (p *Plan) round(ctx context.Context, id backends.NodeID) error {
 	var goal, reached uint64
 	known := false
-	for progress := time.Now(); time.Since(progress) < p.Patience; {
+	for progress := time.Now(); time.Since(progress) < p.Timeout; {
 		if !known {
 			leader, err := p.Cluster.Leader(ctx)
 			if err == nil {
@@ -227,5 +228,5 @@ func (p *Plan) round(ctx context.Context, id backends.NodeID) error {
 			return err
 		}
 	}
-	return fmt.Errorf("node %d made no progress for %s, at position %d of %d", id, p.Patience, reached, goal)
+	return fmt.Errorf("node %d made no progress for %s, at position %d of %d", id, p.Timeout, reached, goal)
 }

@@ -48,7 +48,7 @@ func (p *paper) Transfer(_ context.Context, _, to backends.NodeID) error {
 
 func plan(c *paper, joint bool, add int, remove ...backends.NodeID) *Plan {
 	p := &Plan{Cluster: c, Capabilities: backends.Capabilities{JointConsensus: joint, Transfer: true}, ElectionTimeout: time.Hour,
-		Patience: time.Minute, Members: []backends.Member{{ID: 1}, {ID: 2}, {ID: 3}}, Remove: remove}
+		Timeout: time.Minute, Members: []backends.Member{{ID: 1}, {ID: 2}, {ID: 3}}, Remove: remove}
 	for i := range add {
 		p.Add = append(p.Add, backends.Member{ID: backends.NodeID(4 + i)})
 	}
@@ -81,7 +81,7 @@ func TestAChangeWhoseServerNeverCatchesUpIsGivenUp(t *testing.T) {
 	cluster := &paper{leader: 1, stuck: true}
 	p := plan(cluster, true, 1, 2)
 	before := p.Members
-	p.Patience = 30 * time.Millisecond
+	p.Timeout = 30 * time.Millisecond
 	_, err := p.Run(t.Context())
 	if err == nil || strings.Join(cluster.steps, " ") != "123(4) 123" || !slices.Equal(p.Members, before) {
 		t.Errorf("steps %v, members %v, error %v", cluster.steps, p.Members, err)

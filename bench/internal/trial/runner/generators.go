@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -13,104 +14,126 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
-	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/internal/workloads"
 )
 
-// child is a process of the trial.
-type child struct {
-	host *cluster.Host
-	name string
+// generators are a trial's load generators.
+type generators struct {
+	all       []system.Child
+	origin    time.Time // of their clocks
+	exclusive bool      // see system.Clients
+	watchers  sync.WaitGroup
 }
 
-func (c child) caller() control.Caller { return c.host.Child(c.name) }
+func historyFile(generator int) string { return fmt.Sprintf("history-%d.bin", generator+1) }
 
-type generator struct {
-	child
-	history string
-}
-
-func (t *trial) children() (all []child) {
-	for _, g := range t.generators {
-		all = append(all, g.child)
-	}
-	for _, n := range t.nodes() {
-		all = append(all, child{n.Host, n.Name})
-	}
-	return all
-}
-
-func (t *trial) nodes() []*cluster.Node {
-	if t.cluster == nil {
-		return nil
-	}
-	return t.cluster.Nodes()
-}
-
-func callEach[Req any](ctx context.Context, generators []*generator, m control.Method[Req, struct{}], req Req) error {
+func callEach[Req any](ctx context.Context, children []system.Child, m control.Method[Req, struct{}], req Req) error {
 	calls, ctx := errgroup.WithContext(ctx)
-	for _, g := range generators {
+	for _, c := range children {
 		calls.Go(func() error {
-			_, err := m.Call(ctx, g.caller(), req)
+			_, err := m.Call(ctx, c.Caller(), req)
 			return err
 		})
 	}
 	return calls.Wait()
 }
 
-func (t *trial) startGenerators(ctx context.Context) error {
-	agents := t.runner.Machines.Drivers
-	count := min(len(agents), t.Connections)
-	if t.cluster == nil {
-		count = 1 // one must own the system's keys and watch its space
+// callTime is enough for a call to reach every generator.
+func (g *generators) callTime() time.Duration {
+	d := 50 * time.Millisecond
+	for _, c := range g.all {
+		d += 4 * c.Host.Bound // about two round trips
 	}
-	t.origin = time.Now()
-	for i, a := range agents[:count] {
-		g := &generator{child{t.hosts[a], fmt.Sprintf("generator-%d", i+1)}, fmt.Sprintf("history-%d.bin", i+1)}
-		if err := g.host.Start(ctx, g.name, driver.Role, nil); err != nil {
+	return d
+}
+
+// skew is the most by which two generators' clocks can differ by now.
+func (g *generators) skew() time.Duration {
+	if len(g.all) < 2 {
+		return 0
+	}
+	const drift = 200e-6 // two crystals, each within 100 ppm
+	var bound time.Duration
+	for _, c := range g.all {
+		bound = max(bound, c.Host.Bound)
+	}
+	return 2*bound + 100*time.Microsecond + time.Duration(drift*float64(time.Since(g.origin)))
+}
+
+// measure runs the warm-up, and the window that opens at start.
+func (g *generators) measure(ctx context.Context, start time.Time) (*driver.Merged, error) {
+	parts := make([]driver.Measurement, len(g.all))
+	calls, ctx := errgroup.WithContext(ctx)
+	for i, c := range g.all {
+		calls.Go(func() (err error) {
+			parts[i], err = driver.CallMeasure.Call(ctx, c.Caller(), start.Sub(g.origin))
+			return err
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		return nil, err
+	}
+	merged, err := driver.Merge(parts)
+	if err != nil {
+		return nil, err
+	}
+	return merged, nil
+}
+
+func (t *trial) startGenerators(ctx context.Context) error {
+	g, clients, hosts := &t.generators, t.system.Clients(), t.hostsOf(t.runner.Machines.Drivers)
+	count := min(len(hosts), t.Connections)
+	if g.origin, g.exclusive = time.Now(), clients.Exclusive; g.exclusive {
+		count = 1
+	}
+	for i, h := range hosts[:count] {
+		c := system.Child{Host: h, Name: fmt.Sprintf("generator-%d", i+1)}
+		if err := h.Start(ctx, c.Name, driver.Role, nil); err != nil {
 			return err
 		}
-		t.generators = append(t.generators, g)
-		t.watchers.Go(func() {
-			if process, err := g.host.Wait(ctx, g.name); err != nil {
-				t.fail(err)
-			} else {
-				t.fail(cluster.Died(ctx, g.host, g.name, process.Exit))
+		g.all = append(g.all, c)
+		g.watchers.Go(func() {
+			process, err := h.Wait(ctx, c.Name)
+			if err == nil {
+				err = c.Died(ctx, process.Exit)
 			}
+			t.fail(err)
 		})
-		if err := t.openGenerator(ctx, g, driver.Share{Part: i, Of: count}); err != nil {
+		if err := t.openGenerator(ctx, c, clients, driver.Share{Part: i, Of: count}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *trial) openGenerator(ctx context.Context, g *generator, share driver.Share) error {
-	workload, err := t.workloadOn(ctx, g.host)
-	if err != nil {
+func (t *trial) driverLoad() driver.Load {
+	return driver.Load{Seed: t.Seed, Pace: t.Pace, Speed: t.Speed, Clients: t.Clients, Connections: t.Connections,
+		Duration: t.Duration, Operations: t.Operations, Warmup: t.Warmup, Timeout: t.Timeout}
+}
+
+func (t *trial) openGenerator(ctx context.Context, c system.Child, clients system.Clients, share driver.Share) (err error) {
+	cfg := driver.Config{Load: t.driverLoad(), Origin: t.generators.origin.Add(c.Host.Offset), RetryAfter: t.RetryAfter,
+		Nodes: clients.Addresses, Token: clients.Token, System: clients.Backend, Options: clients.Options, Demand: t.demand()}
+	if cfg.Load.Share = share; t.Check {
+		cfg.History = path.Join(c.Host.Dir, historyFile(share.Part))
+	}
+	if cfg.Load.Workload, err = t.workloadOn(ctx, c.Host); err != nil {
 		return err
 	}
-	cfg := driver.Config{Origin: t.origin.Add(g.host.Offset), RetryAfter: t.RetryAfter, Load: driver.Load{
-		Workload: workload, Seed: t.Seed, Share: share, Pace: t.Pace, Speed: t.Speed, Clients: t.Clients, Connections: t.Connections,
-		Duration: t.Duration, Operations: t.Operations, Warmup: t.Warmup, Timeout: t.Timeout,
-	}}
-	if t.Check {
-		cfg.History = path.Join(g.host.Dir, g.history)
+	found, err := driver.CallOpen.Call(ctx, c.Caller(), cfg)
+	if found.Nodes > 0 {
+		t.seen.Result.Implementation, t.seen.Result.Nodes = found.Description, found.Nodes
 	}
-	if t.cluster != nil {
-		cfg.Nodes, cfg.Token = t.cluster.Directory(), t.cluster.Token
-	} else {
-		cfg.System, cfg.Options, cfg.Demand = t.Backend, t.Options, t.demand()
-	}
-	found, err := driver.CallOpen.Call(ctx, g.caller(), cfg)
-	if err == nil && t.cluster == nil {
-		t.result.Implementation, t.result.Nodes = found.Description, found.Nodes
+	// raftbench's client does its work on one goroutine at a time. A product's own uses every core.
+	if t.seen.GeneratorCores = 1; clients.Backend != "" {
+		t.seen.GeneratorCores = float64(t.runner.Machines.Host(c.Host.Agent).Cores)
 	}
 	return err
 }
 
 // workloadOn returns the workload as a generator on the host can read it.
-func (t *trial) workloadOn(ctx context.Context, h *cluster.Host) (_ *workloads.Spec, err error) {
+func (t *trial) workloadOn(ctx context.Context, h *system.Host) (_ *workloads.Spec, err error) {
 	if t.Workload.Trace == nil {
 		return t.Workload, nil
 	}
@@ -148,42 +171,4 @@ func (t *trial) demand() backends.Demand {
 	}
 	writes := ops * (1 - d.Mix[workloads.Read.String()] - d.Mix[workloads.Scan.String()])
 	return backends.Demand{Writes: d.Records + int64(writes), Bytes: d.LoadBytes + int64(writes*(d.MeanKeySize+d.MeanValueSize))}
-}
-
-func (t *trial) measure(ctx context.Context) ([]driver.Measurement, error) {
-	parts := make([]driver.Measurement, len(t.generators))
-	calls, ctx := errgroup.WithContext(ctx)
-	for i, g := range t.generators {
-		calls.Go(func() (err error) {
-			parts[i], err = driver.CallMeasure.Call(ctx, g.caller(), t.start.Sub(t.origin))
-			return err
-		})
-	}
-	return parts, calls.Wait()
-}
-
-// follow reports progress until ctx ends.
-func (t *trial) follow(ctx context.Context) {
-	t.report(Progress{Stage: "warming up"})
-	cluster.Sleep(ctx, time.Until(t.start))
-	var before int64
-	for at := time.Now(); t.runner.Progress != nil && cluster.Sleep(ctx, 500*time.Millisecond); {
-		p := Progress{Stage: Measuring}
-		var arrived int64
-		for _, g := range t.generators {
-			seen, err := driver.CallProgress.Call(ctx, g.caller(), struct{}{})
-			if err != nil {
-				return
-			}
-			arrived, p.P99 = arrived+seen.Arrived, max(p.P99, seen.P99)
-		}
-		p.Rate = float64(max(arrived-before, 0)) / time.Since(at).Seconds()
-		before, at = arrived, time.Now()
-		if t.Duration > 0 {
-			if p.Left = time.Until(t.start.Add(t.Duration)); p.Left <= 0 {
-				p = Progress{Stage: "waiting for replies"}
-			}
-		}
-		t.report(p)
-	}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,8 +13,13 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/exit"
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
 	"github.com/raftbench/raftbench/bench/internal/machine/placement"
 	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/sampler"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
+	"github.com/raftbench/raftbench/bench/internal/trial/system/choose"
+	"github.com/raftbench/raftbench/bench/internal/trial/verdict"
 	"github.com/raftbench/raftbench/bench/internal/version"
 	"github.com/raftbench/raftbench/results"
 )
@@ -30,17 +34,14 @@ type Config struct {
 	Progress  func(Progress) // may be nil; called by one goroutine at a time
 }
 
-// Measuring is the stage in which Progress has figures.
+// Measuring is the stage in which Progress has a look at the load.
 const Measuring = "measuring"
 
 // Progress is what a trial is doing.
 type Progress struct {
 	Trial suite.Trial
 	Stage string
-	// While it measures:
-	Rate float64
-	P99  time.Duration
-	Left time.Duration // 0 if not known
+	Live  sampler.Live // in the stage Measuring
 }
 
 // Runner runs one trial at a time.
@@ -109,57 +110,56 @@ func (r *Runner) checkMemory() error {
 	return exit.With(exit.BadInput, r.Suite.CheckMemory(total))
 }
 
-// claim makes sure that no other run, earlier or at the same time, has the folder.
-func claim(dir, name string) (claimed string, made bool, err error) {
-	if dir == "" {
-		if err = os.MkdirAll("runs", 0o755); err == nil {
-			dir = filepath.Join("runs", name)
-			for n := 2; ; n++ {
-				if err = os.Mkdir(dir, 0o755); !errors.Is(err, fs.ErrExist) {
-					break
-				}
-				dir = filepath.Join("runs", fmt.Sprintf("%s-%d", name, n))
-			}
-		}
-		if err != nil {
-			return "", false, fmt.Errorf("making the result folder (name another with --out): %w", err)
-		}
-		return dir, true, nil
-	}
-	taken := exit.With(exit.BadInput, fmt.Errorf("--out %s is not empty: name a new folder", dir))
-	entries, err := os.ReadDir(dir)
-	if made = errors.Is(err, fs.ErrNotExist); err != nil && !made {
-		return "", false, exit.With(exit.BadInput, fmt.Errorf("--out: %w", err))
-	}
-	if len(entries) > 0 {
-		return "", false, taken
-	}
-	var f *os.File
-	if err = os.MkdirAll(dir, 0o755); err == nil {
-		f, err = os.OpenFile(filepath.Join(dir, results.SuiteFile), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return "", false, taken
-	}
-	if err != nil {
-		return "", false, fmt.Errorf("writing to the result folder: %w", err)
-	}
-	return dir, made, f.Close()
-}
-
 // Run runs one trial and adds it to summary.json. A trial that fails is a result. An error means that the run cannot
 // go on: it was interrupted, or a machine is lost or full. The trial is on record even then.
 func (r *Runner) Run(ctx context.Context, t suite.Trial) (results.Trial, error) {
-	i := slices.IndexFunc(r.Factories, func(f backends.Factory) bool { return f.Name == t.Backend })
-	run := newTrial(r, t, r.Factories[i])
-	var err error
-	if reason := unsupported(run.Trial, run.factory); reason != "" {
-		run.result.Status, run.result.Reason = results.Unsupported, reason
+	factory := r.Factories[slices.IndexFunc(r.Factories, func(f backends.Factory) bool { return f.Name == t.Backend })]
+	fitClients(&t)
+	run := newTrial(r, t, factory, choose.System(t, factory))
+	result := run.seen.Result
+	err := run.checkSupport()
+	if err != nil {
+		result.Status, result.Reason, err = results.Unsupported, err.Error(), nil
 	} else {
-		err = run.conclude(ctx, run.run(ctx))
+		err = run.run(ctx)
+		run.seen.Err, run.seen.Interrupted = err, err != nil && ctx.Err() != nil
+		result = verdict.Judge(run.Trial, run.seen)
+		run.dropHistory(result)
+		err = run.endsRun(ctx, err)
+		r.noteSharing(len(system.ChildrenOf(run.system)), result.Nodes)
 	}
-	r.Summary.Trials = append(r.Summary.Trials, run.result)
-	return run.result, errors.Join(err, results.Write(r.Dir, r.Summary))
+	r.Summary.Trials = append(r.Summary.Trials, result)
+	return result, errors.Join(err, results.Write(r.Dir, r.Summary))
+}
+
+// noteSharing says once for the whole run what shares a machine.
+func (r *Runner) noteSharing(children, nodes int) {
+	if warning := r.Machines.Sharing(min(children, nodes)); warning != "" && !slices.Contains(r.Summary.Warnings, warning) {
+		r.Summary.Warnings = append(r.Summary.Warnings, warning)
+	}
+}
+
+// halt is an error that ends the run, not just the trial.
+type halt struct{ error }
+
+func (h halt) Unwrap() error { return h.error }
+
+// endsRun returns a trial's error if the next trial could do no better, and otherwise nil.
+func (t *trial) endsRun(ctx context.Context, err error) error {
+	var lost *agent.LostError
+	var died *system.DiedError
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case errors.As(err, &lost):
+		return exit.With(exit.Failed, lost)
+	case exhausted(err.Error()) != "":
+		return exit.With(exit.CouldNotRun, fmt.Errorf("%s: %w", exhausted(err.Error()), err))
+	case errors.As(err, new(halt)), t.generators.exclusive && !errors.As(err, &died):
+		return err
+	}
+	return nil
 }
 
 // Close ends the agents, and whatever they started.

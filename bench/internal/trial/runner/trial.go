@@ -1,79 +1,93 @@
 package runner
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/control"
 	"github.com/raftbench/raftbench/bench/internal/machine/profile"
 	"github.com/raftbench/raftbench/bench/internal/suite"
-	"github.com/raftbench/raftbench/bench/internal/trial/cluster"
-	"github.com/raftbench/raftbench/bench/internal/trial/inject"
+	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/bench/internal/trial/nemesis"
+	"github.com/raftbench/raftbench/bench/internal/trial/sampler"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
+	"github.com/raftbench/raftbench/bench/internal/trial/verdict"
 	"github.com/raftbench/raftbench/results"
 )
 
-// trial is one trial as it runs.
+// trial is one trial as it runs. It observes, and leaves judging to package verdict.
 type trial struct {
 	suite.Trial
-	runner  *Runner
-	factory backends.Factory
-	dir     string
-	fail    context.CancelCauseFunc
-	result  results.Trial
+	runner *Runner
+	system system.System
+	dir    string
+	fail   context.CancelCauseFunc
+	seen   verdict.Observations
 
-	hosts      map[agent.Agent]*cluster.Host
-	cluster    *cluster.Cluster // nil for a system that runs already
-	faults     *inject.Run
-	generators []*generator
-	watchers   sync.WaitGroup
-	origin     time.Time // of the generators' clocks
+	hosts      []*system.Host // in the order of the run's agents
+	generators generators
 	start      time.Time // of the window
-	startTerm  uint64
-	merged     *driver.Merged
-	// Why the checks did not pass, where they did not.
-	unconverged, nonlinear string
+	load       *driver.Merged
+	series     *sampler.Series
 }
 
-func newTrial(r *Runner, t suite.Trial, f backends.Factory) *trial {
-	if !f.Capabilities.Replicated {
-		t.Nodes, t.Leader = 1, 1
-	}
-	load := t.Workload.Describe()
+func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *trial {
+	load, d := t.Workload.Describe(), s.Describe()
 	result := results.Trial{
-		Dir: t.Dir, Backend: t.Backend, Label: t.Label, Workload: t.WorkloadName, Scenario: t.Scenario, Nodes: t.NodesOf(f),
-		Clients: t.Clients, Keys: load.Records, ValueSize: int(math.Round(load.MeanValueSize)), RepeatIndex: t.RepeatIndex,
-		WholeProduct: f.Connect != nil, Options: map[string]string{}, Work: t.Work, Settings: t.Settings,
-		Warnings: append([]results.Warning{}, t.Warnings...),
-	}
-	// Everything in flight is held in memory, by the client and by the node.
-	const inFlightBytes = 192 << 20
-	if most := int(inFlightBytes / max(1, load.MeanValueSize*max(1, load.MeanScanLength))); t.Clients > max(most, 1) {
-		t.Clients, result.Clients = max(most, 1), max(most, 1)
-		result.Warnings = append(result.Warnings, fmt.Sprintf("clients was lowered to %d, to keep the data in flight under 192 MiB.", t.Clients))
+		Dir: t.Dir, Backend: t.Backend, Label: t.Label, Workload: t.WorkloadName, Scenario: t.Scenario, Nodes: d.Nodes,
+		Clients: t.Clients, Connections: t.Connections, Keys: load.Records, ValueSize: int(math.Round(load.MeanValueSize)),
+		RepeatIndex: t.RepeatIndex, Swept: t.Swept, Implementation: d.Implementation, WholeProduct: d.WholeProduct,
+		Options: map[string]string{}, Work: t.Work, Settings: t.Settings, Warnings: append([]results.Warning{}, t.Warnings...),
 	}
 	t.Connections = min(t.Connections, t.Clients)
 	result.Connections = t.Connections
 	if t.Pace != nil {
 		result.Rate = t.Pace.Rate
 	}
-	if f.Describe != nil {
-		result.Implementation = f.Describe(t.Options)
-	}
 	for _, o := range f.Options {
 		if !o.Secret {
 			result.Options[o.Name] = t.Options[o.Name]
 		}
 	}
-	return &trial{Trial: t, runner: r, factory: f, dir: filepath.Join(r.Dir, t.Dir), result: result, hosts: map[agent.Agent]*cluster.Host{}}
+	return &trial{Trial: t, runner: r, system: s, dir: filepath.Join(r.Dir, t.Dir), seen: verdict.Observations{Result: result}}
+}
+
+// needs returns the features that the trial uses.
+func (t *trial) needs() (needs []system.Feature) {
+	if t.Regions != nil {
+		needs = append(needs, system.LinkFaults)
+	}
+	if !t.Raft.Fsync {
+		needs = append(needs, system.FsyncOff)
+	}
+	for _, f := range t.Faults {
+		needs = append(needs, f.Needs()...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(needs)))
+}
+
+// checkSupport says what the trial needs that the system lacks. Nothing is imitated.
+func (t *trial) checkSupport() (err error) {
+	if t.Faults, t.seen.LeftOut, err = fault.Supported(t.Faults, t.system); err != nil {
+		return err
+	}
+	for _, feature := range t.needs() {
+		if err := t.system.Supports(feature); err != nil {
+			return fmt.Errorf("it does not support %s: %w", feature, err)
+		}
+	}
+	return nil
 }
 
 func (t *trial) report(p Progress) {
@@ -82,11 +96,7 @@ func (t *trial) report(p Progress) {
 	}
 }
 
-func (t *trial) warn(format string, args ...any) {
-	t.result.Warnings = append(t.result.Warnings, fmt.Sprintf(format, args...))
-}
-
-// run fills in the result as far as it gets.
+// run observes as much as it can, and leaves nothing running.
 func (t *trial) run(ctx context.Context) error {
 	if err := os.MkdirAll(t.dir, 0o755); err != nil {
 		return err
@@ -95,187 +105,156 @@ func (t *trial) run(ctx context.Context) error {
 	t.fail = fail
 	err := t.exercise(live)
 	if err != nil {
-		cluster.Sleep(live, 200*time.Millisecond) // a call fails before the watcher can say that its process died
+		system.Sleep(live, 200*time.Millisecond) // a call fails before the watcher can say that its process died
 	}
 	if cause := context.Cause(live); cause != nil {
 		err = cause
 	}
 	fail(nil)
-
-	// What was started is put away even after Ctrl-C.
-	tidy, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
-	defer cancel()
-	if tidyErr := t.tidyUp(tidy, ctx.Err() == nil); err == nil {
-		err = tidyErr
-	}
-	if err == nil || starved(err.Error()) == "" {
-		var names []string
-		for _, c := range t.children() {
-			names = append(names, c.name)
-		}
-		err = errors.Join(starvedInLogs(t.dir, names), err)
-	}
-	if err == nil {
-		err = t.checkHistory(ctx)
-	} else if ctx.Err() == nil && !t.start.IsZero() {
-		_ = t.checkHistory(ctx) // a trial that broke may well have broken safety, but its history may be cut short
-	}
-	if t.merged != nil {
-		err = errors.Join(err, t.writeWindow())
-	}
-	return err
+	return t.collect(ctx, err)
 }
 
 func (t *trial) exercise(ctx context.Context) error {
 	t.report(Progress{Stage: "starting"})
-	for _, a := range t.runner.Machines.Agents() {
-		dir, err := a.Begin(ctx)
-		if err != nil {
-			return err
-		}
-		t.hosts[a] = &cluster.Host{Agent: a, Dir: dir}
-		clock, err := a.Clock(ctx)
-		if err != nil {
-			return err
-		}
-		t.hosts[a].Offset, t.hosts[a].Bound = clock.Offset, clock.Bound
+	if err := t.beginHosts(ctx); err != nil {
+		return err
 	}
 	if err := t.checkDisk(ctx); err != nil {
 		return err
 	}
-	if err := t.found(ctx); err != nil {
+	env := system.Environment{Hosts: t.hostsOf(t.runner.Machines.Nodes), RoundTrip: t.seen.RoundTrip, Needs: t.needs(), Fail: t.fail}
+	env.Moved = func(ctx context.Context, nodes map[backends.NodeID]string) error {
+		return callEach(ctx, t.generators.all, driver.CallSetNodes, nodes)
+	}
+	if err := t.system.Start(ctx, env); err != nil {
 		return err
 	}
 	if err := t.startGenerators(ctx); err != nil {
 		return err
 	}
 	t.report(Progress{Stage: "loading"})
-	if err := callEach(ctx, t.generators, driver.CallLoad, struct{}{}); err != nil {
-		return fmt.Errorf("loading: %w", err)
-	}
-	if err := t.window(ctx); err != nil {
-		return err
-	}
-	return t.readBack(ctx)
-}
-
-func (t *trial) found(ctx context.Context) error {
-	if t.factory.Connect != nil {
-		return nil
-	}
-	cfg := cluster.Config{Trial: t.Trial, Factory: t.factory, RoundTrip: t.hostsRoundTrip(), Fail: t.fail}
-	cfg.Moved = func(ctx context.Context, nodes map[backends.NodeID]string) error {
-		return callEach(ctx, t.generators, driver.CallSetNodes, nodes)
-	}
-	for _, a := range t.runner.Machines.Nodes {
-		cfg.Hosts = append(cfg.Hosts, t.hosts[a])
-	}
-	t.cluster = cluster.New(ctx, cfg)
-	return t.cluster.Found(ctx)
-}
-
-// window runs the warm-up and the measured window with its faults, and then heals them.
-func (t *trial) window(ctx context.Context) error {
-	lead := 50 * time.Millisecond // for the call to reach every generator
-	for _, g := range t.generators {
-		lead += 4 * g.host.Bound // about two round trips
-	}
-	t.start = time.Now().Add(lead + t.Warmup)
-	if t.cluster != nil {
-		t.result.Members = &results.Members{Start: cluster.Numbers(cluster.Voters(t.cluster.Members()))}
-		t.faults = inject.Start(ctx, t.cluster, t.start)
-		defer func() { t.result.Faults, t.result.Members.Changes = t.faults.Finish() }()
-	}
-	loading, drained := context.WithCancel(ctx)
-	var sampling sync.WaitGroup
-	var first, last *sample
-	sampling.Go(func() { first, last = t.sampleWindow(ctx, loading) })
-	sampling.Go(func() { t.follow(loading) })
-	parts, err := t.measure(ctx)
-	drained()
-	sampling.Wait()
-	t.report(Progress{Stage: "checking"})
-	if err == nil {
-		t.merged, err = driver.Merge(parts)
+	err := callEach(ctx, t.generators.all, driver.CallLoad, struct{}{})
+	if q, ok := t.system.(system.Quiescer); ok && err == nil {
+		err = q.Quiesce(ctx) // or a snapshot that the loading set off would run on into the window
 	}
 	if err != nil {
-		t.merged = nil
-		t.fail(err)
-		return err
+		return fmt.Errorf("loading: %w", err)
 	}
-	t.describeLoad()
-	if first != nil && last != nil {
-		t.describeUsage(first, last)
+	return t.measure(ctx)
+}
+
+func (t *trial) beginHosts(ctx context.Context) error {
+	machines := t.runner.Machines
+	for _, a := range machines.Agents() {
+		dir, err := a.Begin(ctx)
+		if err != nil {
+			return err
+		}
+		clock, err := a.Clock(ctx)
+		if t.hosts = append(t.hosts, &system.Host{Agent: a, Dir: dir, Offset: clock.Offset, Bound: clock.Bound}); err != nil {
+			return err
+		}
+	}
+	for _, a := range machines.Nodes {
+		for _, us := range machines.Host(a).RoundTripMicros {
+			t.seen.RoundTrip = max(t.seen.RoundTrip, time.Duration(us*1000))
+		}
+	}
+	disks := t.diskHosts()
+	for _, h := range disks[:min(len(disks), len(machines.Nodes))] {
+		t.seen.DiskHosts = append(t.seen.DiskHosts, machines.Host(h.Agent))
 	}
 	return nil
 }
 
-// readBack lets the cluster settle, and reads the store into the history.
-func (t *trial) readBack(ctx context.Context) error {
-	if t.cluster != nil {
-		settled, changes := t.faults.Settle(ctx)
-		t.result.Members.Changes = changes
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		t.result.Converged, t.result.Digest, t.unconverged = new(settled.Digest != ""), settled.Digest, settled.Reason
-		t.result.Members.End = cluster.Numbers(settled.Voters)
-		t.describeEvents()
-		if settled.Voters == nil {
-			return nil
-		}
+func (t *trial) hostsOf(agents []agent.Agent) (hosts []*system.Host) {
+	for _, a := range agents {
+		hosts = append(hosts, t.hosts[slices.Index(t.runner.Machines.Agents(), a)])
 	}
-	if !t.Check {
+	return hosts
+}
+
+// diskHosts returns the host of each initial node that keeps data.
+func (t *trial) diskHosts() (hosts []*system.Host) {
+	all, d := t.hostsOf(t.runner.Machines.Nodes), t.system.Describe()
+	for i := 0; i < d.Nodes && d.DiskBytes > 0; i++ {
+		hosts = append(hosts, all[i%len(all)])
+	}
+	return hosts
+}
+
+// measure runs the warm-up and the window with its faults, heals them, and reads what the system ended with.
+func (t *trial) measure(ctx context.Context) error {
+	r := &t.seen.Result
+	t.start = time.Now().Add(t.generators.callTime() + t.Warmup)
+	if members := t.system.Members(); members != nil {
+		r.Members = &results.Members{Start: system.Numbers(system.Voters(members))}
+	}
+	faults := nemesis.Start(ctx, nemesis.Config{System: t.system, Faults: t.Faults, Seed: t.Seed, Start: t.start, Window: t.Duration,
+		ElectionTimeout: t.Raft.ElectionTimeout, ReplaceConvicted: t.BFT.Recover, Fail: t.fail})
+	if err := t.window(ctx, faults); err != nil {
+		t.fail(err)
+	}
+	r.Faults = faults.Finish()
+	compared := ctx.Err() == nil && t.system.Supports(system.Comparison) == nil
+	var end system.Convergence
+	if compared {
+		end = faults.Converge(ctx)
+	}
+	if r.Members != nil {
+		r.Members.Changes, r.Members.End = faults.Changes(), system.Numbers(end.Voters)
+		t.seen.Voters = system.Numbers(system.Voters(t.system.Members()))
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if compared {
+		r.Converged, r.Digest, t.seen.Unconverged = new(end.Digest != ""), end.Digest, end.Reason
+	}
+	if !t.Check || compared && end.Voters == nil { // with no leader, nothing can be read
 		return nil
 	}
-	return callEach(ctx, t.generators[:1], driver.CallReadBack, struct{}{})
+	return callEach(ctx, t.generators.all[:1], driver.CallReadBack, struct{}{})
 }
 
-// tidyUp stops everything, and brings the logs, profiles and histories into the trial's folder.
-func (t *trial) tidyUp(ctx context.Context, histories bool) error {
-	if t.cluster != nil {
-		t.cluster.Close()
+// window runs the load, with the sampler and the profiler beside it.
+func (t *trial) window(ctx context.Context, faults *nemesis.Nemesis) error {
+	t.report(Progress{Stage: "warming up"})
+	load, loadEnded := context.WithCancel(ctx)
+	cfg := sampler.Config{System: t.system, Hosts: t.hosts, Generators: t.generators.all, InForce: faults.InForce,
+		Start: t.start, Window: t.Duration, Step: t.driverLoad().StepLength()}
+	if t.runner.Progress != nil {
+		cfg.Live = func(now sampler.Live) { t.report(Progress{Stage: Measuring, Live: now}) }
 	}
-	t.watchers.Wait()
-	var errs []error
-	for _, g := range t.generators {
-		notes, err := driver.CallClose.Call(ctx, g.caller(), struct{}{})
-		t.result.Warnings = append(t.result.Warnings, notes...)
-		if errs = append(errs, err); err != nil && t.cluster == nil {
-			t.warn("Cleaning up failed, so keys may be left behind: %v.", err)
-		}
+	var beside sync.WaitGroup
+	beside.Go(func() { t.series = sampler.Run(ctx, load, cfg) })
+	if t.runner.Profile {
+		beside.Go(func() {
+			system.Sleep(load, time.Until(t.start)-20*time.Millisecond)
+			t.profile(ctx, profile.Start)
+			system.Sleep(load, cmp.Or(t.Duration, math.MaxInt64))
+			t.profile(ctx, profile.Stop)
+		})
 	}
-	children := t.children()
-	for _, c := range children { // first, so that the nodes do not compete with the copying
-		errs = append(errs, c.host.Kill(ctx, c.name))
-	}
-	for _, c := range children {
-		for _, suffix := range []string{".log", profile.CPUSuffix, profile.HeapSuffix} {
-			errs = append(errs, t.fetch(ctx, c.host, c.name+suffix))
-		}
-	}
-	for _, g := range t.generators {
-		if histories && t.Check {
-			errs = append(errs, t.fetch(ctx, g.host, g.history))
-		}
-	}
-	for _, h := range t.hosts {
-		errs = append(errs, h.End(ctx))
-	}
-	return errors.Join(errs...)
+	merged, err := t.generators.measure(ctx, t.start)
+	loadEnded()
+	beside.Wait()
+	t.report(Progress{Stage: "checking"})
+	t.load = merged
+	return err
 }
 
-// fetch copies a file from a scratch folder, if it is there and not empty.
-func (t *trial) fetch(ctx context.Context, from *cluster.Host, name string) error {
-	f, err := os.Create(filepath.Join(t.dir, name))
-	if err != nil {
-		return err
+// profile reaches the processes that answer just now. One that was killed leaves no profile.
+func (t *trial) profile(ctx context.Context, m control.Method[string, struct{}]) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, c := range t.children() {
+		calls.Go(func() { _, _ = m.Call(ctx, c.Caller(), path.Join(c.Host.Dir, c.Name)) })
 	}
-	if err = from.Get(ctx, name, f); errors.Is(err, fs.ErrNotExist) {
-		err = nil
-	}
-	if info, statErr := f.Stat(); statErr == nil && info.Size() == 0 {
-		err = errors.Join(err, os.Remove(f.Name()))
-	}
-	return errors.Join(err, f.Close())
+	calls.Wait()
+}
+
+func (t *trial) children() []system.Child {
+	return slices.Concat(t.generators.all, system.ChildrenOf(t.system))
 }

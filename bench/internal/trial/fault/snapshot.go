@@ -1,0 +1,45 @@
+package fault
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
+)
+
+// Snapshot is the kind that forces snapshots.
+const Snapshot Kind = "snapshot"
+
+func init() {
+	define(Snapshot, Definition{
+		Summary: "A snapshot is taken, and the log compacted",
+		Target:  "all", Params: []Param{count},
+		Needs: []system.Feature{system.Snapshots},
+		Play:  snapshot,
+	})
+}
+
+func snapshot(ctx context.Context, a *Action) error {
+	a.begin()
+	defer a.end()
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	var mu sync.Mutex
+	var took []NodeID
+	err := Each(a.Targets, func(id NodeID) error {
+		err := a.System.(system.Snapshotter).Snapshot(ctx, id)
+		mu.Lock()
+		defer mu.Unlock()
+		if err == nil {
+			took = append(took, id)
+		}
+		return err
+	})
+	if a.saw(len(took) > 0, fmt.Sprintf("nodes %v made a snapshot durable", distinct(took))); err != nil {
+		a.Record.Evidence += "; " + strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/relay"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
+)
+
+// links holds the faults' rules. Its lock keeps the sets of rules in their order on the way to the agents.
+type links struct {
+	sync.Mutex
+	rules []relay.Rule
+}
+
+// PeerPort reserves a port on which the node hears from its peers. It returns the address to listen on, and the one
+// to dial. They differ if the trial shapes links: relays cost throughput, so other trials have none.
+func (n *Node) PeerPort(ctx context.Context, route agent.Route) (listen, dial string, err error) {
+	return n.port(ctx, route, n.cluster.Uses(system.LinkFaults))
+}
+
+// ClientPort is PeerPort for clients. Faults leave their links alone, but regions do not.
+func (n *Node) ClientPort(ctx context.Context) (listen, dial string, err error) {
+	return n.port(ctx, agent.Route{Connections: n.cluster.Trial.Connections}, n.cluster.Trial.Regions != nil)
+}
+
+func (n *Node) port(ctx context.Context, route agent.Route, relayed bool) (listen, dial string, err error) {
+	reserved, err := n.Host.Reserve(ctx, 1)
+	if err != nil {
+		return "", "", err
+	}
+	if listen, dial = reserved[0], reserved[0]; relayed {
+		route.To, route.Upstream = n.ID, listen
+		dial, err = n.Host.Relay(ctx, route)
+	}
+	n.ports = append(n.ports, listen, dial)
+	return listen, dial, err
+}
+
+// Shape implements [system.Links].
+func (c *Cluster) Shape(ctx context.Context, rules []relay.Rule) error {
+	c.links.Lock()
+	c.links.rules = rules
+	c.links.Unlock()
+	return c.reshape(ctx)
+}
+
+func (c *Cluster) reshape(ctx context.Context) error {
+	if !c.Uses(system.LinkFaults) {
+		return nil
+	}
+	c.links.Lock()
+	defer c.links.Unlock()
+	all := append(c.distances(), c.links.rules...)
+	for _, h := range c.distinctHosts() {
+		if err := h.Shape(ctx, all); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// distances gives each direction half the round trip between its regions.
+func (c *Cluster) distances() (rules []relay.Rule) {
+	regions := c.Trial.Regions
+	if regions == nil {
+		return nil
+	}
+	where := map[backends.NodeID]string{relay.Clients: regions.Clients}
+	for _, n := range c.Nodes() {
+		where[n.ID] = regions.Nodes[n.slot%len(regions.Nodes)]
+	}
+	for from, a := range where {
+		for to, b := range where {
+			if from != to {
+				rules = append(rules, relay.Rule{From: from, To: to, Delay: regions.RoundTrip[a][b] / 2})
+			}
+		}
+	}
+	return rules
+}
+
+// Traffic implements [system.Links].
+func (c *Cluster) Traffic(ctx context.Context) (all []relay.Counters, err error) {
+	for _, h := range c.distinctHosts() {
+		counters, err := h.Links(ctx)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, counters...)
+	}
+	return all, nil
+}
+
+func (c *Cluster) distinctHosts() (hosts []*system.Host) {
+	for _, h := range c.Hosts {
+		if !slices.Contains(hosts, h) {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}

@@ -1,0 +1,45 @@
+package system
+
+import (
+	"context"
+	"time"
+
+	"github.com/raftbench/raftbench/backends"
+)
+
+// Replicas is a system whose members' states can be compared.
+type Replicas interface {
+	// Compare takes one look at every member.
+	Compare(context.Context) Convergence
+}
+
+// Convergence says whether the members agree on the configuration and the state.
+type Convergence struct {
+	Voters []backends.NodeID // as the leader has them; nil if there is no leader
+	Digest string            // "" unless all members have the same
+	Reason string            // why not
+	// Differ says that members at one position hold different data, or have overwritten different data.
+	Differ  bool
+	Slowest uint64 // how far the slowest member has applied
+	Final   bool   // waiting cannot change the answer
+}
+
+// ProgressTimeout is how long a cluster with no fault in force may show no progress.
+func ProgressTimeout(electionTimeout time.Duration) time.Duration {
+	return 20*time.Second + 20*electionTimeout
+}
+
+// Converge waits until the answer is final, or the slowest member has made no progress for the timeout.
+func Converge(ctx context.Context, r Replicas, timeout time.Duration) (c Convergence) {
+	var slowest uint64
+	limit := time.Now().Add(10 * timeout)
+	for progress := time.Now(); time.Since(progress) < timeout && time.Now().Before(limit); {
+		if c = r.Compare(ctx); c.Final || !Sleep(ctx, 20*time.Millisecond) {
+			break
+		}
+		if c.Slowest > slowest {
+			slowest, progress = c.Slowest, time.Now()
+		}
+	}
+	return c
+}

@@ -1,0 +1,192 @@
+// Package embedded is the kind of system in which a Raft library runs inside raftbench's own node.
+package embedded
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path"
+	"sync"
+	"time"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/replica/node"
+	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/membership"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
+	"github.com/raftbench/raftbench/bench/internal/trial/system/cluster"
+	"github.com/raftbench/raftbench/results"
+)
+
+// System implements every interface of package system. Supports says which of them its library can serve.
+type System struct {
+	*cluster.Cluster
+	factory backends.Factory
+	token   string
+	audits  audits
+
+	mu       sync.Mutex
+	configs  map[backends.NodeID]node.Config
+	spent    map[plantedBug]bool // bugs that act once, and have been planted
+	recorded map[eventKey]bool
+}
+
+// New returns a system that has not been started.
+func New(t suite.Trial, f backends.Factory) *System {
+	if !f.Capabilities.Replicated {
+		t.Nodes, t.Leader = 1, 1
+	}
+	s := &System{factory: f, token: rand.Text(), audits: audits{roster: newRoster()},
+		configs: map[backends.NodeID]node.Config{}, spent: map[plantedBug]bool{}, recorded: map[eventKey]bool{}}
+	s.Cluster = cluster.New(t, program{s})
+	return s
+}
+
+// Describe implements [system.System].
+func (s *System) Describe() system.Description {
+	d := system.Description{Nodes: s.Trial.Nodes}
+	if s.factory.Describe != nil {
+		d.Implementation = s.factory.Describe(s.Trial.Options)
+	}
+	if s.factory.Capabilities.Replicated {
+		const logFiles = 128 << 20 // every library sets aside some space for its log
+		d.DiskBytes = logFiles + uint64(s.Trial.Workload.Describe().LoadBytes)
+	}
+	return d
+}
+
+// Supports implements [system.System].
+func (s *System) Supports(f system.Feature) error {
+	can := s.factory.Capabilities
+	able := map[system.Feature]bool{
+		system.Pauses: true, system.Bugs: true, system.Comparison: true,
+		system.Restarts: can.Replicated, system.DiskFaults: can.DiskFaults, system.FsyncOff: can.FsyncOff,
+		system.Transfers: can.Transfer, system.Snapshots: can.Snapshots, system.Changes: can.Membership,
+		system.LinkFaults: s.factory.Caller != nil,
+		system.Audits:     s.Trial.BFT.Enabled && s.Trial.Nodes > 1, // one node has nobody to be compared with
+	}
+	switch {
+	case able[f]:
+		return nil
+	case !can.Replicated:
+		return errors.New("it is one node with no log")
+	case f == system.LinkFaults:
+		return errors.New("link faults and regions need to know who is calling a node, and its adapter cannot tell")
+	}
+	return fmt.Errorf("it cannot run with %s", f)
+}
+
+// Start implements [system.System]. It returns once the chosen node leads.
+func (s *System) Start(ctx context.Context, env system.Environment) error {
+	if err := s.Bootstrap(ctx, env, s.Trial.Nodes); err != nil {
+		return err
+	}
+	timeout := 30*time.Second + 20*s.Trial.Raft.ElectionTimeout
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for {
+		leader, err := s.Leader(ctx)
+		if err == nil && (leader == s.Trial.Leader || !s.factory.Capabilities.Transfer) {
+			return nil
+		}
+		if err == nil {
+			err = s.Transfer(ctx, leader, s.Trial.Leader)
+		}
+		if err != nil && !system.Sleep(ctx, 20*time.Millisecond) {
+			return fmt.Errorf("the cluster did not start within %s: %w", timeout, err)
+		}
+	}
+}
+
+// Clients implements [system.System].
+func (s *System) Clients() system.Clients {
+	return system.Clients{Addresses: s.Addresses(), Token: s.token}
+}
+
+// program runs raftbench's node.
+type program struct{ *System }
+
+func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
+	t := p.Trial
+	cfg := node.Config{
+		ID: n.ID, Backend: t.Backend, Options: t.Options, Dir: path.Join(n.Host.Dir, n.Name), Token: p.token,
+		Heartbeat: t.Raft.Heartbeat, ElectionTimeout: t.Raft.ElectionTimeout, Fsync: t.Raft.Fsync,
+		RoundTrip: p.RoundTrip + t.Regions.Longest(), // what an operator would know of the network
+		Snapshot:  node.SnapshotPolicy(t.Snapshot), DiskFaults: p.Uses(system.DiskFaults), Connections: t.Connections, Pack: t.Raft.Pack,
+	}
+	if cfg.Listen, n.Address, err = n.PeerPort(ctx, agent.Route{Backend: t.Backend}); err == nil {
+		cfg.ClientListen, n.ClientAddress, err = n.ClientPort(ctx)
+	}
+	if err == nil && p.Supports(system.Audits) == nil {
+		cfg.Detector, err = p.enrol(ctx, n)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cfg.Address = n.Address
+	p.configs[n.ID] = cfg
+	return err
+}
+
+func (p program) Launch(ctx context.Context, n *cluster.Node) (cluster.Server, error) {
+	return &replica{system: p.System, node: n}, n.Host.Start(ctx, n.Name, node.Role, nil)
+}
+
+// ask calls a node that is up, for no longer than timeout.
+func ask[Req, Resp any](ctx context.Context, n *cluster.Node, timeout time.Duration, m control.Method[Req, Resp], req Req) (resp Resp, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err = n.Ask(ctx, func(ctx context.Context, _ cluster.Server) (err error) {
+		resp, err = m.Call(ctx, n.Caller(), req)
+		return err
+	})
+	return resp, err
+}
+
+// attemptTimeout bounds a call to a leader that may have been cut off meanwhile.
+func (s *System) attemptTimeout() time.Duration {
+	return max(2*time.Second, 4*s.Trial.Raft.ElectionTimeout)
+}
+
+// stepTimeout is how long a snapshot, or a step of a membership change, may show no progress. Sending a large
+// snapshot shows none.
+const stepTimeout = time.Minute
+
+// Transfer implements [system.Transferer].
+func (s *System) Transfer(ctx context.Context, leader, to backends.NodeID) error {
+	_, err := ask(ctx, s.Node(leader), s.attemptTimeout(), node.CallTransfer, to)
+	return err
+}
+
+// Snapshot implements [system.Snapshotter].
+func (s *System) Snapshot(ctx context.Context, id backends.NodeID) error {
+	_, err := ask(ctx, s.Node(id), stepTimeout, node.CallSnapshot, struct{}{})
+	return err
+}
+
+// Reconfigure implements [system.Reconfigurer].
+func (s *System) Reconfigure(ctx context.Context, add, remove []backends.NodeID) (string, []results.Phase, error) {
+	plan := membership.Plan{Cluster: planned{s}, Capabilities: s.factory.Capabilities,
+		ElectionTimeout: s.Trial.Raft.ElectionTimeout, Timeout: stepTimeout, Members: s.Members(), Remove: remove}
+	for _, id := range add {
+		plan.Add = append(plan.Add, s.Node(id).Member())
+	}
+	phases, err := plan.Run(ctx)
+	s.SetMembers(plan.Members)
+	return plan.Method(), phases, err
+}
+
+// planned is the system as the membership plan sees it.
+type planned struct{ *System }
+
+func (p planned) Applied(ctx context.Context, id backends.NodeID) (uint64, error) {
+	report, err := p.report(ctx, p.Node(id))
+	return report.Applied, err
+}
+
+func (p planned) Reconfigure(ctx context.Context, leader backends.NodeID, to []backends.Member) error {
+	_, err := ask(ctx, p.Node(leader), p.attemptTimeout(), node.CallReconfigure, to)
+	return err
+}
