@@ -139,7 +139,12 @@ func (s *Script) readCycle(r *reader, entry *yaml.Node) {
 	}
 	named := func(key string) (nodes []int) {
 		for _, name := range r.list(f[key]) {
-			nodes = append(nodes, s.node(r, name, r.scalar(name, "a node under "+key)))
+			node := s.node(r, name, r.scalar(name, "a node under "+key))
+			if slices.Contains(nodes, node) { // which also bounds a list that aliases repeat in every cycle
+				r.complain(name, "%s names a node twice", key)
+				return nil
+			}
+			nodes = append(nodes, node)
 		}
 		return nodes
 	}

@@ -2,6 +2,7 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -20,6 +21,7 @@ type Splitter struct {
 	Separator byte
 	cells     [][]byte
 	unquoted  []byte
+	mark      byte // the decimal mark of the numbers so far, if any had one
 }
 
 // Split returns the cells of a line, without blanks round them and without empty cells at the end, so that an empty
@@ -88,6 +90,11 @@ func (s *Splitter) Number(cell []byte) (float64, error) {
 		var scratch [32]byte
 		text = append(scratch[:0], cell...)
 		text[i] = '.'
+	}
+	if i := bytes.IndexAny(cell, ".,"); i >= 0 {
+		if s.mark = cmp.Or(s.mark, cell[i]); s.mark != cell[i] {
+			return 0, fmt.Errorf("%.40q has a %q and earlier numbers a %q: write one decimal mark, and no thousands separator", cell, cell[i], s.mark)
+		}
 	}
 	v, err := strconv.ParseFloat(string(text), 64)
 	switch {

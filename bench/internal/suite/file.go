@@ -49,7 +49,7 @@ func parseSuite(source, syntax, dir, text string) (layer, error) {
 	config := viper.NewWithOptions(viper.WithDecoderRegistry(&decoder{syntax: syntax}))
 	config.SetConfigType(syntax)
 	if err := config.ReadConfig(strings.NewReader(text)); err != nil {
-		return nil, fmt.Errorf("%s: %w", source, cmp.Or(errors.Unwrap(err), err))
+		return nil, fmt.Errorf("%s: %w%s", source, cmp.Or(errors.Unwrap(err), err), pasteHint(text, syntax))
 	}
 	// The format comes first, since a newer one may have keys that this build does not know.
 	format := config.GetString(formatKey)
@@ -75,6 +75,19 @@ func parseSuite(source, syntax, dir, text string) (layer, error) {
 		}
 	}
 	return l, l.unfoldSweep()
+}
+
+// pasteHint names what copying from a page or an editor leaves behind, which a parser's own message does not.
+func pasteHint(text, syntax string) string {
+	switch {
+	case strings.HasPrefix(strings.TrimSpace(text), "```"):
+		return "; remove the Markdown fence, ```"
+	case strings.Contains(text, "\u00a0"):
+		return fmt.Sprintf("; line %d has a no-break space, which does not count as a space", lineAt([]byte(text), int64(strings.Index(text, "\u00a0"))))
+	case syntax == "yaml" && strings.Contains(text, "\n\t"):
+		return "; YAML is indented with spaces, not tabs"
+	}
+	return ""
 }
 
 // refuseThousands finds a list such as [1,500], which the text shows to have no space after its comma.

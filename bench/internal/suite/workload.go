@@ -179,6 +179,8 @@ func (r *reader) mix(v value) workloads.Mix {
 		if weight := weights[name]; weight.isSet() {
 			mix[k] = r.share(weight)
 			percents += strings.Count(weight.text, "%")
+		} else if weight.empty && !weight.migrated {
+			r.failf(weight, "has no weight")
 		}
 	}
 	if percents > 0 && percents < len(weights) {

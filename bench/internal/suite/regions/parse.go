@@ -2,6 +2,7 @@ package regions
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -17,9 +18,8 @@ const longestRoundTrip = time.Minute
 // parse reads a header that names the regions after one corner cell, and then a row of milliseconds for each region.
 func (t *Table) parse(lines [][]byte) error {
 	for _, separator := range []byte(textfile.Separators) {
-		split := &textfile.Splitter{Separator: separator}
-		if first, header := findHeader(lines, split); header != nil {
-			return t.parseRows(lines, first, header, split)
+		if first, header := findHeader(lines, &textfile.Splitter{Separator: separator}); header != nil {
+			return t.parseRows(lines, first, header, &textfile.Splitter{Separator: separator})
 		}
 	}
 	return fmt.Errorf("%s: found no table: it needs a header such as \"from,east,west\", then for each region a row with its name first and milliseconds after, such as \"east,0,40\"", t.Name)
@@ -50,7 +50,7 @@ func findHeader(lines [][]byte, split *textfile.Splitter) (firstRow int, header 
 }
 
 func (t *Table) parseRows(lines [][]byte, first int, header []string, split *textfile.Splitter) error {
-	t.Regions, t.times = header, map[[2]string]time.Duration{}
+	t.Regions, t.times, t.unread = header, map[[2]string]time.Duration{}, map[string]error{}
 	hasRow := map[string]bool{}
 	for _, name := range header {
 		if _, twice := hasRow[name]; twice || name == "" {
@@ -61,7 +61,7 @@ func (t *Table) parseRows(lines [][]byte, first int, header []string, split *tex
 	for i := first; i < len(lines); i++ {
 		cells, err := split.Split(lines[i])
 		if err == nil && len(cells) > 0 && !bytes.HasPrefix(cells[0], []byte("#")) {
-			err = t.parseRow(cells, hasRow, split)
+			err = t.parseRow(i+1, cells, hasRow, split)
 		}
 		if err != nil {
 			return fmt.Errorf("%s:%d: %w", t.Name, i+1, err)
@@ -70,7 +70,7 @@ func (t *Table) parseRows(lines [][]byte, first int, header []string, split *tex
 	return nil
 }
 
-func (t *Table) parseRow(cells [][]byte, hasRow map[string]bool, split *textfile.Splitter) error {
+func (t *Table) parseRow(line int, cells [][]byte, hasRow map[string]bool, split *textfile.Splitter) error {
 	from, times := strings.ToLower(string(cells[0])), cells[1:]
 	switch twice, known := hasRow[from]; {
 	case !known:
@@ -89,7 +89,8 @@ func (t *Table) parseRow(cells [][]byte, hasRow map[string]bool, split *textfile
 		}
 		ms, err := split.Number(bytes.TrimSpace(bytes.TrimSuffix(cell, []byte("ms"))))
 		if err != nil {
-			return fmt.Errorf("milliseconds from %s to %s: %w", from, t.Regions[c], err)
+			t.unread[t.Regions[c]] = cmp.Or(t.unread[t.Regions[c]], fmt.Errorf("%s:%d: milliseconds from %s to %s: %w", t.Name, line, from, t.Regions[c], err))
+			continue
 		}
 		if ms > float64(longestRoundTrip.Milliseconds()) {
 			return fmt.Errorf("%s to %s takes over a minute: the figures are milliseconds", from, t.Regions[c])

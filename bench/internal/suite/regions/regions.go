@@ -35,6 +35,8 @@ type Table struct {
 	Source  string // date and credit of a built-in table
 	Text    string // of a built-in table, as a file
 	times   map[[2]string]time.Duration
+	// unread holds the first bad figure of each column. It counts only if the column is used, since that may hold remarks.
+	unread map[string]error
 }
 
 // Open returns the built-in table of that name, or else reads the file at that path.
@@ -64,6 +66,8 @@ func (t *Table) Among(names []string) (map[string]map[string]time.Duration, erro
 	for _, name := range names {
 		if !slices.Contains(t.Regions, name) {
 			return nil, fmt.Errorf("table %s: %w", t.Name, suggest.Unknown("region", name, t.Regions))
+		} else if err := t.unread[name]; err != nil {
+			return nil, err
 		}
 	}
 	among := map[string]map[string]time.Duration{}

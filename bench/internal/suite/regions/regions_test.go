@@ -53,6 +53,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 		"aligned":        replace(",", "    "),
 		"case and units": replace("east", " East ", "40.5", "40.5 ms"),
 		"title":          "Round trips, in ms\n\n" + replace("\n", ",\n,,\n"),
+		"remarks":        "from,east,west,remarks\neast,0,40.5,checked\nwest,40.5,0",
 		"half":           "from,east,west\neast,-,40.5\n",
 		"rows reordered": "from,east,west\nwest,40.5,0\neast,0,40.5",
 	} {
@@ -70,6 +71,7 @@ func TestBadTables(t *testing.T) {
 		"from\teast\twest\neast\t0\t1,234":         "has a comma",
 		"from east west\neast 40":                  "write - for a gap",
 		"from,east,west\neats,0,40\nwest,40,0":     `rtt.csv:2: the header has no column for the row "eats": did you mean "east"?`,
+		"from;east;west\neast;0,2;1.040":           "write one decimal mark",
 		"east,west":                                "found no table",
 		"from,east,west\neast,0,\nwest,,0":         "no round trip between east and west",
 		"from,east,east\neast,0,0":                 "repeated name",
