@@ -28,7 +28,7 @@ func newCheckCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check FILE|TRIAL_DIR",
 		Short: "Check a history for linearizability",
-		Long: "Check a history in JSON Lines (- is standard input), or the one kept in a trial's folder.\n" +
+		Long: "Check a history in JSON Lines, a JSON array or Jepsen's EDN (- is standard input), or the one kept in a trial's folder.\n" +
 			"The exit status is 0 if it is linearizable, 1 if not, 3 if that could not be decided, and 2 for bad input.",
 		Example: "  raftbench check history.jsonl --counterexample why.html",
 		Args:    cobra.ExactArgs(1),
@@ -52,6 +52,10 @@ func newCheckCommand(a *app) *cobra.Command {
 	}
 	cmd.Flags().DurationVar(&options.Skew, "skew", 0, "the most by which two clocks of the history differ")
 	cmd.Flags().DurationVar(&options.Budget, "budget", check.DefaultBudget, "how long to search for an order before answering unknown")
+	cmd.Flags().Func("initial", "the `value` that every key of a file starts with (default: none)", func(text string) error {
+		options.Initial = &text
+		return nil
+	})
 	cmd.Flags().StringVar(&drawing, "counterexample", "", "draw a violation in this HTML `file`")
 	return cmd
 }
@@ -61,6 +65,9 @@ func checkHistory(cmd *cobra.Command, path string, options check.Options) (check
 		return check.Lines(cmd.Context(), "standard input", cmd.InOrStdin(), options)
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		if options.Initial != nil {
+			return check.Verdict{}, errors.New("--initial is for a file: a trial's history records its own loading")
+		}
 		return check.Trial(cmd.Context(), filepath.Clean(path), options)
 	}
 	file, err := os.Open(path)

@@ -190,3 +190,20 @@ func TestWorkloadCommands(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestCheck(t *testing.T) {
+	const read = "{:process 1 :type :invoke :f :read} {:process 1 :type :ok :f :read :value 0}\n"
+	inFolderWith(t, map[string]string{"h.edn": read, "empty.jsonl": ""})
+	succeeds(t, map[string]string{"check h.edn --initial 0": "linearizable: yes\noperations: 1\n"})
+	stdout, stderr, code := call(t, "check h.edn --counterexample why.html")
+	if _, err := os.Stat("why.html"); err != nil || code != exit.Failed || !strings.Contains(stdout, "reason: ") {
+		t.Errorf("exit %d, %v\n%s%s", code, err, stdout, stderr)
+	}
+	if got := decode[checkResult](t, "check h.edn"); got.Linearizable != "no" || got.Operations != 1 {
+		t.Errorf("got %+v", got)
+	}
+	refuses(t, map[string]string{
+		"check h.edn --skew 1ms": "takes no --skew", "check h.edn --budget 0s": "above zero", "check empty.jsonl": "no operations",
+		"check missing": "no such file", "check .": "keep_history", "check . --initial 0": "is for a file",
+	})
+}

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -9,7 +8,6 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/internal/suggest"
@@ -37,18 +35,12 @@ type fields struct {
 }
 
 func (h *listing) parse(text []byte) (event, error) {
-	if bytes.HasPrefix(text, []byte(magic[:len(magic)-1])) {
-		return event{}, errors.New("this is one generator's part of a trial's history: name the trial's folder")
-	}
-	if !utf8.Valid(text) { // encoding/json would make different values equal
-		return event{}, errors.New("not UTF-8: save the file in that encoding")
-	}
 	var l line
 	if err := json.Unmarshal(text, &l); err != nil {
 		if wrongType := (*json.UnmarshalTypeError)(nil); errors.As(err, &wrongType) {
 			err = fmt.Errorf("found %s", wrongType.Value)
 		}
-		return event{}, fmt.Errorf("each line must be one whole JSON object, as jq -c prints it: %w", err)
+		return event{}, fmt.Errorf("each line or entry must be one whole JSON object: %w", err)
 	}
 	f := fields{listing: h}
 	e := event{
@@ -139,7 +131,7 @@ func (f *fields) value(name string, raw json.RawMessage) uint64 {
 	if isNull(raw) {
 		return absent
 	}
-	return uint64(f.values.number([]byte(f.text(name, raw)))) + 1
+	return f.valueNumber(f.text(name, raw))
 }
 
 // choice returns the word's place among the valid ones, from 1.

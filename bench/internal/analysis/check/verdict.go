@@ -36,6 +36,8 @@ type Options struct {
 	// Budget bounds the closer look that follows a failed replay. The replay, and the count of lost writes, always
 	// run to their end.
 	Budget time.Duration
+	// Initial, if set, is the value that every key of a history in text starts with.
+	Initial *string
 }
 
 // Verdict is the result of a check.
