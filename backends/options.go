@@ -1,6 +1,9 @@
 package backends
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+)
 
 // Option is one knob of a backend, set with --option BACKEND.NAME=VALUE.
 type Option struct {
@@ -51,4 +54,19 @@ func (f Factory) Defaults() Options {
 		o[opt.Name] = opt.Default
 	}
 	return o
+}
+
+// CheckBounds refuses a number outside its option's Min and Max. A run has done that already; Open calls it for the
+// sake of programs that open a backend themselves.
+func (f Factory) CheckBounds(o Options) error {
+	for _, opt := range f.Options {
+		switch n := int64(o.Int(opt.Name)); {
+		case o[opt.Name] == opt.Default:
+		case n < opt.Min:
+			return fmt.Errorf("option %s must be at least %d, not %d", opt.Name, opt.Min, n)
+		case opt.Max > 0 && n > opt.Max:
+			return fmt.Errorf("option %s must be at most %d, not %d", opt.Name, opt.Max, n)
+		}
+	}
+	return nil
 }

@@ -45,6 +45,9 @@ type backend struct {
 }
 
 func open(cfg backends.Config) (backends.Backend, error) {
+	if err := Factory().CheckBounds(cfg.Options); err != nil {
+		return nil, err
+	}
 	hostConfig, raftConfig, err := configure(cfg)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package etcdraft
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (r *replica) start() (err error) {
 	if r.clock, err = newClock(r.cfg.Heartbeat, r.cfg.ElectionTimeout); err != nil {
 		return err
 	}
-	if err := checkOptions(r.cfg.Options); err != nil {
+	if err := cmp.Or(Factory().CheckBounds(r.cfg.Options), checkOptions(r.cfg.Options)); err != nil {
 		return err
 	}
 	if err := r.recover(); err != nil {

@@ -43,6 +43,9 @@ type backend struct {
 }
 
 func open(cfg backends.Config) (backends.Backend, error) {
+	if err := Factory().CheckBounds(cfg.Options); err != nil {
+		return nil, err
+	}
 	config, err := configure(cfg)
 	if err != nil {
 		return nil, err
