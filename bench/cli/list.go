@@ -28,8 +28,8 @@ type listed struct {
 }
 
 func newListCommand(a *app) *cobra.Command {
-	kinds := []string{"backends", "workloads", "scenarios", "suites", "regions"}
-	lists := []func() ([]listed, error){a.listBackends, listWorkloads, listScenarios, listSuites, listRegions}
+	kinds := []string{"backends", "workloads", "faults", "scenarios", "suites", "regions"}
+	lists := []func() ([]listed, error){a.listBackends, listWorkloads, listFaults, listScenarios, listSuites, listRegions}
 	return &cobra.Command{
 		Use:   "list " + strings.Join(kinds, "|") + " [NAME]",
 		Short: "List what is built in, or show one in full",
@@ -130,6 +130,13 @@ func listWorkloads() ([]listed, error) {
 			return nil, err
 		}
 		all = append(all, listed{b.Name, b.Summary, text.String()})
+	}
+	return all, nil
+}
+
+func listFaults() (all []listed, _ error) {
+	for _, kind := range fault.Kinds() {
+		all = append(all, listed{string(kind), kind.Definition().Summary, kind.Definition().Usage()})
 	}
 	return all, nil
 }

@@ -132,3 +132,10 @@ func TestChaosFollowsTheSeed(t *testing.T) {
 		}
 	}
 }
+
+func TestUsageComesFromTheDefinition(t *testing.T) {
+	want := "Needs: at, delay\nTakes: every, target, for, count\nDefault target: leader\n"
+	if got := SlowDisk.Definition().Usage(); !strings.HasSuffix(got, want) || !strings.Contains(Kill.Definition().Usage(), "together, rolling") {
+		t.Error(got)
+	}
+}

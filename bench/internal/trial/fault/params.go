@@ -54,6 +54,22 @@ func (d Definition) AllParams() []Param {
 	return append(params, d.Params...)
 }
 
+// Usage says what the kind does, and which keys it takes.
+func (d Definition) Usage() string {
+	keys := map[bool][]string{}
+	for _, p := range d.AllParams() {
+		keys[p.Required] = append(keys[p.Required], p.Name)
+	}
+	text := fmt.Sprintf("%s.\nNeeds: %s\nTakes: %s\n", d.Summary, strings.Join(keys[true], ", "), strings.Join(keys[false], ", "))
+	if d.Target != "" {
+		text += "Default target: " + d.Target + "\n"
+	}
+	if d.Modes != nil {
+		text += "Modes, the default first: " + strings.Join(d.Modes, ", ") + "\n"
+	}
+	return text
+}
+
 // shortestInterval bounds how many faults a trial can have.
 const shortestInterval = 50 * time.Millisecond
 
