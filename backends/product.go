@@ -7,7 +7,7 @@ import (
 )
 
 // Product is a server program that raftbench starts unmodified, breaks and observes. docs/add-a-product.md is the
-// guide. What else a product can do, it declares by the optional interfaces [LeaderTransferer], [Reconfigurer] and
+// guide. What else a product can do, it declares by the optional interfaces [LeaderTransferrer], [Reconfigurer] and
 // [Defragmenter].
 //
 // Each process of a trial makes its own Product, so a Product keeps nothing but connections, and opens them on first
@@ -111,8 +111,8 @@ type Load struct {
 	Unchecked   bool // no history is checked, so replies to writes need no Seen
 }
 
-// LeaderTransferer is an optional interface of a Product, for the fault transfer and the setting leader.
-type LeaderTransferer interface {
+// LeaderTransferrer is an optional interface of a Product, for the fault transfer and the setting leader.
+type LeaderTransferrer interface {
 	// TransferLeader asks the leader to hand over. raftbench watches Status for the result.
 	TransferLeader(ctx context.Context, c Cluster, leader, to Server) error
 }

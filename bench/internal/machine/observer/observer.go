@@ -79,7 +79,7 @@ func NewServer(factories []backends.Factory) *control.Server {
 	control.Handle(s, CallDefragment, func(ctx context.Context, r Request) (struct{}, error) {
 		return struct{}{}, product.(backends.Defragmenter).Defragment(ctx, r.Cluster, r.Cluster.Server(r.Server))
 	})
-	handleOnLeader(s, CallTransfer, &product, backends.LeaderTransferer.TransferLeader)
+	handleOnLeader(s, CallTransfer, &product, backends.LeaderTransferrer.TransferLeader)
 	handleOnLeader(s, CallAdd, &product, backends.Reconfigurer.AddServer)
 	handleOnLeader(s, CallPromote, &product, backends.Reconfigurer.PromoteServer)
 	handleOnLeader(s, CallRemove, &product, backends.Reconfigurer.RemoveServer)

@@ -36,7 +36,7 @@ func transfer(ctx context.Context, a *Action) error {
 		err = fmt.Errorf("node %d leads already", to)
 	}
 	if err == nil {
-		err = a.System.(system.Transferer).Transfer(ctx, leader, to)
+		err = a.System.(system.Transferrer).Transfer(ctx, leader, to)
 	}
 	if a.saw(true, fmt.Sprintf("node %d took over from node %d", to, leader)); err != nil {
 		a.saw(false, err.Error())

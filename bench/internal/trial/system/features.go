@@ -20,7 +20,7 @@ const (
 	DiskFaults Feature = "disk faults"        // Nodes, with Condition.SyncDelay and SyncFails
 	Bugs       Feature = "planted bugs"       // Nodes, with Condition.Bugs
 	LinkFaults Feature = "link faults"        // Links; regions need it too
-	Transfers  Feature = "leader transfers"   // Transferer
+	Transfers  Feature = "leader transfers"   // Transferrer
 	Snapshots  Feature = "forced snapshots"   // Snapshotter
 	Changes    Feature = "membership changes" // Reconfigurer
 	Audits     Feature = "audits"             // Detector
@@ -102,8 +102,8 @@ type Links interface {
 	Traffic(ctx context.Context) ([]relay.Counters, error)
 }
 
-// Transferer is a system whose leadership can be moved.
-type Transferer interface {
+// Transferrer is a system whose leadership can be moved.
+type Transferrer interface {
 	// Transfer makes one attempt.
 	Transfer(ctx context.Context, leader, to backends.NodeID) error
 }

@@ -154,7 +154,7 @@ func (s *System) attemptTimeout() time.Duration {
 // snapshot shows none.
 const stepTimeout = time.Minute
 
-// Transfer implements [system.Transferer].
+// Transfer implements [system.Transferrer].
 func (s *System) Transfer(ctx context.Context, leader, to backends.NodeID) error {
 	_, err := ask(ctx, s.Node(leader), s.attemptTimeout(), node.CallTransfer, to)
 	return err
