@@ -68,7 +68,7 @@ func newDescribeCommand(a *app) *cobra.Command {
 	return withWorkload(cmd, func(t *suite.Trial) error {
 		d := t.Workload.Describe()
 		if d.Operations = t.Operations; t.Workload.Trace != nil {
-			d.Operations = t.Workload.Asks.Operations
+			d.Operations = t.Workload.Requested.Operations
 		}
 		if a.json {
 			return printJSON(cmd.OutOrStdout(), d)
@@ -93,9 +93,9 @@ func printDescription(out io.Writer, spec *workloads.Spec, d workloads.Descripti
 	row(true, "workload", "%s", d.Name)
 	row(true, "records", "%s, %s in all", humanize.Comma(d.Records), units.Bytes(float64(d.LoadBytes)))
 	row(d.Operations > 0, "operations", "%s", humanize.Comma(d.Operations))
-	row(spec.Asks.Duration > 0, "time limit", "%s", spec.Asks.Duration)
-	row(spec.Asks.Clients > 0, "clients", "%d", spec.Asks.Clients)
-	row(spec.Asks.Rate > 0, "rate", "%s", units.Rate(spec.Asks.Rate))
+	row(spec.Requested.Duration > 0, "time limit", "%s", spec.Requested.Duration)
+	row(spec.Requested.Clients > 0, "clients", "%d", spec.Requested.Clients)
+	row(spec.Requested.Rate > 0, "rate", "%s", units.Rate(spec.Requested.Rate))
 	row(true, "mix", "%s", strings.Join(mix, ", "))
 	row(spec.Trace == nil, "distribution", "%s", suite.Definition(spec)["workload.distribution"])
 	row(true, "key bytes", "mean %s, most %d", units.Number(d.MeanKeySize), d.MaxKeySize)

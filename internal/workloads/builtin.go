@@ -93,7 +93,7 @@ func openFile(path string, properties []string) (Spec, error) {
 		}
 	}
 	if trace.Is(path) {
-		return surveyTrace(name, path)
+		return analyzeTrace(name, path)
 	}
 	set, err := props.Read(path)
 	if err != nil {
@@ -106,8 +106,8 @@ func openFile(path string, properties []string) (Spec, error) {
 		return Spec{}, err
 	}
 	spec, err := fromYCSB(name, set)
-	if spec.Asks.Clients == 0 {
-		spec.Asks.Clients = 1 // YCSB's default
+	if spec.Requested.Clients == 0 {
+		spec.Requested.Clients = 1 // YCSB's default
 	}
 	return spec, err
 }
@@ -119,7 +119,7 @@ func builtinYCSB(name, own string, properties []string) (Spec, error) {
 		return Spec{}, err
 	}
 	spec, err := fromYCSB(name, set)
-	if spec.Asks.Operations == 0 && spec.Choice.Name == zipfian {
+	if spec.Requested.Operations == 0 && spec.Choice.Name == zipfian {
 		// YCSB's own files plan as many operations as they have records.
 		spec.Choice.Spare = int64(2 * float64(spec.Records) * spec.Mix.shares()[Insert])
 	}

@@ -97,8 +97,8 @@ func chooseHotspot(first, n int64, d Distribution) chooser {
 func chooseScrambled(first int64, span uint64) chooser {
 	ranks := dist.Scrambled()
 	return func(r *rand.Rand, last int64) int64 {
-		// YCSB draws until it finds a key that exists, which with few keys and many inserts planned is as good as
-		// for ever.
+		// YCSB draws until it finds a key that exists, which can take almost for ever when there are few keys
+		// and many planned inserts.
 		const attempts = 1000
 		var offset int64
 		for range attempts {

@@ -39,7 +39,7 @@ type Description struct {
 // Describe sums up a valid Spec without drawing from it.
 func (s *Spec) Describe() Description {
 	d := Description{
-		Name: s.Name, Records: s.Records, Operations: s.Asks.Operations, Distribution: s.Choice.Name,
+		Name: s.Name, Records: s.Records, Operations: s.Requested.Operations, Distribution: s.Choice.Name,
 		Mix: make(map[string]float64, NumKinds), Ignored: append([]string{}, s.Ignored...),
 		MeanValueSize: s.Values.mean(), MaxValueSize: s.Values.most(),
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func newRandom(seed uint64, p phase) *rand.Rand {
-	// Seeds are small neighbouring numbers, so they are stirred before they become the state of a PCG.
+	// Seeds are small neighbouring numbers, so they are hashed before they become the state of a PCG.
 	var key [32]byte
 	binary.LittleEndian.PutUint64(key[:], seed)
 	key[len(key)-1] = byte(p)

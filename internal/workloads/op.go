@@ -1,5 +1,5 @@
 // Package workloads makes the operations that a benchmark sends: built-in and custom mixes, YCSB core workload files
-// and recorded traces.
+// and recorded traces. The top-level package of the same name is its public front.
 //
 // A [Spec] is plain data. The same Spec and seed always give the same [Stream], which never depends on replies, and
 // drawing from it allocates nothing. A [Pace] says when each operation is due.

@@ -138,8 +138,8 @@ type replay struct {
 	speed      float64
 	first, now float64 // recorded seconds; now never goes back
 	started    bool
-	census     *census // only where whole seconds are spread
-	sent, of   int64   // the requests of this second
+	lookahead  *lookahead // only where whole seconds are spread
+	sent, of   int64      // the requests of this second
 }
 
 func newReplay(t *Trace, rows traceRows) (Stream, error) {
@@ -150,8 +150,8 @@ func newReplay(t *Trace, rows traceRows) (Stream, error) {
 			r.Close()
 			return nil, err
 		}
-		r.census = &census{traceRows: traceRows{Reader: ahead}}
-		r.of = r.census.take()
+		r.lookahead = &lookahead{traceRows: traceRows{Reader: ahead}}
+		r.of = r.lookahead.take()
 	}
 	return r, nil
 }
@@ -179,27 +179,27 @@ func (r *replay) offset() float64 {
 		r.first, r.started = r.row.Seconds, true
 	}
 	r.now = max(r.now, r.row.Seconds)
-	if r.census == nil {
+	if r.lookahead == nil {
 		return r.now - r.first
 	}
 	if r.sent == r.of {
-		r.sent, r.of = 0, r.census.take()
+		r.sent, r.of = 0, r.lookahead.take()
 	}
-	r.census.work()
+	r.lookahead.work()
 	r.sent++
 	return r.now - r.first + float64(r.sent-1)/float64(r.of)
 }
 
 func (r *replay) Close() error {
-	if r.census == nil {
+	if r.lookahead == nil {
 		return r.Reader.Close()
 	}
-	return errors.Join(r.Reader.Close(), r.census.Close())
+	return errors.Join(r.Reader.Close(), r.lookahead.Close())
 }
 
-// census counts the requests of each second on a second reader, ahead of the replay, so that no row has to be kept.
+// lookahead counts the requests of each second on a second reader, ahead of the replay, so that no row has to be kept.
 // It works a little at every draw: counting a busy second all at once would hold up the sender, and show as latency.
-type census struct {
+type lookahead struct {
 	traceRows
 	counts         [64]int64
 	taken, counted int
@@ -208,14 +208,14 @@ type census struct {
 	ended          bool
 }
 
-func (c *census) work() {
+func (c *lookahead) work() {
 	const lead = 4 // rows counted for each request sent
 	for i := 0; i < lead && !c.ended && c.counted-c.taken < len(c.counts); i++ {
 		c.step()
 	}
 }
 
-func (c *census) step() {
+func (c *lookahead) step() {
 	c.ended = !c.advance()
 	if c.count > 0 && (c.ended || c.row.Seconds > c.second) {
 		c.counts[c.counted%len(c.counts)], c.count = c.count, 0
@@ -225,7 +225,7 @@ func (c *census) step() {
 }
 
 // take returns the requests of the next second.
-func (c *census) take() int64 {
+func (c *lookahead) take() int64 {
 	for c.taken == c.counted {
 		if c.ended {
 			return 1 // the replay meets the same end or error

@@ -31,15 +31,15 @@ type Spec struct {
 	YCSB bool `json:"ycsb,omitempty"`
 	// PartialUpdates says that YCSB itself would update one field of a record. Here an update always writes all of it.
 	PartialUpdates bool `json:"partial_updates,omitempty"`
-	// Asks is what the workload's file says about the run. Streams take no notice of it.
-	Asks Asks `json:"asks,omitzero"`
+	// Requested is what the workload's file says about the run. Streams ignore it.
+	Requested Requested `json:"requested,omitzero"`
 	// Ignored lists the keys or columns of the file that have no effect. Warnings tell users of these and the like.
 	Ignored  []string `json:"ignored,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// Asks holds a file's own length and load. A field is zero where the file asks for nothing.
-type Asks struct {
+// Requested holds the length and load that a workload's file asks for. A field is zero where the file asks for nothing.
+type Requested struct {
 	Operations int64         `json:"operations,omitempty"`
 	Duration   time.Duration `json:"duration_ns,omitempty"`
 	Clients    int           `json:"clients,omitempty"`

@@ -141,7 +141,7 @@ func TestCacheLibRowsWithNoHeader(t *testing.T) {
 }
 
 func TestWholeSecondsAreSpread(t *testing.T) {
-	// Busy and idle seconds, more of them than the census keeps, and a row out of order.
+	// Busy and idle seconds, more of them than the lookahead keeps, and a row out of order.
 	var want []time.Duration
 	text := "op_time,key,op,size,op_count\n"
 	for second := 0; second < 600; second += 2 {

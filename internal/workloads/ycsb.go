@@ -74,7 +74,7 @@ func (y *ycsbReader) table() {
 }
 
 func (y *ycsbReader) load() {
-	y.spec.Asks = Asks{
+	y.spec.Requested = Requested{
 		Operations: y.Int("operationcount", 0, 0, math.MaxInt64),
 		Duration:   time.Duration(y.Int("maxexecutiontime", 0, 0, math.MaxInt32)) * time.Second,
 		Clients:    int(y.Int("threadcount", 0, 1, math.MaxInt32)),
@@ -105,7 +105,7 @@ func (y *ycsbReader) choice() {
 	case exponential:
 		d.HotKeys, d.HotOps = newest, percentile/100
 	case zipfian:
-		d.Spare = int64(min(2*float64(y.spec.Asks.Operations)*y.spec.Mix[Insert], maxRecords))
+		d.Spare = int64(min(2*float64(y.spec.Requested.Operations)*y.spec.Mix[Insert], maxRecords))
 	}
 	y.spec.Choice = d
 }
@@ -170,7 +170,7 @@ func readHistogram(path string) ([]Bucket, error) {
 }
 
 func (y *ycsbReader) ignored() {
-	// A record is one value here, read and written whole, so these two have their way only when they are true.
+	// A record is one value here, read and written whole, so these two are honoured only when they are true.
 	var partial []string
 	for _, key := range []string{"readallfields", "writeallfields"} {
 		if !strings.EqualFold(y.Text(key, "true"), "true") {

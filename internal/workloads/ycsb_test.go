@@ -54,7 +54,7 @@ func TestPublicYCSBFiles(t *testing.T) {
 func TestBuiltinsAreYCSBsOwnFilesWithoutLimits(t *testing.T) {
 	for _, letter := range "abcdef" {
 		builtin, own := must(Open("ycsb-"+string(letter))), must(Open(corpus(t, "ycsb", "core", "workload"+string(letter))))
-		if own.Name, own.Asks = builtin.Name, (Asks{}); !reflect.DeepEqual(builtin, own) {
+		if own.Name, own.Requested = builtin.Name, (Requested{}); !reflect.DeepEqual(builtin, own) {
 			t.Errorf("built in %+v\nfrom the file %+v", builtin, own)
 		}
 	}
@@ -146,8 +146,8 @@ func TestIgnoredKeysGetOneWarning(t *testing.T) {
 func TestYCSBDefaultsAndOverrides(t *testing.T) {
 	s := must(Open(file(t, "w", "workload=core\nrecordcount=5\nreadproportion=1\ntarget=200"), "recordcount=100", "insertorder=ordered",
 		"zeropadding=4", "insertstart=10", "insertcount=2", "insertproportion=1.05"))
-	if d := s.Describe(); math.Abs(d.Mix["update"]-0.05/2.1) > 1e-12 || s.Asks != (Asks{Clients: 1, Rate: 200}) {
-		t.Errorf("mix %v, asks %+v", d.Mix, s.Asks)
+	if d := s.Describe(); math.Abs(d.Mix["update"]-0.05/2.1) > 1e-12 || s.Requested != (Requested{Clients: 1, Rate: 200}) {
+		t.Errorf("mix %v, asks %+v", d.Mix, s.Requested)
 	}
 	if got := take(t, s.Load, 1, 9); !slices.Equal(got, []drawn{{Insert, "user0010", 1000, 0}, {Insert, "user0011", 1000, 0}}) {
 		t.Errorf("loads %v", got)

@@ -69,7 +69,7 @@ func (d *decoder) count(depth int) error {
 	return nil
 }
 
-// insert files a value under a key. Keys ignore letter case, and a.b is the key b of the map a, so a value that is given
+// insert stores a value under a key. Keys ignore letter case, and a.b is the key b of the map a, so a value that is given
 // twice is found in any spelling.
 func (d *decoder) insert(into map[string]any, name string, v any, depth int) error {
 	name = strings.ToLower(strings.TrimSpace(name))

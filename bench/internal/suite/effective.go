@@ -14,9 +14,9 @@ import (
 const effectiveHeading = "# The effective settings of a run. \"raftbench run\" on this file repeats it.\n"
 
 // effective writes down the defaults beside what the user set, so that the file means the same to a later version.
-// A default stays out where writing it would override a workload's or a scenario's own figure.
+// A default stays out where writing it would override a workload's or a scenario's own value.
 func (l *loader) effective(s *Suite, p plan) ([]byte, error) {
-	all := agreed(s)
+	all := commonDefaults(s)
 	for _, k := range keys {
 		if v := l.user.get(k.name); v.isSet() {
 			all[k.name] = v
@@ -58,8 +58,8 @@ func (l *loader) effective(s *Suite, p plan) ([]byte, error) {
 	return text.Bytes(), nil
 }
 
-// agreed returns the defaults that depend on other settings, where they came out the same for every trial.
-func agreed(s *Suite) layer {
+// commonDefaults returns the defaults that depend on other settings, where they came out the same for every trial.
+func commonDefaults(s *Suite) layer {
 	l := layer{}
 	add := func(name string, of func(t *Trial) string) {
 		first := of(&s.Trials[0])
@@ -70,7 +70,7 @@ func agreed(s *Suite) layer {
 	add("nodes", func(t *Trial) string { return strconv.Itoa(t.Nodes) })
 	add("retry_after", func(t *Trial) string { return t.RetryAfter.String() })
 	add("clients", func(t *Trial) string {
-		if t.Speed > 0 || t.Workload.Asks.Rate > 0 && !s.IsSet("rate") {
+		if t.Speed > 0 || t.Workload.Requested.Rate > 0 && !s.IsSet("rate") {
 			return ""
 		}
 		return strconv.Itoa(t.Clients)

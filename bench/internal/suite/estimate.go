@@ -12,7 +12,7 @@ import (
 	"github.com/raftbench/raftbench/internal/workloads"
 )
 
-// Round guesses at what only a run can tell.
+// Rough guesses, for estimating how long a run takes.
 const (
 	trialOverhead  = 3 * time.Second // starting, electing, healing, checking
 	guessedRate    = 50e3            // operations a second at full speed
@@ -24,7 +24,7 @@ func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float
 
 // count returns the most operations that the trial sends whatever its duration, or 0.
 func (t *Trial) count() int64 {
-	if all := t.Workload.Asks.Operations; t.Workload.Trace != nil && (t.Operations == 0 || t.Operations > all) {
+	if all := t.Workload.Requested.Operations; t.Workload.Trace != nil && (t.Operations == 0 || t.Operations > all) {
 		return all
 	}
 	return t.Operations
@@ -37,7 +37,7 @@ func (t *Trial) window() (length time.Duration, known bool) {
 	case count == 0:
 		return t.Duration, true
 	case t.Speed > 0:
-		part := count / float64(t.Workload.Asks.Operations)
+		part := count / float64(t.Workload.Requested.Operations)
 		length, known = seconds(t.Workload.Trace.Length.Seconds()*part/t.Speed), part == 1
 	case t.Pace != nil:
 		const horizon = 1e12 // milliseconds
@@ -52,8 +52,8 @@ func (t *Trial) window() (length time.Duration, known bool) {
 	return length, known
 }
 
-// Estimate returns about how long the trial takes from start to verdict. It is not exact, but a guess, if the length
-// of its window depends on the backend's speed.
+// Estimate returns about how long the trial takes from start to verdict. exact is false if the length of its window
+// depends on the backend's speed.
 func (t *Trial) Estimate() (d time.Duration, exact bool) {
 	window, exact := t.window()
 	described := t.Workload.Describe()

@@ -23,15 +23,15 @@ type plan struct {
 	regions    *Regions
 }
 
-// combination is a trial but for its backend and repeat.
+// combination is a trial whose backend and repeat are still to be chosen.
 type combination struct {
 	Trial
 	scenario scenario
 	point    sweepPoint
 }
 
-// expand runs the backends of one combination side by side, and starts each repeat with the next backend, so that
-// a machine's drift and any cost of going first fall on all alike.
+// expand lists the trials. The backends of one combination run one after another, and each repeat starts with the next
+// backend, so that a machine's drift and any cost of going first affect all of them equally.
 func (l *loader) expand(p plan, repeats int) []Trial {
 	combinations := l.combinations(p)
 	var trials []Trial
@@ -146,7 +146,7 @@ func (l *loader) readThresholds() []Threshold {
 	return all
 }
 
-// checkThresholds refuses a rule that the trial could only leave undecided, or could never miss.
+// checkThresholds refuses a rule on a metric that the trial does not measure.
 func (l *loader) checkThresholds(t *Trial) {
 	for i, rule := range t.Thresholds {
 		at := l.user["thresholds"].items()[i]
@@ -186,7 +186,7 @@ func (l *loader) schedule(c *combination, common []fault.Spec) {
 
 // TrialDir names the folder of a run's nth trial.
 func TrialDir(n int, names ...string) string {
-	return fmt.Sprintf("%03d-%s", n, joinWords(names, "-", FolderName))
+	return fmt.Sprintf("%03d-%s", n, joinTexts(names, "-", FolderName))
 }
 
 var unsafeRun = regexp.MustCompile(`[^a-z0-9_]+`)

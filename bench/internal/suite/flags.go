@@ -14,7 +14,7 @@ import (
 
 const envPrefix = "RAFTBENCH_"
 
-// texts collects what a flag was given. It is checked later, by the same code as a file's values.
+// texts collects the arguments of a flag. It is checked later, by the same code as a file's values.
 type texts []string
 
 func (t *texts) Set(text string) error { *t = append(*t, text); return nil }
@@ -90,7 +90,7 @@ func (f *Flags) layer() (layer, error) {
 	return l, l.unfoldSweep()
 }
 
-// putPairs files the KEY=VALUE pairs of --set.
+// putPairs stores the KEY=VALUE pairs of --set.
 func (l layer) putPairs(at value, flag string, pairs []string) error {
 	for _, pair := range pairs {
 		name, text, ok := strings.Cut(pair, "=")
@@ -117,7 +117,7 @@ func (l layer) putTyped(k key, at value, texts ...string) error {
 	return l.put(k.name, v)
 }
 
-// putText files the text of --set or a variable. Lists and maps may be written as in YAML.
+// putText stores the text of --set or a variable. Lists and maps may be written as in YAML.
 func (l layer) putText(name, text string, at value) error {
 	k, known := findKey(name)
 	switch text = strings.TrimSpace(text); {
@@ -140,7 +140,7 @@ func Variable(name string) string {
 	return envPrefix + strings.ToUpper(strings.NewReplacer(".", "_", "-", "_").Replace(name))
 }
 
-// environment reads the RAFTBENCH_* variables. It returns those of other flags too, by variable.
+// environment reads the RAFTBENCH_* variables. Those that stand for a flag and not for a key are returned in others.
 func (f *Flags) environment(environ []string) (l layer, others map[string]string, warnings []string, err error) {
 	keyOf := map[string]string{}
 	f.set.VisitAll(func(flag *pflag.Flag) { keyOf[Variable(flag.Name)] = "" })
@@ -174,7 +174,7 @@ func (f *Flags) environment(environ []string) (l layer, others map[string]string
 }
 
 func misspelling(suffix string, known map[string]string) string {
-	const shortest = 5 // anything shorter is near too much
+	const shortest = 5 // a shorter name is close to too many others
 	var valid []string
 	for variable := range known {
 		valid = append(valid, strings.TrimPrefix(variable, envPrefix))

@@ -26,7 +26,7 @@ func (l layer) get(name string) value {
 	return v
 }
 
-// put files a value under its key, or a map such as raft under the keys of its fields.
+// put stores a value under its key. A map such as raft is stored field by field, under dotted keys.
 func (l layer) put(name string, v value) error {
 	if _, ok := findKey(name); ok {
 		if old := l[name]; old.isSet() && v.isSet() {
@@ -67,9 +67,9 @@ func unknownKey(name string) error {
 	return fmt.Errorf("unknown key: %s", suggest.Hint(name, valid))
 }
 
-// cover lays a source that takes precedence over l.
-func (l layer) cover(upper layer) {
-	// Each of a pair is a way to say the same thing, so the upper one replaces both.
+// override merges into l a source that takes precedence over it.
+func (l layer) override(upper layer) {
+	// The keys of a pair decide the same thing, so a source that sets either one replaces both.
 	for _, pair := range [][2]string{{"duration", "operations"}, {"rate", "speed"}} {
 		if upper[pair[0]].isSet() || upper[pair[1]].isSet() {
 			delete(l, pair[0])

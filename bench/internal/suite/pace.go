@@ -20,7 +20,7 @@ func (l *loader) setLength(t *Trial) {
 		t.Operations = l.whole(operations, 1, maxCount)
 	}
 	if !duration.isSet() && !operations.isSet() {
-		t.Duration, t.Operations = t.Workload.Asks.Duration, t.Workload.Asks.Operations
+		t.Duration, t.Operations = t.Workload.Requested.Duration, t.Workload.Requested.Operations
 	}
 	if t.Duration == 0 && t.Operations == 0 {
 		t.Duration = defaultDuration
@@ -32,7 +32,7 @@ func (l *loader) setLoad(t *Trial, rate, clients, connections value) {
 	var perSecond float64
 	own := !rate.isSet() && !clients.isSet()
 	if own {
-		perSecond, t.Clients = t.Workload.Asks.Rate, t.Workload.Asks.Clients
+		perSecond, t.Clients = t.Workload.Requested.Rate, t.Workload.Requested.Clients
 		if t.Clients > maxClients || perSecond > maxRate {
 			l.failf(value{origin: t.WorkloadName}, "its threadcount or target is past the limits of %d and %.0f", maxClients, maxRate)
 		}
@@ -83,7 +83,7 @@ func (l *loader) checkConnections(trials []Trial) {
 	}
 }
 
-// checkLoad refuses settings of the load that no trial took up.
+// checkLoad refuses settings of the load that no trial uses.
 func (l *loader) checkLoad(trials []Trial) {
 	if speed := l.user["speed"]; speed.isSet() && l.user["rate"].isSet() {
 		l.failf(speed, "a trace runs at a speed or at a rate, not both")

@@ -63,11 +63,11 @@ func (l *loader) readRegions() *Regions {
 	return placed
 }
 
-// words gives the round trips themselves, since a file of the same name may have changed.
-func (r *Regions) words() string {
+// text lists the round trips themselves. The name of their file would not do, since the file may change.
+func (r *Regions) text() string {
 	names := slices.Sorted(maps.Keys(r.RoundTrip))
-	return joinWords(names, "; ", func(from string) string {
-		return from + ": " + joinWords(names, " ", func(to string) string { return r.RoundTrip[from][to].String() })
+	return joinTexts(names, "; ", func(from string) string {
+		return from + ": " + joinTexts(names, " ", func(to string) string { return r.RoundTrip[from][to].String() })
 	})
 }
 

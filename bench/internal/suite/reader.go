@@ -18,8 +18,8 @@ import (
 	"github.com/raftbench/raftbench/internal/suggest"
 )
 
-// reader turns values into typed settings. It keeps the first error, so that its callers read straight through.
-// After one, what it returns is within the bounds asked for but means nothing.
+// reader turns values into typed settings. It keeps the first error, so that its callers need not check each call.
+// After an error it returns placeholders that are within the bounds asked for.
 type reader struct{ err error }
 
 func (r *reader) keep(err error) { r.err = cmp.Or(r.err, err) }

@@ -16,7 +16,7 @@ type Suite struct {
 	Name     string
 	Seed     uint64
 	Trials   []Trial  // in the order to run them
-	Warnings []string // about the input; those about figures are the trials' own
+	Warnings []string // about the input; those about results are the trials' own
 
 	user      layer
 	backends  []backend
@@ -53,8 +53,8 @@ type loader struct {
 	reader
 	flags    *Flags
 	input    Input
-	sources  []source // the one that yields first
-	user     layer    // all of them together
+	sources  []source // from the lowest precedence to the highest
+	user     layer    // the sources merged
 	written  layer    // where the effective suite differs from what the user wrote
 	warnings []string
 }
@@ -140,7 +140,7 @@ func (l *loader) nameWorkload(nameOrPath string) error {
 	if err != nil {
 		return err
 	}
-	file.cover(l.user)
+	file.override(l.user)
 	if l.user = file; len(l.axis("workloads")) > 1 {
 		l.failf(file["workloads"], "there are several: choose one with --workload NAME")
 	}
@@ -171,7 +171,7 @@ func (l *loader) readSources() (err error) {
 		l.user[name] = value{text: text, origin: commandDefault}
 	}
 	for _, s := range l.sources {
-		l.user.cover(s.settings)
+		l.user.override(s.settings)
 	}
 	l.dropOverridden()
 	return l.err

@@ -20,7 +20,7 @@ type value struct {
 	fields map[string]value // not nil for a map
 	empty  bool             // the key is there with no value, which counts as not set
 	swept  bool             // the list is a sweep's
-	origin string           // leads its error messages, such as "suite.yaml: raft.fsync" or "--rate"
+	origin string           // starts its error messages, such as "suite.yaml: raft.fsync" or "--rate"
 	provenance
 }
 
@@ -46,7 +46,7 @@ func (v value) isText() bool { return v.list == nil && v.fields == nil }
 
 func (v value) isSet() bool { return v.origin != "" && !v.empty }
 
-// items lets one value stand for a list of one.
+// items returns the items of a list. A single value counts as a list of one.
 func (v value) items() []value {
 	if v.list != nil || !v.isSet() {
 		return v.list
@@ -73,7 +73,7 @@ func (v value) withText(text string) value {
 	return v
 }
 
-// decoded takes over what a decoder built.
+// decoded converts what a decoder built into a value.
 func (v value) decoded(raw any) value {
 	child := v.blank()
 	switch raw := raw.(type) {

@@ -9,7 +9,7 @@ import (
 	"github.com/raftbench/raftbench/internal/workloads"
 )
 
-// work returns what decides the work that a trial does, in words that are equal exactly when the work is.
+// work describes the settings that decide what a trial does. Two trials get equal texts exactly when they do the same work.
 func (t *Trial) work(faults []fault.Spec) map[string]string {
 	m := Definition(t.Workload)
 	if t.Duration > 0 {
@@ -26,34 +26,34 @@ func (t *Trial) work(faults []fault.Spec) map[string]string {
 			m["arrival"] = "poisson"
 		}
 		if len(t.Pace.Profile.Stages) > 0 {
-			m["rate_profile"] = profileWords(t.Pace.Profile)
+			m["rate_profile"] = profileText(t.Pace.Profile)
 		}
 	}
 	if len(faults) > 0 {
-		m["faults"] = joinWords(faults, "; ", fault.Spec.String)
+		m["faults"] = joinTexts(faults, "; ", fault.Spec.String)
 	}
 	if r := t.Regions; r != nil {
-		m["regions.nodes"], m["regions.clients"], m["regions.table"] = strings.Join(r.Nodes, ","), r.Clients, r.words()
+		m["regions.nodes"], m["regions.clients"], m["regions.table"] = strings.Join(r.Nodes, ","), r.Clients, r.text()
 	}
 	return m
 }
 
-func joinWords[T any](items []T, separator string, words func(T) string) string {
+func joinTexts[T any](items []T, separator string, text func(T) string) string {
 	parts := make([]string, len(items))
 	for i, item := range items {
-		parts[i] = words(item)
+		parts[i] = text(item)
 	}
 	return strings.Join(parts, separator)
 }
 
-// Definition puts a workload into words, by the keys of its entry in a suite.
+// Definition describes a workload, by the keys of its entry in a suite.
 func Definition(s *workloads.Spec) map[string]string {
 	m := map[string]string{}
 	if s.Values.Shape != "" {
-		m["workload.value_size"] = sizeWords(s.Values)
+		m["workload.value_size"] = sizeText(s.Values)
 	}
 	if s.Trace != nil {
-		m["workload.trace"] = fmt.Sprintf("%d requests, digest %s", s.Asks.Operations, s.Trace.Digest)
+		m["workload.trace"] = fmt.Sprintf("%d requests, digest %s", s.Requested.Operations, s.Trace.Digest)
 		return m
 	}
 	var mix []string
@@ -62,7 +62,7 @@ func Definition(s *workloads.Spec) map[string]string {
 			mix = append(mix, fmt.Sprintf("%s %.6g%%", workloads.Kind(k), 100*weight/sum(s.Mix[:])))
 		}
 	}
-	m["workload.mix"], m["workload.distribution"] = strings.Join(mix, ", "), distributionWords(s.Choice)
+	m["workload.mix"], m["workload.distribution"] = strings.Join(mix, ", "), distributionText(s.Choice)
 	order := "ordered"
 	if s.Keys.Hashed {
 		order = "hashed"
@@ -72,12 +72,12 @@ func Definition(s *workloads.Spec) map[string]string {
 		m["workload.keys"] += fmt.Sprintf(", from number %d of %d", s.FirstRecord, s.FirstRecord+s.Records+s.Unloaded)
 	}
 	if s.Mix[workloads.Scan] > 0 {
-		m["workload.scan_length"] = sizeWords(s.Scans)
+		m["workload.scan_length"] = sizeText(s.Scans)
 	}
 	return m
 }
 
-func distributionWords(d workloads.Distribution) string {
+func distributionText(d workloads.Distribution) string {
 	switch {
 	case d.Name == "zipf":
 		return fmt.Sprintf("zipf, exponent %g", d.Exponent)
@@ -89,31 +89,31 @@ func distributionWords(d workloads.Distribution) string {
 	return d.Name
 }
 
-func sizeWords(z workloads.Sizes) string {
-	var words string
+func sizeText(z workloads.Sizes) string {
+	var text string
 	switch z.Shape {
 	case "uniform", "zipfian":
-		words = fmt.Sprintf("%s from %d to %d", z.Shape, z.Min, z.Max)
+		text = fmt.Sprintf("%s from %d to %d", z.Shape, z.Min, z.Max)
 	case "histogram":
-		words = joinWords(z.Histogram, ", ", func(b workloads.Bucket) string { return fmt.Sprintf("%d (weight %g)", b.Size, b.Weight) })
+		text = joinTexts(z.Histogram, ", ", func(b workloads.Bucket) string { return fmt.Sprintf("%d (weight %g)", b.Size, b.Weight) })
 	default:
 		return strconv.Itoa(z.Max * max(z.Fields, 1))
 	}
 	if z.Fields > 1 {
-		return fmt.Sprintf("%d fields, each %s", z.Fields, words)
+		return fmt.Sprintf("%d fields, each %s", z.Fields, text)
 	}
-	return words
+	return text
 }
 
-func profileWords(p workloads.Profile) string {
-	words := joinWords(p.Stages, ", ", func(s workloads.Stage) string {
+func profileText(p workloads.Profile) string {
+	text := joinTexts(p.Stages, ", ", func(s workloads.Stage) string {
 		if s.From == s.To {
 			return fmt.Sprintf("%.6gx for %s", s.From, s.For)
 		}
 		return fmt.Sprintf("%.6gx to %.6gx over %s", s.From, s.To, s.For)
 	})
 	if p.Repeat {
-		words += ", repeated"
+		text += ", repeated"
 	}
-	return words
+	return text
 }

@@ -25,8 +25,8 @@ func (t *Table) parse(lines [][]byte) error {
 	return fmt.Errorf("%s: found no table: it needs a header such as \"from,east,west\", then for each region a row with its name first and milliseconds after, such as \"east,0,40\"", t.Name)
 }
 
-// findHeader takes for the header the first row that names, as a column, the row under it, or that has a figure under
-// each of its names. That tells it from a title.
+// findHeader tells the header from a title. The header is the first row that either has the next row's name among its
+// columns, or has a number under each of its names.
 func findHeader(lines [][]byte, split *textfile.Splitter) (firstRow int, header []string) {
 	for i, line := range lines {
 		cells, err := split.Split(line)
@@ -37,11 +37,11 @@ func findHeader(lines [][]byte, split *textfile.Splitter) (firstRow int, header 
 		for c, cell := range cells {
 			names[c] = strings.ToLower(string(cell))
 		}
-		figures := len(cells) == len(header) && !slices.ContainsFunc(cells[1:], func(cell []byte) bool {
+		numbers := len(cells) == len(header) && !slices.ContainsFunc(cells[1:], func(cell []byte) bool {
 			_, err := split.Number(cell)
 			return err != nil
 		})
-		if len(header) > 1 && (figures || names[0] != "" && slices.Contains(header[1:], names[0])) {
+		if len(header) > 1 && (numbers || names[0] != "" && slices.Contains(header[1:], names[0])) {
 			return i, header[1:]
 		}
 		header = names
@@ -78,9 +78,9 @@ func (t *Table) parseRow(line int, cells [][]byte, hasRow map[string]bool, split
 	case twice:
 		return fmt.Errorf("%s has a second row", from)
 	case len(times) > len(t.Regions):
-		return fmt.Errorf("%d figures for %d regions", len(times), len(t.Regions))
+		return fmt.Errorf("%d times for %d regions", len(times), len(t.Regions))
 	case len(times) < len(t.Regions) && split.Separator == ' ':
-		return fmt.Errorf("%d figures for %d regions: between spaces, write - for a gap", len(times), len(t.Regions))
+		return fmt.Errorf("%d times for %d regions: between spaces, write - for a gap", len(times), len(t.Regions))
 	}
 	hasRow[from] = true
 	for c, cell := range times {
@@ -93,7 +93,7 @@ func (t *Table) parseRow(line int, cells [][]byte, hasRow map[string]bool, split
 			continue
 		}
 		if ms > float64(longestRoundTrip.Milliseconds()) {
-			return fmt.Errorf("%s to %s takes over a minute: the figures are milliseconds", from, t.Regions[c])
+			return fmt.Errorf("%s to %s takes over a minute: the times are milliseconds", from, t.Regions[c])
 		}
 		t.times[[2]string{from, t.Regions[c]}] = time.Duration(math.Round(ms * 1e6))
 	}

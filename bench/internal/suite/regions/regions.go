@@ -35,7 +35,7 @@ type Table struct {
 	Source  string // date and credit of a built-in table
 	Text    string // of a built-in table, as a file
 	times   map[[2]string]time.Duration
-	// unread holds the first bad figure of each column. It counts only if the column is used, since that may hold remarks.
+	// unread holds the first bad time of each column. It counts only if the column is used, since that may hold remarks.
 	unread map[string]error
 }
 

@@ -67,7 +67,7 @@ func TestBadTables(t *testing.T) {
 	for text, want := range map[string]string{
 		"from,east,west\neast,0,fast":              `rtt.csv:2: milliseconds from east to west: "fast" is not a number`,
 		"from,east,west\neast,0,-1":                "rtt.csv:2: milliseconds from east to west: \"-1\" is negative",
-		"from,east,west\neast,0,40,5":              "rtt.csv:2: 3 figures for 2 regions",
+		"from,east,west\neast,0,40,5":              "rtt.csv:2: 3 times for 2 regions",
 		"from\teast\twest\neast\t0\t1,234":         "has a comma",
 		"from east west\neast 40":                  "write - for a gap",
 		"from,east,west\neats,0,40\nwest,40,0":     `rtt.csv:2: the header has no column for the row "eats": did you mean "east"?`,

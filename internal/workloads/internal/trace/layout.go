@@ -53,8 +53,8 @@ var columnNames = map[string]int{
 	"times": colTime, "optime": colTime, "keysize": colKeySize, "opcount": colCount,
 }
 
-// squeeze makes "Op Count", "op_count" and "op-count" one name.
-func squeeze(cell []byte) string {
+// normalize makes "Op Count", "op_count" and "op-count" one name.
+func normalize(cell []byte) string {
 	return strings.Map(func(r rune) rune {
 		if strings.ContainsRune(" _-()#\u00a0", r) {
 			return -1
@@ -67,7 +67,7 @@ func squeeze(cell []byte) string {
 func recognise(cells [][]byte) (*Layout, error) {
 	names := make([]string, len(cells))
 	for i, cell := range cells {
-		names[i] = squeeze(cell)
+		names[i] = normalize(cell)
 	}
 	has := func(options ...string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return slices.Contains(options, name) })

@@ -88,7 +88,7 @@ func (r *Reader) decompress(in *bufio.Reader) (io.Reader, error) {
 
 func (r *Reader) findTable() error {
 	titles := 0
-	var likeRow error // above a table with no header, this is a damaged row and no title
+	var likeRow error // a line that looks like a row; above a table with no header it is a damaged row, not a title
 	for titles <= maxTitles {
 		line, ok := r.lines.Next()
 		if !ok {
@@ -117,7 +117,7 @@ func (r *Reader) findTable() error {
 	return fmt.Errorf("%s: %w", r.file.Name(), errNoTable)
 }
 
-// isComment leaves out a spreadsheet's errors, such as #REF!, which start a damaged row.
+// isComment does not take a spreadsheet's error, such as #REF!, for a comment: that starts a damaged row.
 func isComment(text []byte) bool {
 	return text[0] == '#' && !spreadsheetError.Match(text)
 }

@@ -67,7 +67,7 @@ func keyIsWhole(cells [][]byte) bool {
 	return bytes.Equal(cells[2], strconv.AppendInt(digits[:0], int64(len(cells[1])), 10))
 }
 
-// joinKey mends a key that was cut at its own commas, which Twitter's traces do not quote.
+// joinKey restores a key that was cut at its own commas, which Twitter's traces do not quote.
 func (r *Reader) joinKey(cells [][]byte, extra int) [][]byte {
 	at := r.at[colKey]
 	r.key = append(r.key[:0], cells[at]...)

@@ -31,7 +31,7 @@ type Trace struct {
 	WholeSeconds bool `json:"whole_seconds,omitempty"`
 	// LateSizes counts the loaded keys whose size comes with a later row than their first.
 	LateSizes int64 `json:"late_sizes,omitempty"`
-	// Facts are the trace's own, whatever the Spec overrides.
+	// Facts describe the trace as recorded, before the Spec overrides any size.
 	Facts Description `json:"facts"`
 }
 
@@ -89,26 +89,26 @@ func (p preloads) fallback(mean float64) int {
 
 func replayed(row *trace.Row) bool { return row.Kind != trace.NoKind && row.Count > 0 }
 
-// tally is the mean and the most of some sizes.
-type tally struct {
+// sizeStats is the mean and the maximum of some sizes.
+type sizeStats struct {
 	n, sum float64
 	most   int
 }
 
-func (t *tally) add(size, times int) {
+func (t *sizeStats) add(size, times int) {
 	t.n, t.sum, t.most = t.n+float64(times), t.sum+float64(size)*float64(times), max(t.most, size)
 }
 
-func (t *tally) mean() float64 { return t.sum / max(t.n, 1) }
+func (t *sizeStats) mean() float64 { return t.sum / max(t.n, 1) }
 
-// survey is one pass over a trace. Its memory follows the distinct keys.
-type survey struct {
+// traceAnalysis is one pass over a trace. Its memory follows the distinct keys.
+type traceAnalysis struct {
 	spec                Spec
 	format              string
 	preloads            preloads
 	lateSizes           int64
 	skipped             map[string]int64
-	keys, values, scans tally
+	keys, values, scans sizeStats
 	rows, loadBytes     int64
 	unsized, late       int64 // loaded keys of unknown size; rows whose time goes back
 	first, last         float64
@@ -117,13 +117,13 @@ type survey struct {
 	scratch             []byte
 }
 
-func surveyTrace(name, path string) (Spec, error) {
+func analyzeTrace(name, path string) (Spec, error) {
 	r, err := trace.Open(path)
 	if err != nil {
 		return Spec{}, err
 	}
 	defer r.Close()
-	s := survey{spec: Spec{Name: name}, format: r.Format, preloads: newPreloads(r.Format), skipped: map[string]int64{}, digest: sha256.New()}
+	s := traceAnalysis{spec: Spec{Name: name}, format: r.Format, preloads: newPreloads(r.Format), skipped: map[string]int64{}, digest: sha256.New()}
 	for row := new(trace.Row); r.Next(row); {
 		if err := s.add(row); err != nil {
 			return Spec{}, r.At(err)
@@ -132,7 +132,7 @@ func surveyTrace(name, path string) (Spec, error) {
 	if r.Err() != nil {
 		return Spec{}, r.Err()
 	}
-	if s.spec.Asks.Operations == 0 {
+	if s.spec.Requested.Operations == 0 {
 		return Spec{}, fmt.Errorf("%s: the trace holds no request that can be replayed", path)
 	}
 	s.warn(path, r.Layout)
@@ -143,7 +143,7 @@ func surveyTrace(name, path string) (Spec, error) {
 	return s.spec, nil
 }
 
-func (s *survey) add(row *trace.Row) error {
+func (s *traceAnalysis) add(row *trace.Row) error {
 	s.rows++
 	if !replayed(row) {
 		if row.Count > 0 {
@@ -156,7 +156,7 @@ func (s *survey) add(row *trace.Row) error {
 	}
 	kind := Kind(row.Kind)
 	s.spec.Mix[kind] += float64(row.Count)
-	s.spec.Asks.Operations += int64(row.Count)
+	s.spec.Requested.Operations += int64(row.Count)
 	s.keys.add(len(row.Key), row.Count)
 	if kind.writesValue() {
 		s.values.add(row.Size, row.Count)
@@ -194,8 +194,8 @@ func checkRow(row *trace.Row) error {
 	return nil
 }
 
-func (s *survey) addTime(seconds float64, precise bool) error {
-	if s.spec.Asks.Operations == 0 {
+func (s *traceAnalysis) addTime(seconds float64, precise bool) error {
+	if s.spec.Requested.Operations == 0 {
 		s.first, s.last = seconds, seconds
 	}
 	if (seconds == trace.NoTime) != (s.first == trace.NoTime) {
@@ -208,7 +208,7 @@ func (s *survey) addTime(seconds float64, precise bool) error {
 	return nil
 }
 
-func (s *survey) trace(path string) *Trace {
+func (s *traceAnalysis) trace(path string) *Trace {
 	if s.preloads.ofCache {
 		s.values.add(0, int(s.unsized))
 	}
@@ -236,7 +236,7 @@ func (s *survey) trace(path string) *Trace {
 	return t
 }
 
-func (s *survey) warn(path string, layout trace.Layout) {
+func (s *traceAnalysis) warn(path string, layout trace.Layout) {
 	warn := func(text string) { s.spec.Warnings = append(s.spec.Warnings, path+": "+text) }
 	s.spec.Ignored = layout.Ignored
 	if layout.Format == trace.Own && len(layout.Ignored) > 0 {
