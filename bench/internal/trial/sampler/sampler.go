@@ -112,8 +112,8 @@ func (cfg Config) sample(ctx context.Context, askNodes bool) Sample {
 	return s
 }
 
-// followTraffic reads a host's sockets at each step, or less often if they are so many that it would cost the trial
-// about a hundredth of a core.
+// followTraffic reads a host's sockets at each step, or less often where the trial would feel it: on a busy machine,
+// since the kernel walks its whole table, or if the sockets are so many that it would take a hundredth of a core.
 func (cfg Config) followTraffic(ctx, window context.Context, h *system.Host, s *Series) {
 	const socketCost = 250 * time.Microsecond // a hundred times what one takes to read
 	for last := false; ; {
@@ -126,7 +126,11 @@ func (cfg Config) followTraffic(ctx, window context.Context, h *system.Host, s *
 		if last {
 			return
 		}
-		last = !cfg.awaitStep(window, 1+int(time.Duration(traffic.Sockets)*socketCost/cfg.Step))
+		pause := time.Duration(traffic.Sockets) * socketCost
+		if s.busy(h) {
+			pause = max(pause, time.Second)
+		}
+		last = !cfg.awaitStep(window, 1+int(pause/cfg.Step))
 	}
 }
 

@@ -23,6 +23,7 @@ type machine struct {
 	agent.Agent
 	start         time.Time
 	sockets, asks int
+	moreLoad      time.Duration // in cores
 }
 
 func (m *machine) Name() string                { return "host" }
@@ -38,7 +39,7 @@ func (m *machine) Usage(context.Context) (agent.Usage, error) {
 	if t <= time.Second {
 		node.Running, node.RSSBytes = true, 800
 	}
-	return agent.Usage{Machine: probe.CPUTimes{Total: 4*t + time.Hour, Busy: t + node.CPU + t/4},
+	return agent.Usage{Machine: probe.CPUTimes{Total: 4*t + time.Hour, Busy: t + t*m.moreLoad + node.CPU + t/4},
 		Processes: map[string]agent.Process{"node-1": node, "generator-1": {PID: 2, CPU: t / 4}}}, nil
 }
 
@@ -72,8 +73,8 @@ func sample(t *testing.T, m *machine, late time.Duration) (s *Series, host *syst
 func near(got *float64, want float64) bool { return got != nil && math.Abs(*got-want) < want/1000 }
 
 func TestEveryStepHasEachRunningNodesUsage(t *testing.T) {
-	for sockets, mostAsks := range map[int]int{10: 21, 4000: 3} {
-		m := &machine{sockets: sockets}
+	for m, mostAsks := range map[*machine]int{{sockets: 10}: 21, {sockets: 4000}: 3, {sockets: 10, moreLoad: 2}: 5} {
+		sockets := m.sockets
 		s, _, _ := sample(t, m, 0)
 		points := make([]results.Point, 20)
 		s.FillSteps(points, 100*time.Millisecond)

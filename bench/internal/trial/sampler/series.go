@@ -13,16 +13,28 @@ import (
 
 // Series is the samples of one window.
 type Series struct {
-	samples    []Sample
 	nodes      []system.Child
 	generators []system.Child
 
-	mu   sync.Mutex
-	sent map[system.Child]curve
-	read map[*system.Host]time.Duration // when its traffic last was
+	mu      sync.Mutex // while they are taken
+	samples []Sample
+	sent    map[system.Child]curve
+	read    map[*system.Host]time.Duration // when its traffic last was
 }
 
-func (s *Series) add(sample Sample) { s.samples = append(s.samples, sample) }
+func (s *Series) add(sample Sample) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.samples = append(s.samples, sample)
+}
+
+// busy reports whether a host's cores were more than half in use over the last few steps.
+func (s *Series) busy(h *system.Host) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	from, to := s.samples[max(0, len(s.samples)-4)].Usage[h].Machine, s.samples[len(s.samples)-1].Usage[h].Machine
+	return 2*(to.Busy-from.Busy) > to.Total-from.Total
+}
 
 func (s *Series) addTraffic(at time.Duration, h *system.Host, t agent.Traffic, nodes []system.Child) {
 	s.mu.Lock()
