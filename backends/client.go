@@ -134,6 +134,7 @@ func (t *ClientTarget) work(c *Call) {
 		if reply.Outcome = OK; err != nil {
 			reply = Reply{Outcome: c.abandon(), Cause: reply.Cause}
 		}
+		c.cancel()
 		reply.ID, reply.Endpoint = c.ID, c.endpoint
 		if t.take(c.ID) != nil {
 			batch[0] = reply
@@ -145,18 +146,16 @@ func (t *ClientTarget) work(c *Call) {
 // take ends a call, and returns nil if it had ended already.
 func (t *ClientTarget) take(id uint64) *Call {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	c := t.calls[id]
 	delete(t.calls, id)
-	t.mu.Unlock()
-	if c != nil {
-		c.cancel()
-	}
 	return c
 }
 
 // Abandon implements Target.
 func (t *ClientTarget) Abandon(id uint64) Outcome {
 	if c := t.take(id); c != nil {
+		defer c.cancel()
 		return c.abandon()
 	}
 	return Unknown // its reply is being delivered

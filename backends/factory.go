@@ -69,8 +69,6 @@ type Description struct {
 	ReadPath  string `json:"read_path,omitempty"`
 	// Compaction says whether a leader keeps more log for a lagging follower, and when files are deleted.
 	Compaction string `json:"compaction,omitempty"`
-	// Commands are the command lines of the servers that raftbench started, as they first ran, one a line.
-	Commands string `json:"commands,omitempty"`
 	// Caveat is set when the options weaken a guarantee. It becomes a warning of every trial.
 	Caveat string `json:"caveat,omitempty"`
 }

@@ -80,7 +80,7 @@ type Command struct {
 	Args    []string
 	// Env is the program's whole environment besides PATH, so that nothing in the user's own changes the server.
 	Env []string
-	// Files are written into the program's working directory first, and are kept with the trial's logs. Their names
+	// Files are written into the program's working directory first, and are shown in its log. Their names
 	// begin with Server.Name, as servers may share that directory.
 	Files map[string]string
 }
@@ -88,9 +88,9 @@ type Command struct {
 // ServerStatus is one server's own view of the cluster.
 type ServerStatus struct {
 	Version string
-	Leader  NodeID // 0 if it knows of none
-	Term    uint64
-	Applied uint64   // the index of the last log entry that it has applied
+	Leader  NodeID   // 0 if it knows of none
+	Term    uint64   // 0 if the product does not tell; raftbench then numbers the elections that it sees
+	Applied uint64   // how far it has applied the log, by any count that all servers share
 	Members []Member // by id; only the leader's list is read
 }
 

@@ -32,8 +32,9 @@ type System interface {
 
 // SpaceMeter is an optional interface of a System that limits how much space a whole run may take.
 type SpaceMeter interface {
-	// Spent is called after Close. It returns the bytes that the run has taken so far, for the next trial's Demand.
-	Spent() int64
+	// Spent is called after Close. It returns the bytes that the run has taken so far, and a name for the service
+	// that is the same in every trial, for the Demand of later trials.
+	Spent() (service string, bytes int64)
 }
 
 // LeaderWatcher is an optional interface of a System that can see who leads.
@@ -46,6 +47,7 @@ type LeaderWatcher interface {
 type LeaderChange struct {
 	At     time.Time
 	Leader NodeID // members are numbered from 1, in the order of the endpoints
+	Name   string // its endpoint, or else what the service calls it
 	Term   uint64
 }
 
@@ -55,9 +57,9 @@ type Demand struct {
 	Writes int64
 	Bytes  int64 // keys and values
 
-	Spent       int64 // what the SpaceMeter of the run's last trial on this system returned
-	Connections int   // 0 leaves the number to the System
-	Unchecked   bool  // no history is checked, so replies to writes need no Seen
+	Spent       map[string]int64 // by service, what a SpaceMeter last returned in this run
+	Connections int              // 0 leaves the number to the System
+	Unchecked   bool             // no history is checked, so replies to writes need no Seen
 }
 
 // Op is a kind of request.

@@ -86,6 +86,7 @@ type Trial struct {
 
 	Implementation backends.Description `json:"implementation"`
 	WholeProduct   bool                 `json:"whole_product,omitempty"` // a running service, not a library in our node
+	Servers        []Server             `json:"servers,omitempty"`       // of a product that raftbench started
 	Options        map[string]string    `json:"options,omitempty"`
 	// Work holds, by suite key, the settings beyond the fields above that decide what work was done: the
 	// workload's definition, arrivals, length, faults, regions. Trials that differ in it cannot be gated.
@@ -105,6 +106,7 @@ type Trial struct {
 	// Histograms holds the latencies by kind of operation, and those of all under "". They are not in the summary:
 	// see [Trial.ReadHistograms].
 	Histograms   map[string]Histogram `json:"-"`
+	ByEndpoint   map[string]OpStats   `json:"by_endpoint,omitempty"` // of a product, by where the last request went
 	CASConflicts *int64               `json:"cas_conflicts,omitempty"`
 	Generator    *Generator           `json:"generator,omitempty"`
 

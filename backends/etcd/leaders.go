@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -17,8 +18,9 @@ type leaderLog struct {
 	changes []backends.LeaderChange
 }
 
-// note takes one status. ids are the members that the trial began with, in the order of their numbers.
-func (l *leaderLog) note(ids []uint64, s *pb.StatusResponse) {
+// note takes one member's status.
+func (l *leaderLog) note(cluster *memberList, s *pb.StatusResponse) {
+	ids := cluster.ids
 	if s.Leader == 0 {
 		return
 	}
@@ -28,7 +30,10 @@ func (l *leaderLog) note(ids []uint64, s *pb.StatusResponse) {
 		l.later = append(l.later, s.Leader)
 	}
 	number := slices.Index(slices.Concat(ids, l.later), s.Leader) + 1
-	change := backends.LeaderChange{At: time.Now(), Leader: backends.NodeID(number), Term: s.RaftTerm}
+	change := backends.LeaderChange{At: time.Now(), Leader: backends.NodeID(number), Term: s.RaftTerm, Name: fmt.Sprintf("member %x", s.Leader)}
+	if i := slices.IndexFunc(cluster.members, func(m *member) bool { return m.first.Header.GetMemberId() == s.Leader }); i >= 0 {
+		change.Name = cluster.members[i].endpoint
+	}
 	if len(l.changes) == 0 {
 		l.changes = append(l.changes, change)
 		return
@@ -38,7 +43,7 @@ func (l *leaderLog) note(ids []uint64, s *pb.StatusResponse) {
 		l.changes = append(l.changes, change)
 	case change.Term == last.Term:
 		// A member reads its leader and its term one after the other, so it can pair a new term with the old leader.
-		last.Leader = change.Leader
+		last.Leader, last.Name = change.Leader, change.Name
 	}
 }
 

@@ -86,6 +86,7 @@ func (s *settings) connectMember(ctx context.Context, endpoint string) (*member,
 
 // memberList is the cluster as it was found.
 type memberList struct {
+	name      string // from the cluster's id
 	members   []*member
 	ids       []uint64 // of all members, those behind the endpoints first
 	unwatched []string // names of the members that could not be reached
@@ -127,6 +128,7 @@ func (l *memberList) list(ctx context.Context) ([]*pb.Member, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list the members: %w", explain(err))
 	}
+	l.name = fmt.Sprintf("etcd %x", list.Header.GetClusterId())
 	for _, m := range l.members {
 		id := m.first.Header.GetMemberId()
 		cluster := cmp.Or(m.first.Header.GetClusterId(), list.Header.GetClusterId()) // the metrics page has none

@@ -61,7 +61,8 @@ func (m *member) limit() int64 { return m.quota / 100 * stopPercent }
 func size(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
 
 // newGuard refuses a trial that is sure to pass the budget or a member's limit.
-func newGuard(members []*member, demand backends.Demand, s *settings, halt func(error)) (*guard, error) {
+func newGuard(cluster *memberList, demand backends.Demand, s *settings, halt func(error)) (*guard, error) {
+	members := cluster.members
 	var need int64
 	if demand.Writes > 0 {
 		each := footprint(demand.Bytes/demand.Writes + int64(len(s.prefix)))
@@ -69,7 +70,7 @@ func newGuard(members []*member, demand backends.Demand, s *settings, halt func(
 	}
 	quota := slices.MinFunc(members, func(a, b *member) int { return cmp.Compare(a.quota, b.quota) }).quota
 	g := &guard{
-		members: members, halt: halt, budget: cmp.Or(s.budget, quota/budgetShare), earlier: demand.Spent,
+		members: members, halt: halt, budget: cmp.Or(s.budget, quota/budgetShare), earlier: demand.Spent[cluster.name],
 		seed: maphash.MakeSeed(), polls: make([][sizeLag]int64, len(members)), keys: map[uint64]bool{},
 	}
 	for _, m := range members {

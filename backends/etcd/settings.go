@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strings"
 	"unicode"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/textfile"
 )
 
 // settings are the options, checked.
@@ -68,7 +68,7 @@ func (s *settings) parseEndpoints(list string) (map[string]bool, error) {
 		}
 	}
 	if len(s.endpoints) == 0 {
-		return nil, errors.New("give --endpoints HOST:PORT,...; there is no default")
+		return nil, errors.New("--endpoints names no address: give HOST:PORT,...")
 	}
 	return schemes, nil
 }
@@ -87,7 +87,7 @@ func splitEndpoint(text string) (scheme, address string, ok bool) {
 func loadTLS(o backends.Options) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: o.Bool(optSkipVerify)}
 	if path := o[optCACert]; path != "" {
-		pem, err := os.ReadFile(path)
+		pem, err := textfile.Read(path, textfile.Limit)
 		if err != nil {
 			return nil, fmt.Errorf("read --cacert: %w", err)
 		}
@@ -99,7 +99,7 @@ func loadTLS(o backends.Options) (*tls.Config, error) {
 		return nil, errors.New("--cert and --key go together")
 	}
 	if o[optCert] != "" {
-		pair, err := tls.LoadX509KeyPair(o[optCert], o[optKey])
+		pair, err := loadKeyPair(o[optCert], o[optKey])
 		if err != nil {
 			return nil, fmt.Errorf("read --cert %s and --key %s: %w", o[optCert], o[optKey], err)
 		}
@@ -107,4 +107,13 @@ func loadTLS(o backends.Options) (*tls.Config, error) {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return config, nil
+}
+
+func loadKeyPair(certPath, keyPath string) (tls.Certificate, error) {
+	cert, certErr := textfile.Read(certPath, textfile.Limit)
+	key, keyErr := textfile.Read(keyPath, textfile.Limit)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
 }

@@ -47,7 +47,7 @@ func connect(ctx context.Context, options backends.Options, demand backends.Dema
 	}
 	ctx, s.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
 	for i, m := range s.cluster.members {
-		s.leaders.note(s.cluster.ids, m.first)
+		s.leaders.note(s.cluster, m.first)
 		s.watching.Go(func() { s.watch(ctx, i) })
 	}
 	return s, nil
@@ -62,7 +62,7 @@ func (s *system) watch(ctx context.Context, i int) {
 	for sleep(ctx, interval) {
 		if status, err := m.status(ctx); err == nil {
 			s.guard.correct(i, status)
-			s.leaders.note(s.cluster.ids, status)
+			s.leaders.note(s.cluster, status)
 		}
 	}
 }
@@ -71,7 +71,7 @@ func (s *system) prepare(ctx context.Context) (err error) {
 	if s.cluster, err = s.findMembers(ctx); err != nil {
 		return err
 	}
-	if s.guard, err = newGuard(s.cluster.members, s.demand, s.settings, s.stop); err != nil {
+	if s.guard, err = newGuard(s.cluster, s.demand, s.settings, s.stop); err != nil {
 		return err
 	}
 	if s.admin, err = s.dial(s.endpoints...); err != nil {
@@ -153,7 +153,7 @@ func (s *system) Dial(deliver func([]backends.Reply)) (backends.Target, error) {
 func (s *system) Leaders() []backends.LeaderChange { return s.leaders.all() }
 
 // Spent implements backends.SpaceMeter.
-func (s *system) Spent() int64 { return s.spent }
+func (s *system) Spent() (service string, bytes int64) { return s.cluster.name, s.spent }
 
 func (s *system) Halt() <-chan error { return s.halt }
 

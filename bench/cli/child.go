@@ -9,10 +9,11 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/exit"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/observer"
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 )
 
-// newChildCommand is how an agent makes a copy of this program into a node, a load generator or a janitor.
+// newChildCommand is how an agent makes a copy of this program into a node, a load generator, or a helper of theirs.
 func newChildCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:    "child ROLE",
@@ -24,6 +25,8 @@ func newChildCommand(a *app) *cobra.Command {
 				return node.Serve(cmd.Context(), a.backends, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
 			case agent.JanitorRole:
 				return agent.RunJanitor()
+			case observer.Role:
+				return observer.Serve(cmd.Context(), a.backends)
 			case driver.Role:
 				return driver.Serve(cmd.Context(), a.backends)
 			}

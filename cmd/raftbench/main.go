@@ -7,10 +7,11 @@ import (
 	"github.com/raftbench/raftbench/backends/etcd"
 	"github.com/raftbench/raftbench/backends/etcdraft"
 	"github.com/raftbench/raftbench/backends/hashicorp"
+	"github.com/raftbench/raftbench/backends/nats"
 	"github.com/raftbench/raftbench/backends/noop"
 	"github.com/raftbench/raftbench/bench/cli"
 )
 
 func main() {
-	cli.Main(customraft.Factory(), etcdraft.Factory(), dragonboat.Factory(), hashicorp.Factory(), etcd.Factory(), noop.Factory())
+	cli.Main(customraft.Factory(), etcdraft.Factory(), dragonboat.Factory(), hashicorp.Factory(), etcd.Factory(), nats.Factory(), noop.Factory())
 }

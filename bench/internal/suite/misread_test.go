@@ -233,6 +233,21 @@ func TestAFileRunsNoProgramUnasked(t *testing.T) {
 	}
 }
 
+func TestAFilesFaultRunsNoProgramUnasked(t *testing.T) {
+	const file = `faults: [{do: command, at: 1s, run: [sh, -c, "kill $(cat a,b+c)"], heal: start now}]`
+	mustRefuse(t, []refusal{
+		{file, "", "only with --allow-commands"},
+		{"faults: ['do=command,at=1s,run=true']", "", "only with --allow-commands"},
+		{"scenarios: [{name: s, faults: [{do: UPGRADE, at: 1s, binary: x}]}]", "", "only with --allow-commands"},
+		{"faults: [{do: command, at: 1s, run: 'a; b'}]", "--allow-commands", "not run by a shell"},
+	})
+	f := mustLoad(t, suiteFile(t, file)+" --allow-commands").Trials[0].Faults[0]
+	if got := fmt.Sprintf("%q %q", f.RunCommand, f.HealCommand); got != `["sh" "-c" "kill $(cat a,b+c)"] ["start" "now"]` {
+		t.Errorf("got %s", got)
+	}
+	mustLoad(t, "--fault do=command,at=1s,run=true")
+}
+
 func TestHugeAndNestedFilesAreRefused(t *testing.T) {
 	const n = 400000
 	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -42,31 +43,31 @@ func (l *loader) readScenarios() []scenario {
 }
 
 // readScenario reads a built-in name, a map that changes a built-in scenario, or with faults one of the user's own.
-func (r *reader) readScenario(item value) scenario {
+func (l *loader) readScenario(item value) scenario {
 	s, name := scenario{at: item, sets: layer{}}, item
 	var fields map[string]value
 	if !item.isText() {
-		fields = r.fields(item, "name", "summary", "nodes", "set", "expect", "faults")
+		fields = l.fields(item, "name", "summary", "nodes", "set", "expect", "faults")
 		if name = fields["name"]; !name.isSet() {
-			r.failf(item, "needs a name")
+			l.failf(item, "needs a name")
 		}
 	}
 	if fields["faults"].isSet() {
-		s.name, s.faults = r.name(name), r.faults(fields["faults"])
+		s.name, s.faults = l.name(name), l.faults(fields["faults"])
 	} else {
-		builtin, err := findScenario(r.text(name))
-		r.fail(name, err)
+		builtin, err := findScenario(l.text(name))
+		l.fail(name, err)
 		s.name, s.nodes, s.expect, s.faults = builtin.Name, builtin.Nodes, builtin.Expect, builtin.Faults
 		for key, text := range builtin.Set {
 			s.sets[key] = value{text: text, origin: "scenario " + s.name + ": " + key}
 		}
 	}
 	if v := fields["nodes"]; v.isSet() {
-		s.nodes = int(r.whole(v, 1, fault.MaxNodes))
+		s.nodes = int(l.whole(v, 1, fault.MaxNodes))
 	}
-	r.scenarioSets(s.sets, fields["set"])
-	expect := r.fields(fields["expect"], "linearizable", "converged", "convicted", "installs")
-	s.expect = r.expect(s.expect, func(name string) value { return expect[name] })
+	l.scenarioSets(s.sets, fields["set"])
+	expect := l.fields(fields["expect"], "linearizable", "converged", "convicted", "installs")
+	s.expect = l.expect(s.expect, func(name string) value { return expect[name] })
 	return s
 }
 
@@ -106,21 +107,24 @@ func (r *reader) expect(e fault.Expect, get func(name string) value) fault.Expec
 }
 
 // faults reads faults as maps, or as text in the form of the flag. They are checked against each trial later.
-func (r *reader) faults(v value) []fault.Spec {
+func (l *loader) faults(v value) []fault.Spec {
 	var specs []fault.Spec
 	for _, item := range v.items() {
-		spec := fault.Spec{}
+		spec, kind := fault.Spec{}, fault.Spec{"do": item.fields["do"].text}
 		if item.fields == nil {
 			var err error
-			spec, err = fault.Parse(r.text(item))
-			r.fail(item, err)
+			spec, err = fault.Parse(l.text(item))
+			l.fail(item, err)
 		}
 		for _, name := range item.names() {
 			if field := item.fields[name]; field.isSet() {
-				spec[name] = r.faultField(name, field)
+				spec[name] = l.faultField(kind, name, field)
 			} else if !field.migrated {
-				r.failf(field, "has no value; in YAML, a space must follow the colon")
+				l.failf(field, "has no value; in YAML, a space must follow the colon")
 			}
+		}
+		if spec.RunsCommand() {
+			l.refuseCommand(item)
 		}
 		specs = append(specs, spec)
 	}
@@ -128,7 +132,15 @@ func (r *reader) faults(v value) []fault.Spec {
 }
 
 // faultField joins a list as the flag does. A list of lists is groups of nodes, or links as pairs.
-func (r *reader) faultField(name string, v value) string {
+func (r *reader) faultField(kind fault.Spec, name string, v value) string {
+	if kind.TakesArguments(name) && v.list != nil {
+		var args []string
+		for _, item := range v.list {
+			args = append(args, r.text(item))
+		}
+		text, _ := json.Marshal(args) // strings always encode
+		return string(text)
+	}
 	outer, inner := "+", "-"
 	if name == "groups" {
 		outer, inner = "/", "+"

@@ -66,7 +66,7 @@ func (e *engine) wake() time.Duration {
 		if deadline := op.sent + op.phase.timeout; deadline > now {
 			break
 		}
-		e.ended(op, &backends.Reply{ID: id, Outcome: e.target.Abandon(id)}, now)
+		e.ended(op, e.abandoned(id), now)
 	}
 	due := e.pump()
 	if op := e.inFlight.Get(e.inFlight.Low()); op != nil {

@@ -77,7 +77,7 @@ func (g *generator) run(ctx context.Context, meter *recorder, phases ...*phase) 
 func (e *engine) abandon() {
 	now := e.clock()
 	for id, op := range e.inFlight.All() {
-		e.ended(op, &backends.Reply{ID: id, Outcome: e.target.Abandon(id)}, now)
+		e.ended(op, e.abandoned(id), now)
 	}
 	e.phases, e.meter = nil, nil
 }

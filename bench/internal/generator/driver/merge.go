@@ -26,6 +26,7 @@ type Merged struct {
 	Series   []results.Point
 
 	generators int
+	byEndpoint map[string]results.OpStats
 	steps      []map[string]results.Histogram // for each point of Series: by kind of operation, and "" for all
 	totals     map[string]results.Histogram
 }
@@ -57,7 +58,10 @@ func Merge(parts []Measurement) (*Merged, error) {
 			m.Series[min(i, len(m.Series)-1)].Arrived += n
 		}
 	}
-	err := m.sumUp()
+	var err error
+	if m.byEndpoint, err = mergeEndpoints(parts, m.Slowest); err == nil {
+		err = m.sumUp()
+	}
 	if last := len(m.Series) - 1; m.Window%m.Step == 0 && m.Series[last].Arrived+m.Series[last].Ops.Intended == 0 {
 		m.Series = m.Series[:last]
 	}
@@ -67,13 +71,8 @@ func Merge(parts []Measurement) (*Merged, error) {
 func (m *Merged) sumUp() error {
 	m.steps, m.totals = make([]map[string]results.Histogram, len(m.Series)), map[string]results.Histogram{}
 	for _, in := range m.Intervals {
-		h := results.NewHistogram()
-		if err := decodeInto(h, in.Histogram); err != nil {
-			return err
-		}
-		// A success can take longer than the timeout, so errors go in at the longest wait of all, to rank above it.
-		h.Unanswered = in.Ops.Errors()
-		if err := h.RecordValues(int64(min(m.Slowest, results.LongestLatency)), h.Unanswered); err != nil {
+		h, err := withErrors(in.Histogram, in.Ops, m.Slowest)
+		if err != nil {
 			return err
 		}
 		if m.steps[in.Step] == nil {
@@ -100,6 +99,17 @@ func (m *Merged) sumUp() error {
 		}
 	}
 	return nil
+}
+
+// withErrors decodes a histogram of successes, and adds the errors. A success can take longer than the timeout, so
+// errors go in at the longest wait of all, to rank above it.
+func withErrors(successes []byte, ops results.Ops, slowest time.Duration) (results.Histogram, error) {
+	h := results.NewHistogram()
+	if err := decodeInto(h, successes); err != nil {
+		return h, err
+	}
+	h.Unanswered = ops.Errors()
+	return h, h.RecordValues(int64(min(slowest, results.LongestLatency)), h.Unanswered)
 }
 
 func add(a, b results.Ops) results.Ops {
@@ -144,6 +154,9 @@ func (m *Merged) Replies() (sum int64) {
 func (m *Merged) Fill(t *results.Trial) {
 	t.WindowMillis, t.Ops, t.Latency, t.ByOp = units.InMillis(m.Window), new(m.Ops), m.Latency, m.ByOp
 	t.Histograms, t.DowntimeMillis = m.totals, new(units.InMillis(m.Downtime))
+	if len(m.byEndpoint) > 0 {
+		t.ByEndpoint = m.byEndpoint
+	}
 	if len(m.ErrorCauses) > 0 {
 		t.ErrorCauses = m.ErrorCauses
 	}

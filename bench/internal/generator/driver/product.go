@@ -11,7 +11,7 @@ import (
 // Observed is what a generator has learnt about a running system.
 type Observed struct {
 	Leaders []backends.LeaderChange // on the generator's clock; nil if the system does not tell
-	Spent   int64                   // after CallClose, for the next trial's Demand
+	Spent   map[string]int64        // after CallClose, for the next trial's Demand
 }
 
 // dialProduct connects to servers that raftbench started.
@@ -69,7 +69,8 @@ func (p *process) observed(context.Context, struct{}) (o Observed, _ error) {
 		o.Leaders = watcher.Leaders()
 	}
 	if meter, ok := p.system.(backends.SpaceMeter); ok {
-		o.Spent = meter.Spent()
+		service, bytes := meter.Spent()
+		o.Spent = map[string]int64{service: bytes}
 	}
 	return o, nil
 }

@@ -32,6 +32,7 @@ type Measurement struct {
 	Lag       []byte // an encoded histogram; nil in a closed loop
 
 	ErrorCauses map[string]int64
+	Endpoints   map[string]*EndpointShare
 	// Slowest is the longest that any operation waited. An error counts at no less than the timeout.
 	Slowest time.Duration
 	// Offered is how many operations, of all generators, an even schedule has in the window. It may be a fraction.
@@ -142,6 +143,9 @@ func (r *recorder) ended(op *operation, reply *backends.Reply, now time.Duration
 		r.countCause(causeOf(op, reply, now))
 		latency = max(latency, op.phase.timeout) // failing fast must not look fast
 	}
+	if reply.Endpoint != "" {
+		r.m.countEndpoint(reply, latency)
+	}
 	r.m.Slowest = max(r.m.Slowest, latency)
 	r.live.ended(reply.Outcome, latency)
 	s.open--
@@ -233,7 +237,7 @@ func (r *recorder) finish(load Load, window *phase) (Measurement, error) {
 	if r.m.Intervals, err = r.encoder.wait(); err == nil && r.lag != nil {
 		r.m.Lag, err = r.lag.EncodeV2()
 	}
-	return r.m, err
+	return r.m, errors.Join(err, r.m.encodeEndpoints())
 }
 
 // timeToOffer is how long the schedule takes to offer all that a phase drew, with the gap after the last operation.

@@ -48,11 +48,6 @@ var (
 
 // Serve is the main function of an observer's process. It returns when the agent is gone.
 func Serve(ctx context.Context, factories []backends.Factory) error {
-	return NewServer(factories).ServeParent(ctx)
-}
-
-// NewServer returns a server of the observer's calls.
-func NewServer(factories []backends.Factory) *control.Server {
 	s := control.NewServer()
 	var product backends.Product
 	control.Handle(s, CallOpen, func(_ context.Context, cfg Config) (struct{}, error) {
@@ -83,7 +78,11 @@ func NewServer(factories []backends.Factory) *control.Server {
 	handleOnLeader(s, CallAdd, &product, backends.Reconfigurer.AddServer)
 	handleOnLeader(s, CallPromote, &product, backends.Reconfigurer.PromoteServer)
 	handleOnLeader(s, CallRemove, &product, backends.Reconfigurer.RemoveServer)
-	return s
+	err := s.ServeParent(ctx)
+	if product != nil {
+		err = errors.Join(err, product.Close())
+	}
+	return err
 }
 
 // handleOnLeader serves a method of the optional interface I that asks the leader to do something about a server.

@@ -26,11 +26,13 @@ type Fault struct {
 	Count   int
 	Drawn   bool // by chaos
 
-	Groups    []Nodes
-	Links     []Link
-	Delay     time.Duration
-	Jitter    time.Duration
-	Bandwidth int64 // bytes a second
+	Groups                  []Nodes
+	Links                   []Link
+	Delay                   time.Duration
+	Jitter                  time.Duration
+	Bandwidth               int64  // bytes a second
+	Binary                  string // the program to upgrade to
+	RunCommand, HealCommand []string
 	// Args holds, as they were written, the values of parameters that have no field above.
 	Args map[string]string
 }

@@ -17,6 +17,8 @@ import (
 type Param struct {
 	Name     string
 	Required bool
+	// Program means that the value names a program to run, and Arguments that it is a whole argument list.
+	Program, Arguments bool
 	// Parse stores the value in the fault. Without it, the text goes into Fault.Args.
 	Parse func(f *Fault, text string, s Setting) error
 }

@@ -73,6 +73,9 @@ func TestEveryKindDoesWhatItSays(t *testing.T) {
 		"do=add,count=2":                    "voters [1 2 3 4 5]",
 		"do=remove,target=2":                "voters [1 3]",
 		"do=replace,target=leader":          "voters [2 3 4]",
+		"do=defragment,mode=kill,target=1":  "Down:false",
+		"do=upgrade,binary=newer":           "Down:false",
+		"do=command,run=true,heal=true":     "Down:false",
 		"do=chaos":                          "",
 	}
 	for _, kind := range fault.Kinds() {

@@ -45,6 +45,24 @@ func (s Spec) String() string {
 	return strings.Join(pairs, ",")
 }
 
+// param returns the declaration of one of the fault's keys, or the zero Param.
+func (s Spec) param(key string) Param {
+	params := Kind(strings.ToLower(s["do"])).Definition().Params
+	if i := slices.IndexFunc(params, func(p Param) bool { return p.Name == key }); i >= 0 {
+		return params[i]
+	}
+	return Param{}
+}
+
+// RunsCommand reports whether the fault names a program to run.
+func (s Spec) RunsCommand() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(s)), func(key string) bool { return s.param(key).Program })
+}
+
+// TakesArguments reports whether a key of this kind of fault is an argument list. Its items may hold any character,
+// so they are given as a JSON array.
+func (s Spec) TakesArguments(key string) bool { return s.param(key).Arguments }
+
 // check reads the fields by the definition of the fault's kind.
 func (s Spec) check(setting Setting) (Fault, error) {
 	f := Fault{Do: Kind(strings.ToLower(s["do"])), Count: 1}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -50,6 +51,9 @@ func (t *trial) collect(ctx context.Context, err error) error {
 func (t *trial) tidyUp(ctx context.Context, histories bool) error {
 	t.system.Stop()
 	t.generators.watchers.Wait()
+	if d := t.system.Describe(); d.Servers != nil {
+		t.seen.Result.Implementation, t.seen.Result.Servers = d.Implementation, d.Servers
+	}
 	var errs []error
 	for _, g := range t.generators.all {
 		notes, err := driver.CallClose.Call(ctx, g.Caller(), struct{}{})
@@ -57,6 +61,7 @@ func (t *trial) tidyUp(ctx context.Context, histories bool) error {
 			notes = append(notes, fmt.Sprintf("Cleaning up failed, so keys may be left behind: %v.", err))
 		}
 		t.seen.Notes, errs = append(t.seen.Notes, notes...), append(errs, err)
+		t.takeObserved(ctx, g)
 	}
 	children := t.children()
 	for _, c := range children { // first, so that the nodes do not compete with the copying
@@ -78,6 +83,16 @@ func (t *trial) tidyUp(ctx context.Context, histories bool) error {
 		errs = append(errs, h.End(ctx))
 	}
 	return errors.Join(errs...)
+}
+
+// takeObserved keeps what a generator has learnt of a system that only it can reach.
+func (t *trial) takeObserved(ctx context.Context, g system.Child) {
+	observed, _ := driver.CallObserved.Call(ctx, g.Caller(), struct{}{}) // one that has died has failed the trial already
+	maps.Copy(t.runner.spent, observed.Spent)
+	for _, change := range observed.Leaders {
+		t.watched = append(t.watched, system.Event{At: change.At.Add(-g.Host.Offset), Kind: results.ElectionEvent, Node: change.Leader,
+			Text: fmt.Sprintf("node %d (%s) leads", change.Leader, change.Name)})
+	}
 }
 
 // fetch copies a file from a scratch folder, if it is there and not empty.
@@ -123,15 +138,18 @@ func (t *trial) dropHistory(r results.Trial) {
 
 // describeWindow fills in the metrics, and stores the histograms and the timeline.
 func (t *trial) describeWindow() error {
-	r, load, events := &t.seen.Result, t.load, t.system.Events()
+	r, load, events := &t.seen.Result, t.load, append(t.system.Events(), t.watched...)
 	load.Fill(r)
 	t.series.FillTotals(r, load.Window, load.Replies())
 	t.series.FillSteps(load.Series, load.Step)
 	t.seen.Machines = t.series.Machines(load.Window, t.hosts, func(h *system.Host) string {
 		return cmp.Or(t.runner.Machines.Host(h.Agent).Machine, h.Name())
 	})
-	if r.Members != nil {
+	if r.Members != nil || len(t.watched) > 0 {
 		timeline.Count(r, events, t.start)
+	}
+	if t.system.Describe().HidesSnapshots {
+		r.Snapshots = nil
 	}
 	if t.system.Supports(system.Audits) == nil {
 		r.BFT = t.system.(system.Detector).Findings(t.start)

@@ -50,6 +50,8 @@ type Runner struct {
 	Summary *results.Summary
 	// Machines is where the trials run.
 	Machines *placement.Cluster
+
+	spent map[string]int64 // see backends.Demand
 }
 
 // Open claims the result folder and reaches the machines.
@@ -59,7 +61,7 @@ func Open(ctx context.Context, cfg Config) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{Config: cfg}
+	r := &Runner{Config: cfg, spent: map[string]int64{}}
 	r.Dir = dir
 	if err := r.open(ctx, started); err != nil {
 		_ = os.Remove(filepath.Join(dir, results.SuiteFile)) // nothing was measured, so leave the folder as it was
@@ -156,7 +158,7 @@ func (t *trial) endsRun(ctx context.Context, err error) error {
 		return exit.With(exit.Failed, lost)
 	case exhausted(err.Error()) != "":
 		return exit.With(exit.CouldNotRun, fmt.Errorf("%s: %w", exhausted(err.Error()), err))
-	case errors.As(err, new(halt)), t.generators.exclusive && !errors.As(err, &died):
+	case errors.As(err, new(halt)), errors.As(err, new(system.SetupError)), t.generators.exclusive && !errors.As(err, &died):
 		return err
 	}
 	return nil

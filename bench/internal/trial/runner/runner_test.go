@@ -59,9 +59,9 @@ func TestEveryKindOfFaultActsOnRealProcesses(t *testing.T) {
 			"delay,delay=1ms,at=0s throttle,bandwidth=1MiB,at=0s",
 		"members": "transfer,target=2,at=0s add,at=500ms replace,target=3,at=600ms remove,target=1,at=700ms",
 		"bugs":    "corrupt,target=2,at=0s equivocate,target=3,at=0s late,target=2,at=0s stale-reads,target=all,at=0s lose-writes,target=all,at=1s",
-		"chaos":   "chaos,at=0s,for=100ms",
+		"chaos":   "chaos,at=0s,for=100ms command,run=true,heal=true,at=0s",
 	}
-	var played []fault.Kind
+	played := []fault.Kind{fault.Defragment, fault.Upgrade} // only a product can suffer these: see package managed
 	for name, faults := range trials {
 		flags := "--backend custom --workload mixed --rate 200 --duration 2s --set bft.interval=200ms"
 		for text := range strings.FieldsSeq(faults) {

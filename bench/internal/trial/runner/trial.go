@@ -40,6 +40,7 @@ type trial struct {
 	start      time.Time // of the window
 	load       *driver.Merged
 	series     *sampler.Series
+	watched    []system.Event // elections that a generator saw
 }
 
 func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *trial {
@@ -79,6 +80,9 @@ func (t *trial) needs() (needs []system.Feature) {
 
 // checkSupport says what the trial needs that the system lacks. Nothing is imitated.
 func (t *trial) checkSupport() (err error) {
+	if err := t.system.Describe().Unsupported; err != nil {
+		return err
+	}
 	if t.Faults, t.seen.LeftOut, err = fault.Supported(t.Faults, t.system); err != nil {
 		return err
 	}

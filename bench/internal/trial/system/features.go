@@ -15,17 +15,19 @@ type Feature string
 
 // The features, each with the interface through which it is used.
 const (
-	Pauses     Feature = "pauses"             // Nodes, with Condition.Paused
-	Restarts   Feature = "restarts"           // Nodes, with Condition.Down
-	DiskFaults Feature = "disk faults"        // Nodes, with Condition.SyncDelay and SyncFails
-	Bugs       Feature = "planted bugs"       // Nodes, with Condition.Bugs
-	LinkFaults Feature = "link faults"        // Links; regions need it too
-	Transfers  Feature = "leader transfers"   // Transferrer
-	Snapshots  Feature = "forced snapshots"   // Snapshotter
-	Changes    Feature = "membership changes" // Reconfigurer
-	Audits     Feature = "audits"             // Detector
-	Comparison Feature = "comparing replicas" // Replicas
-	FsyncOff   Feature = "raft.fsync off"
+	Pauses        Feature = "pauses"             // Nodes, with Condition.Paused
+	Restarts      Feature = "restarts"           // Nodes, with Condition.Down
+	DiskFaults    Feature = "disk faults"        // Nodes, with Condition.SyncDelay and SyncFails
+	Bugs          Feature = "planted bugs"       // Nodes, with Condition.Bugs
+	LinkFaults    Feature = "link faults"        // Links; regions need it too
+	Transfers     Feature = "leader transfers"   // Transferrer
+	Snapshots     Feature = "forced snapshots"   // Snapshotter
+	Changes       Feature = "membership changes" // Reconfigurer
+	Defragmenting Feature = "defragmenting"      // Defragmenter
+	Upgrades      Feature = "upgrades"           // Upgrader
+	Audits        Feature = "audits"             // Detector
+	Comparison    Feature = "comparing replicas" // Replicas
+	FsyncOff      Feature = "raft.fsync off"
 )
 
 // Nodes is a system whose nodes can be put in a condition.
@@ -112,6 +114,18 @@ type Transferrer interface {
 type Snapshotter interface {
 	// Snapshot returns once the snapshot is durable and the log compacted.
 	Snapshot(ctx context.Context, id backends.NodeID) error
+}
+
+// Defragmenter is a system whose nodes can rewrite their storage.
+type Defragmenter interface {
+	// Defragment returns when that is done.
+	Defragment(ctx context.Context, id backends.NodeID) error
+}
+
+// Upgrader is a system whose nodes can move to another binary.
+type Upgrader interface {
+	// Upgrade restarts a node on the program, and returns the version that it reports once it has caught up.
+	Upgrade(ctx context.Context, id backends.NodeID, program string) (version string, err error)
 }
 
 // Reconfigurer is a system whose members can change. One change runs at a time.

@@ -36,13 +36,24 @@ type System interface {
 // ErrNoLeader means that no node that answers claims to lead.
 var ErrNoLeader = errors.New("no node leads")
 
-// Description is what is known of a system before it starts.
+// SetupError is an error of Start that every later trial would meet too, such as a program that is not installed.
+type SetupError struct{ Err error }
+
+func (e SetupError) Error() string { return e.Err.Error() }
+func (e SetupError) Unwrap() error { return e.Err }
+
+// Description is what is known of a system. Before it starts, that is all but Servers.
 type Description struct {
 	Nodes          int // 0 if it is learnt on connecting
 	WholeProduct   bool
 	Implementation backends.Description
 	// DiskBytes is the space that each node is certain to need. It is 0 if the nodes keep no data on our hosts.
 	DiskBytes uint64
+	// Unsupported says why the system cannot take the trial's workload or size, if it cannot.
+	Unsupported error
+	// HidesSnapshots means that its events do not include the snapshots that it takes.
+	HidesSnapshots bool
+	Servers        []results.Server
 }
 
 // Environment is what a system is started in.

@@ -21,7 +21,7 @@ func New(t suite.Trial, f backends.Factory) *System { return &System{t, f} }
 
 // Describe implements [system.System].
 func (s *System) Describe() system.Description {
-	d := system.Description{WholeProduct: true}
+	d := system.Description{WholeProduct: true, HidesSnapshots: true}
 	if s.factory.Describe != nil {
 		d.Implementation = s.factory.Describe(s.trial.Options)
 	}
@@ -30,7 +30,7 @@ func (s *System) Describe() system.Description {
 
 // Supports implements [system.System].
 func (*System) Supports(system.Feature) error {
-	return errors.New("that needs control of the nodes, and raftbench did not start these")
+	return errors.New("that needs control of the nodes, and raftbench did not start these; a script of your own can be a fault, with do: command")
 }
 
 // Start implements [system.System].

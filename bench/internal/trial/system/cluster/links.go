@@ -28,6 +28,12 @@ func (n *Node) ClientPort(ctx context.Context) (listen, dial string, err error) 
 	return n.port(ctx, agent.Route{Connections: n.cluster.Trial.Connections}, n.cluster.Trial.Regions != nil)
 }
 
+// PlainPort reserves a port that no fault or region touches.
+func (n *Node) PlainPort(ctx context.Context) (string, error) {
+	listen, _, err := n.port(ctx, agent.Route{}, false)
+	return listen, err
+}
+
 func (n *Node) port(ctx context.Context, route agent.Route, relayed bool) (listen, dial string, err error) {
 	reserved, err := n.Host.Reserve(ctx, 1)
 	if err != nil {

@@ -31,7 +31,8 @@ type Node struct {
 	mu        sync.Mutex
 	changed   chan struct{} // closed and replaced whenever a field below changes
 	condition system.Condition
-	version   int // counts the conditions
+	version   int  // counts the conditions
+	leaving   bool // see Leave
 	removed   bool
 	process   *process      // the latest
 	counts    system.Counts // all but the latest process's own
@@ -67,7 +68,7 @@ func (n *Node) update(ctx context.Context, alter func()) error {
 	n.change(func() {
 		alter()
 		want, p = n.condition, n.process
-		want.Down = want.Down || n.removed
+		want.Down = want.Down || n.removed || n.leaving && p != nil && p.exited
 		live, stoppedItself = p.live(), p != nil && p.exited
 	})
 	switch {
@@ -143,7 +144,7 @@ func (c *Cluster) Await(ctx context.Context, id backends.NodeID) error {
 	for {
 		n.mu.Lock()
 		p, changed := n.process, n.changed
-		done := n.removed || n.condition.Down || p != nil && p.exited && n.condition.Fatal() ||
+		done := n.removed || n.leaving || n.condition.Down || p != nil && p.exited && n.condition.Fatal() ||
 			p.live() && (p.stopped || p.version == n.version)
 		n.mu.Unlock()
 		if done {

@@ -24,15 +24,17 @@ type process struct {
 	server  Server
 	ctx     context.Context // ends with the process
 	refresh chan struct{}
+	again   bool // it is not the node's first
 
-	awake     context.Context // ends when it is paused or killed
-	interrupt context.CancelFunc
-	open      bool
-	stopped   bool
-	version   int  // of the last condition that it has taken on; -1 before the first
-	mayExit   bool // it has been given a fatal condition, and has not shown that it came through
-	killed    bool
-	exited    bool // by itself, as its condition allowed
+	awake      context.Context // ends when it is paused or killed
+	interrupt  context.CancelFunc
+	open       bool
+	stopped    bool
+	version    int  // of the last condition that it has taken on; -1 before the first
+	mayExit    bool // it has been given a fatal condition, and has not shown that it came through
+	restarting bool // it has been told to shut down
+	killed     bool
+	exited     bool // by itself, as its condition allowed
 }
 
 func (p *process) live() bool { return p != nil && !p.killed && !p.exited }
@@ -55,12 +57,11 @@ func (n *Node) launch(ctx context.Context) (*process, error) {
 	running, ended := context.WithCancel(c.ctx)
 	p := &process{server: server, ctx: running, refresh: make(chan struct{}, 1), version: -1}
 	p.awake, p.interrupt = context.WithCancel(running)
-	var restart bool
 	n.change(func() {
 		n.process.addCounts(n.counts)
-		restart, n.process, p.mayExit = n.process != nil, p, n.condition.Fatal()
+		p.again, n.process, p.mayExit = n.process != nil, p, n.condition.Fatal()
 	})
-	if restart {
+	if p.again {
 		c.Record(system.Event{At: time.Now(), Kind: results.RestartEvent, Node: n.ID, Text: fmt.Sprintf("node %d restarted", n.ID)})
 	}
 	run := func(task func(*process) error) {
@@ -80,11 +81,13 @@ func (n *Node) watch(p *process) error {
 	if err != nil {
 		return err
 	}
-	var killed, excused bool
-	n.change(func() { killed, excused = p.killed, p.mayExit })
+	var killed, excused, served bool
+	n.change(func() { killed, excused, served = p.killed, p.mayExit || p.restarting || n.leaving, p.version >= 0 })
 	switch {
 	case killed:
 		return nil
+	case !excused && p.again && !served:
+		return fmt.Errorf("%s could not start again from its own data: %w", n.Name, n.Died(p.ctx, end.Exit))
 	case !excused:
 		return n.Died(p.ctx, end.Exit)
 	}

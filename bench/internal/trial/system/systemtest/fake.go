@@ -86,6 +86,12 @@ func (f *Fake) Convictions() []system.Conviction                { return f.Convi
 func (f *Fake) AuditAll(context.Context) bool                   { return true }
 func (f *Fake) Findings(time.Time) *results.BFT                 { return &results.BFT{} }
 
+func (f *Fake) Defragment(context.Context, backends.NodeID) error { return f.Refuse }
+
+func (f *Fake) Upgrade(_ context.Context, _ backends.NodeID, program string) (string, error) {
+	return program, f.Refuse
+}
+
 func (f *Fake) Supports(feature system.Feature) error {
 	if slices.Contains(f.Lacks, feature) {
 		return errors.New("it lacks " + string(feature))

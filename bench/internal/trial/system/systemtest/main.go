@@ -11,6 +11,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/observer"
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 )
 
@@ -24,6 +25,8 @@ func Main(m *testing.M, factories ...backends.Factory) {
 	switch os.Args[2] {
 	case node.Role:
 		err = node.Serve(context.Background(), factories, slog.Default())
+	case observer.Role:
+		err = observer.Serve(context.Background(), factories)
 	case driver.Role:
 		err = driver.Serve(context.Background(), factories)
 	case agent.JanitorRole:
