@@ -38,7 +38,7 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 		"max_append_entries": "1025", "max_inflight": "0", "log_cache": "0", "segment": "100", "backlog": "0",
 		"commit_timeout_ms": "0", "heartbeat_timeout_percent": "101",
 	} {
-		cfg := backends.Config{ID: 1, Fsync: true, ElectionTimeout: time.Second, Options: Factory().Defaults()}
+		cfg := backends.Config{ID: 1, Dir: t.TempDir(), Fsync: true, ElectionTimeout: time.Second, Options: Factory().Defaults()}
 		cfg.Options[name] = value
 		if _, err := open(cfg); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s=%s: got %v", name, value, err)

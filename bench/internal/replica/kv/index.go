@@ -121,13 +121,16 @@ func (s *Store) Warm(reqs []wire.Request) {
 			}
 		}
 	}
-	x.warmed = warmed
 	warm(found[:n])
-	if free := s.recycler.free; s.views.Load() > 0 { // writes will go to these records instead
-		free = free[max(0, len(free)-n):]
+	if s.views.Load() > 0 { // an overwrite then changes the key's cell, and fills a recycled record
+		for _, p := range found[:n] {
+			warmed += byte(s.ordered.at(p.cell).id)
+		}
+		free := s.recycler.free[max(0, len(s.recycler.free)-n):]
 		for i, r := range free {
 			found[i] = pair{record: r}
 		}
 		warm(found[:len(free)])
 	}
+	x.warmed = warmed
 }

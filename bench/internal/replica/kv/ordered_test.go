@@ -37,6 +37,8 @@ func TestOverlappingViewsEachSaveTheStateOfTheirMoment(t *testing.T) {
 		for range 700 {
 			op := []backends.Op{backends.Put, backends.Put, backends.Delete}[random.IntN(3)]
 			tw.write(op, fmt.Sprintf("k%03d", random.IntN(keys+300)), strings.Repeat(fmt.Sprint(round%10), random.IntN(90)))
+			key := backends.Request{Key: fmt.Appendf(nil, "k%03d", random.IntN(keys+300))}
+			tw.b.Warm([]wire.Request{{Request: key}, {Request: key}})
 		}
 		if !tw.agree(0, 1) {
 			t.Fatalf("round %d: the stores differ", round)

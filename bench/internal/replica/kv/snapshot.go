@@ -60,9 +60,15 @@ func (v *View) Save(to io.Writer, origin uint64) (int64, error) {
 	v.sessions.save(w)
 	numbers(w, uint64(v.ordered.len()))
 	v.ordered.ascend("", v.ordered.len(), func(p pair) bool {
-		head := binary.AppendUvarint(binary.AppendUvarint(w.AvailableBuffer(), p.id), uint64(len(p.key)))
-		_, _ = w.Write(append(binary.AppendUvarint(head, uint64(len(p.value))), p.key...))
-		_, err := w.Write(p.value)
+		b := binary.AppendUvarint(binary.AppendUvarint(w.AvailableBuffer(), p.id), uint64(len(p.key)))
+		b = append(binary.AppendUvarint(b, uint64(len(p.value))), p.key...)
+		if len(p.value) <= cap(b)-len(b) { // the usual case: the record is built in the writer's own buffer
+			b = append(b, p.value...)
+		} else {
+			_, _ = w.Write(b)
+			b = p.value
+		}
+		_, err := w.Write(b)
 		return err == nil
 	})
 	if err := w.Flush(); err != nil {
