@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/capacity"
 	"github.com/raftbench/raftbench/bench/internal/analysis/report"
@@ -34,11 +35,8 @@ func newCapacityCommand(a *app) *cobra.Command {
 	}
 	var typed capacity.Flags
 	flags := cmd.Flags()
-	flags.StringSliceVar(&typed.SLO, "slo", nil, "the `rules` to meet, such as 'p99<50ms,errors<0.01%' (default: the suite's thresholds)")
-	flags.StringSliceVar(&typed.Conditions, "condition", nil, "the `conditions` to search under: healthy, one-down, rebuilding (default: all)")
-	flags.StringVar(&typed.Need, "need", "", "plan for this `rate`, in operations a second")
-	flags.StringVar(&typed.MTBF, "mtbf", "1y", "for the plan: the mean `time` between failures of one node")
-	flags.StringVar(&typed.MTTR, "mttr", "1h", "for the plan: the `time` to have a replacement for a failed node started")
+	own := searchFlags(&typed)
+	flags.AddFlagSet(own)
 	dry := flags.Bool("dry-run", false, "print what would be searched and how long it would take, and run nothing")
 	configure := a.addRunnerFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -46,6 +44,9 @@ func newCapacityCommand(a *app) *cobra.Command {
 			fmt.Fprintln(cmd.ErrOrStderr(), "warning: capacity chooses the rates and times its probes, so --rate and --operations have no effect")
 		}
 		where, err := configure(args)
+		if err == nil && where.Resume {
+			err = inheritSearch(own, where.Dir)
+		}
 		if err != nil {
 			return err
 		}
@@ -53,12 +54,39 @@ func newCapacityCommand(a *app) *cobra.Command {
 		if err != nil {
 			return exit.With(exit.BadInput, err)
 		}
+		where.Command = append(where.Command, cfg.Command...)
 		if *dry {
 			return a.printSearches(cmd.OutOrStdout(), cfg)
 		}
 		return a.capacity(cmd.Context(), cfg, where, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
 	return cmd
+}
+
+func searchFlags(typed *capacity.Flags) *pflag.FlagSet {
+	flags := pflag.NewFlagSet("search", pflag.ContinueOnError)
+	flags.StringSliceVar(&typed.SLO, "slo", nil, "the `rules` to meet, such as 'p99<50ms,errors<0.01%' (default: the suite's thresholds)")
+	flags.StringSliceVar(&typed.Conditions, "condition", nil, "the `conditions` to search under: healthy, one-down, rebuilding (default: all)")
+	flags.StringVar(&typed.Need, "need", "", "plan for this `rate`, in operations a second")
+	flags.StringVar(&typed.MTBF, "mtbf", "1y", "for the plan: the mean `time` between failures of one node")
+	flags.StringVar(&typed.MTTR, "mttr", "1h", "for the plan: the `time` to have a replacement for a failed node started")
+	return flags
+}
+
+// inheritSearch gives a resumed search the flags that it was begun with, unless the user has given any of them again.
+func inheritSearch(own *pflag.FlagSet, dir string) error {
+	given := false
+	own.VisitAll(func(f *pflag.Flag) { given = given || f.Changed })
+	m, err := runner.ReadManifest(dir)
+	switch {
+	case err != nil:
+		return err
+	case m.Command[0] != "capacity":
+		return exit.With(exit.BadInput, fmt.Errorf("--resume %s: it was begun by %q", dir, m.Command[0]))
+	case given:
+		return nil
+	}
+	return exit.With(exit.BadInput, own.Parse(m.Command[1:]))
 }
 
 func (a *app) printSearches(w io.Writer, cfg capacity.Config) error {
@@ -84,27 +112,56 @@ func (a *app) capacity(ctx context.Context, cfg capacity.Config, where runner.Co
 	r.Summary.Planned = 0 // a search does not know
 	_, trials, length := capacity.Estimate(cfg)
 	fmt.Fprintf(stderr, "%s: about %s, in about %s\n", where.Suite.Name, units.Count(trials, "trial"), roughly(length))
+	if where.Resume {
+		fmt.Fprintf(stderr, "Resuming with %s finished\n", units.Count(r.Replaying(), "probe"))
+	}
+	page := livePage{dir: r.Dir}
 	study, err := capacity.Run(ctx, cfg, capacity.Runner{
 		Environment: r.Summary.Environment,
 		Run: func(ctx context.Context, t suite.Trial) (results.Trial, error) {
+			if r.Replaying() > 0 {
+				return storedProbe(ctx, r, t, cfg.SLO)
+			}
+			page.refresh()
 			result, err := r.Run(ctx, t)
 			if progress.clear(); err == nil && (t.Pace == nil || result.Status != results.OK) {
 				progress.done(result)
 			}
 			return result, err
 		},
-		Save: func(study *results.CapacityStudy) error { return results.WriteCapacity(r.Dir, study) },
+		Save: func(study *results.CapacityStudy) error {
+			if r.Replaying() > 0 { // the stored study is further on
+				return nil
+			}
+			return results.WriteCapacity(r.Dir, study)
+		},
 		Note: func(line string) { fmt.Fprintln(stderr, line); progress.printed = time.Now() },
 	})
 	err = errors.Join(err, r.Close(), report.WriteHTML(r.Dir), a.printCapacity(study, r.Dir, stdout, stderr))
 	fmt.Fprintf(stderr, "Results are in %s; open %s\n", r.Dir, filepath.Join(r.Dir, results.ReportFile))
 	if ctx.Err() != nil {
-		return exit.With(exit.Interrupted, errors.New("interrupted; the finished probes are kept"))
+		return exit.With(exit.Interrupted, fmt.Errorf("interrupted; the finished probes are kept, and --resume %s runs the rest", r.Dir))
 	}
 	if err != nil {
 		return err
 	}
 	return verdictOfStudy(study, r.Summary.Trials)
+}
+
+// storedProbe returns a finished probe with its histograms, which a rule on a percentile such as p99.99 reads.
+func storedProbe(ctx context.Context, r *runner.Runner, t suite.Trial, rules []suite.Threshold) (results.Trial, error) {
+	result, err := r.Run(ctx, t)
+	if err != nil {
+		return result, err
+	}
+	var kinds []string
+	for _, rule := range rules {
+		kinds = append(kinds, rule.Op)
+	}
+	if err := result.ReadHistograms(filepath.Join(r.Dir, result.Dir), kinds...); err != nil {
+		return result, exit.With(exit.BadInput, fmt.Errorf("reading %s: %w", results.LatencyFile, err))
+	}
+	return result, nil
 }
 
 func (a *app) printCapacity(study *results.CapacityStudy, dir string, stdout, stderr io.Writer) error {

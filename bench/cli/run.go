@@ -1,17 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/analysis/report"
 	"github.com/raftbench/raftbench/bench/internal/exit"
+	"github.com/raftbench/raftbench/bench/internal/trial/exporter"
 	"github.com/raftbench/raftbench/bench/internal/trial/runner"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
@@ -22,12 +25,18 @@ func (a *app) addRunnerFlags(cmd *cobra.Command) func(args []string) (runner.Con
 	load, place := a.addSuiteFlags(cmd), addPlacementFlags(cmd)
 	out := cmd.Flags().String("out", "", "result folder, new or empty (default runs/TIME-NAME)")
 	profile := cmd.Flags().Bool("profile", false, "write CPU and heap profiles of the window into each trial's folder")
+	resume := cmd.Flags().String("resume", "", "finish the interrupted run in this result `folder`, without repeating its finished trials")
 	return func(args []string) (cfg runner.Config, err error) {
-		cfg = runner.Config{Factories: a.backends, Profile: *profile}
-		if cfg.Suite, err = load(args); err == nil {
-			cfg.Placement, err = place()
+		loaded, err := load(args) // first, as it also sets these flags from the environment
+		if err != nil {
+			return cfg, err
 		}
-		cfg.Dir = *out // which load may have set from the environment
+		if *resume == "" && cmd.Flags().Changed("resume") || *resume != "" && *out != "" && filepath.Clean(*out) != filepath.Clean(*resume) {
+			return cfg, exit.With(exit.BadInput, errors.New("--resume names the folder to finish, and takes no other --out"))
+		}
+		cfg = runner.Config{Suite: loaded, Dir: cmp.Or(*resume, *out), Factories: a.backends, Profile: *profile,
+			Resume: *resume != "", Command: []string{cmd.Name()}}
+		cfg.Placement, err = place()
 		return cfg, err
 	}
 }
@@ -45,6 +54,7 @@ func newRunCommand(a *app) *cobra.Command {
 	}
 	configure := a.addRunnerFlags(cmd)
 	dry := cmd.Flags().Bool("dry-run", false, "print the trials, their settings and the time that they take, and run nothing")
+	address := cmd.Flags().String("metrics", "", "serve Prometheus metrics at /metrics on this `address`; a bare :PORT is on loopback")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		cfg, err := configure(args)
 		if err != nil {
@@ -58,25 +68,57 @@ func newRunCommand(a *app) *cobra.Command {
 		if *dry {
 			return a.printPlan(cmd.OutOrStdout(), cfg.Suite)
 		}
-		return a.run(cmd.Context(), cfg, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		if *address == "" {
+			return a.run(cmd.Context(), cfg, new(exporter.Metrics), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		}
+		return a.runWithMetrics(cmd.Context(), cfg, *address, cmd.OutOrStdout(), cmd.ErrOrStderr())
 	}
 	return cmd
 }
 
-func (a *app) run(ctx context.Context, cfg runner.Config, stdout, stderr io.Writer) error {
+func (a *app) runWithMetrics(ctx context.Context, cfg runner.Config, address string, stdout, stderr io.Writer) error {
+	server, err := exporter.Listen(address)
+	if err != nil {
+		return exit.With(exit.BadInput, fmt.Errorf("--metrics: %w", err))
+	}
+	defer server.Close()
+	fmt.Fprintln(stderr, "Metrics are at", server.URL)
+	err = a.run(ctx, cfg, &server.Metrics, stdout, stderr)
+	server.AwaitScrape(ctx, func(atMost time.Duration) {
+		fmt.Fprintf(stderr, "Waiting up to %s for a last scrape of the metrics\n", roughly(atMost))
+	})
+	return err
+}
+
+func (a *app) run(ctx context.Context, cfg runner.Config, metrics *exporter.Metrics, stdout, stderr io.Writer) error {
 	progress := newProgress(stderr, len(cfg.Suite.Trials))
-	cfg.Progress = progress.update
+	cfg.Progress = func(now runner.Progress) {
+		progress.update(now)
+		metrics.Update(now)
+	}
 	r, err := runner.Open(ctx, cfg)
 	if err != nil {
 		return err
 	}
 	fmt.Fprintf(stderr, "%s: %s\n", cfg.Suite.Name, extent(cfg.Suite))
+	if progress.finished = r.Replaying(); cfg.Resume {
+		fmt.Fprintf(stderr, "Resuming with %s finished\n", units.Count(progress.finished, "trial"))
+	}
+	page := livePage{dir: r.Dir}
 	for _, t := range cfg.Suite.Trials {
-		var result results.Trial
-		if result, err = r.Run(ctx, t); err != nil {
-			break
+		stored := r.Replaying() > 0
+		if !stored {
+			page.refresh()
 		}
-		progress.done(result)
+		var result results.Trial
+		if result, err = r.Run(ctx, t); !stored {
+			metrics.Done(result)
+		}
+		if err != nil {
+			break
+		} else if !stored {
+			progress.done(result)
+		}
 	}
 	progress.clear()
 	err = errors.Join(err, r.Close(), report.WriteHTML(r.Dir))
@@ -90,7 +132,7 @@ func (a *app) run(ctx context.Context, cfg runner.Config, stdout, stderr io.Writ
 	}
 	fmt.Fprintf(stderr, "Results are in %s; open %s\n", r.Dir, filepath.Join(r.Dir, results.ReportFile))
 	if ctx.Err() != nil {
-		return exit.With(exit.Interrupted, errors.New("interrupted; the finished trials are kept"))
+		return exit.With(exit.Interrupted, fmt.Errorf("interrupted; the finished trials are kept, and --resume %s runs the rest", r.Dir))
 	}
 	if err != nil {
 		return err

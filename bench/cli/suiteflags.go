@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,8 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/exit"
 	"github.com/raftbench/raftbench/bench/internal/machine/placement"
 	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/runner"
+	"github.com/raftbench/raftbench/results"
 )
 
 // addSuiteFlags adds the flags that set a suite's keys. Call its result with the command's arguments, once the flags
@@ -29,6 +32,11 @@ func (a *app) addSuiteFlags(cmd *cobra.Command) func(args []string) (*suite.Suit
 		}
 		if len(args) > 0 {
 			input.Source = args[0]
+		} else if dir, _ := cmd.Flags().GetString("resume"); dir != "" {
+			if _, err := runner.ReadManifest(dir); err != nil { // which says more than a missing suite file would
+				return nil, err
+			}
+			input.Source = filepath.Join(dir, results.SuiteFile)
 		} else if cmd.Name() == "run" && !flags.ChooseLoad() {
 			input.Source = "quick"
 		}

@@ -2,6 +2,7 @@ package suite
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -119,4 +120,29 @@ func (l layer) node() *yaml.Node {
 		parent.Content = append(parent.Content, value{text: name}.node(), v.node())
 	}
 	return root
+}
+
+// Digest changes with anything that decides what the trials do or how they are judged, including the content of the files
+// that the suite names. It leaves out secret options.
+func (s *Suite) Digest() string {
+	hash := sha256.New()
+	for _, t := range s.Trials {
+		options := maps.Clone(t.Options)
+		for _, option := range s.backendOf(&t).Options {
+			if option.Secret {
+				delete(options, option.Name)
+			}
+		}
+		rate := 0.0
+		if t.Pace != nil {
+			rate = t.Pace.Rate
+		}
+		fmt.Fprintf(hash, "%q %v\n", []any{t.Dir, t.Backend, t.Label, options, t.Work, t.Settings, t.Swept},
+			[]any{t.Seed, t.Nodes, rate, t.Clients, t.Connections, t.Workload.Records, t.Expect, t.Thresholds})
+	}
+	return fmt.Sprintf("%.16x", hash.Sum(nil))
+}
+
+func (s *Suite) backendOf(t *Trial) backend {
+	return s.backends[slices.IndexFunc(s.backends, func(b backend) bool { return b.label == t.Label })]
 }

@@ -2,7 +2,6 @@ package suite
 
 import (
 	"fmt"
-	"slices"
 	"sort"
 	"time"
 
@@ -83,8 +82,7 @@ func (s *Suite) CheckMemory(memory uint64) error {
 	described := map[*workloads.Spec]workloads.Description{}
 	for i := range s.Trials {
 		t := &s.Trials[i]
-		b := s.backends[slices.IndexFunc(s.backends, func(b backend) bool { return b.label == t.Label })]
-		copies := t.NodesOf(b.Factory)
+		copies := t.NodesOf(s.backendOf(t).Factory)
 		if memory == 0 || copies == 0 {
 			continue
 		}

@@ -110,7 +110,7 @@ func mustLoad(t *testing.T, words string) *Suite {
 	if err != nil {
 		t.Fatalf("%s: the effective suite: %v\n%s", words, err, s.YAML())
 	}
-	if again.Name != s.Name || !reflect.DeepEqual(withoutWarnings(again), withoutWarnings(s)) {
+	if again.Name != s.Name || again.Digest() != s.Digest() || !reflect.DeepEqual(withoutWarnings(again), withoutWarnings(s)) {
 		t.Errorf("%s: the effective suite gives other trials:\n%s", words, s.YAML())
 	}
 	return s

@@ -28,7 +28,7 @@ func claim(dir, name string) (claimed string, made bool, err error) {
 		}
 		return dir, true, nil
 	}
-	taken := exit.With(exit.BadInput, fmt.Errorf("--out %s is not empty: name a new folder", dir))
+	taken := exit.With(exit.BadInput, fmt.Errorf("--out %s is not empty: name a new folder, or finish its run with --resume", dir))
 	entries, err := os.ReadDir(dir)
 	if made = errors.Is(err, fs.ErrNotExist); err != nil && !made {
 		return "", false, exit.With(exit.BadInput, fmt.Errorf("--out: %w", err))
@@ -47,4 +47,14 @@ func claim(dir, name string) (claimed string, made bool, err error) {
 		return "", false, fmt.Errorf("writing to the result folder: %w", err)
 	}
 	return dir, made, f.Close()
+}
+
+// release leaves a claimed folder as it was found, since nothing was measured.
+func release(dir string, made bool) {
+	for _, name := range []string{results.SuiteFile, results.SummaryFile, manifestFile} {
+		_ = os.Remove(filepath.Join(dir, name)) // it may not have been written
+	}
+	if made {
+		_ = os.Remove(dir)
+	}
 }

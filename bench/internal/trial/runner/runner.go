@@ -31,7 +31,11 @@ type Config struct {
 	Factories []backends.Factory
 	Placement placement.Config
 	Profile   bool
-	Progress  func(Progress) // may be nil; called by one goroutine at a time
+	// Resume finishes the run in Dir. Command is the command's name with those of its own arguments that decide the
+	// results, which must then be the same.
+	Resume   bool
+	Command  []string
+	Progress func(Progress) // may be nil; called by one goroutine at a time
 }
 
 // Measuring is the stage in which Progress has a look at the load.
@@ -51,26 +55,34 @@ type Runner struct {
 	// Machines is where the trials run.
 	Machines *placement.Cluster
 
-	spent map[string]int64 // see backends.Demand
+	lock     *os.File
+	manifest Manifest
+	finished []results.Trial  // of the run that is resumed, and not asked for yet
+	spent    map[string]int64 // see backends.Demand
 }
 
 // Open claims the result folder and reaches the machines.
 func Open(ctx context.Context, cfg Config) (*Runner, error) {
 	started := time.Now()
-	dir, made, err := claim(cfg.Dir, started.Format("20060102-150405")+"-"+suite.FolderName(cfg.Suite.Name))
-	if err != nil {
-		return nil, err
-	}
 	r := &Runner{Config: cfg, spent: map[string]int64{}}
-	r.Dir = dir
-	if err := r.open(ctx, started); err != nil {
-		_ = os.Remove(filepath.Join(dir, results.SuiteFile)) // nothing was measured, so leave the folder as it was
-		if made {
-			_ = os.Remove(dir)
+	made := false
+	var err error
+	if !cfg.Resume {
+		if r.Dir, made, err = claim(cfg.Dir, started.Format("20060102-150405")+"-"+suite.FolderName(cfg.Suite.Name)); err != nil {
+			return nil, err
 		}
-		return nil, err
 	}
-	return r, nil
+	if err = r.prepare(); err == nil {
+		err = r.open(ctx, started)
+	}
+	if err == nil {
+		return r, nil
+	}
+	_ = r.lock.Close()
+	if !cfg.Resume {
+		release(r.Dir, made)
+	}
+	return nil, err
 }
 
 func (r *Runner) open(ctx context.Context, started time.Time) (err error) {
@@ -86,11 +98,10 @@ func (r *Runner) open(ctx context.Context, started time.Time) (err error) {
 	r.Summary = &results.Summary{Format: results.Format, Name: r.Suite.Name, Seed: r.Suite.Seed, Started: started,
 		Planned: len(r.Suite.Trials), Environment: r.Machines.Environment(), Trials: []results.Trial{}}
 	r.Summary.Environment.Version = version.String()
-	if err = r.checkMemory(); err == nil {
-		err = os.WriteFile(filepath.Join(r.Dir, results.SuiteFile), r.Suite.YAML(), 0o644)
-	}
-	if err == nil {
-		err = results.Write(r.Dir, r.Summary)
+	if err = r.checkMemory(); err == nil && r.Resume {
+		err = r.takeOver()
+	} else if err == nil {
+		err = errors.Join(os.WriteFile(filepath.Join(r.Dir, results.SuiteFile), r.Suite.YAML(), 0o644), r.writeManifest(), results.Write(r.Dir, r.Summary))
 	}
 	if err != nil {
 		return errors.Join(err, r.Machines.Close())
@@ -116,7 +127,12 @@ func (r *Runner) checkMemory() error {
 // go on: it was interrupted, or a machine is lost or full. The trial is on record even then.
 func (r *Runner) Run(ctx context.Context, t suite.Trial) (results.Trial, error) {
 	factory := r.Factories[slices.IndexFunc(r.Factories, func(f backends.Factory) bool { return f.Name == t.Backend })]
-	fitClients(&t)
+	if fitClients(&t); r.Replaying() > 0 {
+		return r.replay(t)
+	}
+	if err := r.clearFor(t); err != nil {
+		return results.Trial{}, err
+	}
 	run := newTrial(r, t, factory, choose.System(t, factory))
 	result := run.seen.Result
 	err := run.checkSupport()
@@ -127,7 +143,7 @@ func (r *Runner) Run(ctx context.Context, t suite.Trial) (results.Trial, error) 
 		run.seen.Err, run.seen.Interrupted = err, err != nil && ctx.Err() != nil
 		result = verdict.Judge(run.Trial, run.seen)
 		run.dropHistory(result)
-		err = run.endsRun(ctx, err)
+		err = r.noteHalt(t, run.endsRun(ctx, err))
 		r.noteSharing(len(system.ChildrenOf(run.system)), result.Nodes)
 	}
 	r.Summary.Trials = append(r.Summary.Trials, result)
@@ -165,4 +181,4 @@ func (t *trial) endsRun(ctx context.Context, err error) error {
 }
 
 // Close ends the agents, and whatever they started.
-func (r *Runner) Close() error { return r.Machines.Close() }
+func (r *Runner) Close() error { return errors.Join(r.Machines.Close(), r.lock.Close()) }

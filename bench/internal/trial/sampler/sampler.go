@@ -17,6 +17,9 @@ import (
 // liveInterval is how often the load is read. A generator has to stop for that, so it is not done at every step.
 const liveInterval = 500 * time.Millisecond
 
+// lastLookTimeout bounds the wait for a generator that no longer answers.
+const lastLookTimeout = 5 * time.Second
+
 // Config says what to sample, and when.
 type Config struct {
 	System     system.System
@@ -40,10 +43,11 @@ type Sample struct {
 // Live is a look at a window that is still open.
 type Live struct {
 	Sample
-	Nodes  []system.Child
-	Load   driver.Progress
-	Rate   float64 // replies a second since the last look
-	Faults []fault.Kind
+	Nodes     []system.Child
+	Load      driver.Progress
+	Rate      float64 // replies a second since the last look
+	Faults    []fault.Kind
+	SentBytes map[system.Child]float64 // as last read
 }
 
 // Run samples from the start of the window to its end, or until load ends.
@@ -63,7 +67,7 @@ func Run(ctx, load context.Context, cfg Config) *Series {
 		readers.Go(func() { cfg.followTraffic(ctx, window, h, s) })
 	}
 	if cfg.Live != nil {
-		readers.Go(func() { cfg.followLoad(load) })
+		readers.Go(func() { cfg.followLoad(ctx, load, s) })
 	}
 	for cfg.awaitStep(window, 1) {
 		s.add(cfg.sample(ctx, false))
@@ -134,13 +138,17 @@ func (cfg Config) followTraffic(ctx, window context.Context, h *system.Host, s *
 	}
 }
 
-// followLoad goes on while the last replies are awaited.
-func (cfg Config) followLoad(load context.Context) {
+// followLoad goes on while the last replies are awaited. Its last look, once the load has ended, has the final counts.
+func (cfg Config) followLoad(ctx, load context.Context, s *Series) {
 	var before Live
-	for system.Sleep(load, liveInterval) {
-		now := Live{Sample: cfg.sample(load, true), Nodes: system.ChildrenOf(cfg.System), Faults: cfg.InForce()}
+	calls, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(load, func() { time.AfterFunc(lastLookTimeout, cancel) })()
+	for running := true; running; {
+		running = system.Sleep(load, liveInterval)
+		now := Live{Sample: cfg.sample(calls, true), Nodes: system.ChildrenOf(cfg.System), Faults: cfg.InForce(), SentBytes: s.lastSent()}
 		for _, g := range cfg.Generators {
-			part, err := driver.CallProgress.Call(load, g.Caller(), struct{}{})
+			part, err := driver.CallProgress.Call(calls, g.Caller(), struct{}{})
 			if err != nil {
 				return
 			}

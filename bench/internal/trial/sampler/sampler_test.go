@@ -101,7 +101,7 @@ func TestTotalsCountAKilledNodeAndOtherPrograms(t *testing.T) {
 	if m := s.Machines(2*time.Second, []*system.Host{host}, (*system.Host).Name)[0]; !near(&m.Cores, 4) || !near(&m.Others, 1) || !near(&m.Ours, 0.5) {
 		t.Errorf("%+v", m)
 	}
-	if len(looks) != 4 || !near(&looks[3].Rate, 1000) || looks[3].Faults[0] != fault.Kill {
+	if len(looks) != 5 || !near(&looks[3].Rate, 1000) || looks[3].Faults[0] != fault.Kill {
 		t.Errorf("%+v", looks)
 	}
 }

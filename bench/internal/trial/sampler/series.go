@@ -50,6 +50,16 @@ func (s *Series) addTraffic(at time.Duration, h *system.Host, t agent.Traffic, n
 	s.read[h] = at
 }
 
+func (s *Series) lastSent() map[system.Child]float64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sent := map[system.Child]float64{}
+	for c, readings := range s.sent {
+		sent[c] = readings[len(readings)-1].value
+	}
+	return sent
+}
+
 // curve is a counter over time. Between two readings it is taken to grow evenly.
 type curve []reading
 
