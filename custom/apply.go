@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
 	"github.com/raftbench/raftbench/internal/wake"
@@ -19,11 +18,7 @@ const maxWaitingReads = 1 << 16
 
 // applier guards the state machine, which one goroutine uses at a time, for one turn.
 type applier struct {
-	busy   bool
-	inline bool // the holder is a connection's reader, which reads nothing meanwhile
-	// slowAfter is how long a turn may take before the next ones are left to the applier's own goroutine.
-	slowAfter time.Duration
-	slowUntil time.Duration
+	busy bool
 
 	reads  []read // in order of arrival
 	freeze func() // a snapshot that waits for its turn; it runs under the lock
@@ -86,14 +81,7 @@ func (n *Node) hasApplyWork() bool {
 	return n.raft.WantsApply() || a.freeze != nil || len(a.reads) > 0 && n.isDue(&a.reads[0], n.raft.Status().Applied)
 }
 
-// applyInline saves a hand-off by taking one turn on the caller's goroutine, as long as turns have been short.
-func (n *Node) applyInline() {
-	a := &n.applier
-	if n.hasApplyWork() && !n.raft.WantsRestore() && n.now() >= a.slowUntil {
-		a.inline = true
-		n.applyTurn()
-		a.inline = false
-	}
+func (n *Node) signalApplier() {
 	if n.hasApplyWork() {
 		wake.Signal(n.wakeApplier)
 	}
@@ -157,20 +145,13 @@ func (n *Node) applyAndAnswerReads(batches []core.EntryBatch, last uint64) {
 	}
 	a.due = append(a.due[:0], a.reads[:due]...)
 	a.reads = slices.Delete(a.reads, 0, due)
-	start := n.now()
 	n.mu.Unlock()
-
+	defer n.mu.Lock()
 	n.applyBatches(batches)
 	for _, r := range a.due {
 		r.done(r.err)
 	}
 	clear(a.due)
-
-	end := n.now()
-	n.mu.Lock()
-	if took := end - start; took > a.slowAfter {
-		a.slowUntil = end + 20*took
-	}
 }
 
 func (n *Node) applyBatches(batches []core.EntryBatch) {

@@ -22,9 +22,7 @@ type network struct {
 func (n *Node) processOutputs(now time.Duration) {
 	n.flush(now)
 	n.startWrite()
-	if n.hasApplyWork() {
-		wake.Signal(n.wakeApplier)
-	}
+	n.signalApplier()
 }
 
 // flush is processOutputs without starting a write or an apply, for a caller that does that itself.
@@ -70,16 +68,7 @@ func (n *Node) send(messages []core.Message) {
 	}
 }
 
-func (n *Node) startWrite() {
-	if n.err != nil {
-		return
-	}
-	if w := n.raft.NextWrite(); w != nil {
-		n.writes <- w // never waits: the core has one write outstanding at most
-	}
-}
-
-// receive runs on a connection's reader.
+// receive runs on a connection's reader, and afterReceive follows it.
 func (n *Node) receive(from uint64, frames [][]byte) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -93,11 +82,28 @@ func (n *Node) receive(from uint64, frames [][]byte) {
 			n.cfg.Log.Warn("dropped a malformed message", "from", from, "bytes", len(frame))
 			continue
 		}
+		if m.Type == core.MsgAppend {
+			n.writer.noteAppend(m, now)
+		}
 		n.raft.Step(now, m)
 	}
 	n.flush(now)
-	n.startWrite()
-	n.applyInline()
+}
+
+// afterReceive saves hand-offs by writing and applying on the connection's reader. If either blocks, the transport goes
+// on reading on another goroutine, so heartbeats are still answered.
+func (n *Node) afterReceive() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if w := n.nextWrite(); w != nil && n.mayWriteInline(w) {
+		n.writeInline(w)
+	} else if w != nil {
+		n.writer.writes <- w
+	}
+	if n.hasApplyWork() && !n.raft.WantsRestore() {
+		n.applyTurn()
+	}
+	n.signalApplier()
 }
 
 func (n *Node) unreachable(id uint64) {
@@ -113,36 +119,8 @@ func (n *Node) tick() {
 		return
 	}
 	now := n.now()
-	if n.applier.inline && n.leader.id != n.cfg.ID {
-		n.raft.ResetElectionTimer(now) // the leader's messages may be waiting behind the state machine
-	}
 	n.timerAt = never
 	n.raft.Tick(now)
-	n.processOutputs(now)
-}
-
-// writeLoop is the group commit: each sync takes all that arrived during the one before, and no timer is involved.
-func (n *Node) writeLoop() {
-	for {
-		select {
-		case w := <-n.writes:
-			n.write(w)
-		case <-n.ctx.Done():
-			return
-		}
-	}
-}
-
-func (n *Node) write(w *core.Write) {
-	err := n.raft.Persist(w)
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if err != nil {
-		n.fail(err)
-		return
-	}
-	now := n.now()
-	n.raft.Saved(now)
 	n.processOutputs(now)
 }
 

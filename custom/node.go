@@ -28,7 +28,6 @@ type Node struct {
 	running sync.WaitGroup
 	close   func() error
 
-	writes       chan *core.Write
 	fetches      chan *replica.Fetch
 	wakeApplier  chan struct{}
 	wakeReporter chan struct{}
@@ -40,6 +39,7 @@ type Node struct {
 	timer   *time.Timer
 	timerAt time.Duration
 	network network
+	writer  writer
 	applier applier
 	leader  leadership   // as last reported
 	reports []leadership // not yet given to LeaderChanged
@@ -63,10 +63,9 @@ func Open(cfg Config) (*Node, error) {
 	raft.DeferReads = true
 	n := &Node{
 		cfg: cfg, raft: raft, timerAt: never,
-		writes: make(chan *core.Write, 1), fetches: make(chan *replica.Fetch, 1),
+		writer: writer{writes: make(chan *core.Write, 1)}, fetches: make(chan *replica.Fetch, 1),
 		wakeApplier: make(chan struct{}, 1), wakeReporter: make(chan struct{}, 1), snapshotTurn: make(chan struct{}, 1),
 	}
-	n.applier.slowAfter = coreConfig.Heartbeat / 2
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
 	if err := n.start(); err != nil {
@@ -87,7 +86,7 @@ func (n *Node) start() (err error) {
 	}
 	n.network.transport, err = transport.Listen(transport.Config{
 		ID: n.cfg.ID, Listen: n.cfg.Listen, Address: n.cfg.Address, Log: n.cfg.Log,
-		Receive: n.receive, Stream: n.receiveSnapshot, Unreachable: n.unreachable,
+		Receive: n.receive, AfterReceive: n.afterReceive, Stream: n.receiveSnapshot, Unreachable: n.unreachable,
 	})
 	if err != nil {
 		return err

@@ -36,6 +36,9 @@ type Config struct {
 	// Receive gets all the whole frames of one read, which are valid only during the call. Calls for different
 	// connections run concurrently. While it blocks, TCP holds the sender back.
 	Receive func(from uint64, frames [][]byte)
+	// AfterReceive follows each Receive on the same goroutine, for work that is usually short but may block. If it
+	// takes more than a few milliseconds, the connection is read on by another goroutine. May be nil.
+	AfterReceive func()
 	// Stream reads what a peer wrote to OpenStream. r ends with io.EOF only if all of it came. May be nil.
 	Stream func(from uint64, r io.Reader) error
 	// Unreachable reports that frames which Send accepted may have been lost. May be nil.
@@ -166,7 +169,7 @@ func (t *Transport) serve(conn net.Conn) error {
 	if h.kind == kindStream {
 		return t.serveStream(h.from, conn)
 	}
-	return readFrames(conn, func(frames [][]byte) { t.cfg.Receive(h.from, frames) })
+	return t.serveFrames(h.from, conn)
 }
 
 // dial returns a connection that has been introduced.

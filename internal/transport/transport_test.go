@@ -8,11 +8,12 @@ import (
 	"math/rand/v2"
 	"net"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
 
-const patience = 30 * time.Second
+const waitLimit = 30 * time.Second
 
 type testNode struct {
 	*Transport
@@ -52,7 +53,7 @@ func next[T any](t testing.TB, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Fatal("nothing came")
 		panic("unreachable")
 	}
@@ -61,7 +62,7 @@ func next[T any](t testing.TB, c <-chan T) T {
 // sendUntil repeats a frame, as Raft would, until something comes on c.
 func sendUntil[T any](t *testing.T, from testNode, to uint64, c <-chan T) T {
 	t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(waitLimit); time.Now().Before(deadline); {
 		from.Send(to, []byte("again"))
 		select {
 		case v := <-c:
@@ -241,5 +242,30 @@ func BenchmarkRoundTrip(b *testing.B) {
 	for b.Loop() {
 		near.Send(2, frame)
 		<-got
+	}
+}
+
+func TestFramesGoOnArrivingInOrderWhileAfterReceiveBlocks(t *testing.T) {
+	release, returned := make(chan struct{}), atomic.Int64{}
+	a, b := start(t, Config{ID: 1}), start(t, Config{ID: 2, AfterReceive: func() { <-release; returned.Add(1) }})
+	a.SetPeer(2, b.Addr())
+	expect := func(i byte) {
+		t.Helper()
+		if got := next(t, b.frames); got[0] != i {
+			t.Errorf("frame %d came in place of %d", got[0], i)
+		}
+	}
+	const blocked = 3
+	for i := range byte(blocked) {
+		a.Send(2, []byte{i})
+		expect(i)
+	}
+	close(release) // the goroutines that were replaced must not read again
+	for i := range byte(200) {
+		a.Send(2, []byte{i})
+		expect(i)
+	}
+	if b.Close(); returned.Load() != blocked+200 {
+		t.Errorf("%d calls had returned at Close", returned.Load())
 	}
 }

@@ -66,28 +66,33 @@ func Caller(head []byte) (uint64, bool) {
 	return binary.LittleEndian.Uint64(head[len(magic):]), true
 }
 
-// readFrames delivers frames from the buffer that they were read into, until r fails.
-func readFrames(r io.Reader, deliver func([][]byte)) error {
-	buf := make([]byte, readSize)
-	var frames [][]byte
-	for held := 0; ; {
-		n, readErr := r.Read(buf[held:])
-		data := buf[:held+n]
-		var rest []byte
-		var err error
-		frames, rest, err = splitFrames(frames[:0], data)
-		if len(frames) > 0 {
-			deliver(frames)
-			copy(buf, rest)
-		}
-		if err != nil || readErr != nil {
-			return errors.Join(err, readErr)
+// frameReader cuts a connection into frames, without copying them out of the buffer that they were read into.
+type frameReader struct {
+	r      io.Reader
+	buf    []byte
+	rest   []byte // the end of what was read, which is not yet a whole frame
+	frames [][]byte
+	err    error
+}
+
+func newFrameReader(r io.Reader) *frameReader { return &frameReader{r: r, buf: make([]byte, readSize)} }
+
+// next returns at least one frame, or an error. The frames last until the next call.
+func (f *frameReader) next() ([][]byte, error) {
+	held := copy(f.buf, f.rest)
+	for f.frames = f.frames[:0]; len(f.frames) == 0; held = len(f.rest) {
+		if f.err != nil {
+			return nil, f.err
 		}
 		// The buffer grows with the bytes that came, not with what a header promises.
-		if held = len(rest); held == len(buf) {
-			buf = append(buf, make([]byte, min(held, headerSize+MaxFrame-held))...)
+		if held == len(f.buf) {
+			f.buf = append(f.buf, make([]byte, min(held, headerSize+MaxFrame-held))...)
 		}
+		n, readErr := f.r.Read(f.buf[held:])
+		f.frames, f.rest, f.err = splitFrames(f.frames, f.buf[:held+n])
+		f.err = errors.Join(f.err, readErr)
 	}
+	return f.frames, nil
 }
 
 // splitFrames appends the whole frames at the start of b, and returns what follows them.

@@ -22,11 +22,12 @@ func FuzzDecode(f *testing.F) {
 				return nil
 			}
 			again := h.encode()
-			_ = readFrames(r, func(frames [][]byte) {
+			reader := newFrameReader(r)
+			for frames, err := reader.next(); err == nil; frames, err = reader.next() {
 				for _, frame := range frames {
 					again = append(binary.LittleEndian.AppendUint32(again, uint32(len(frame))), frame...)
 				}
-			})
+			}
 			return again
 		}
 		whole, dripped := decode(bytes.NewReader(input)), decode(iotest.OneByteReader(bytes.NewReader(input)))

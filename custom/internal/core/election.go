@@ -13,12 +13,6 @@ func (n *Node) resetElectionTimer() {
 	n.electionAt = n.now + n.cfg.ElectionMin + time.Duration(n.rand.Int64N(spread+1))
 }
 
-// ResetElectionTimer restarts the election timer, for a driver that was too busy to read the leader's messages.
-func (n *Node) ResetElectionTimer(now time.Duration) {
-	n.now = now
-	n.resetElectionTimer()
-}
-
 // hasLiveLeader reports whether to ignore vote requests, so that a removed server cannot disrupt the cluster (§4.2.3).
 func (n *Node) hasLiveLeader() bool {
 	return n.role == Leader || n.leader != 0 && n.now-n.follow.lastContact < n.cfg.ElectionMin

@@ -92,7 +92,8 @@ func (n *Node) Start(now time.Duration, state State) error {
 	if n.State = state; n.Term < l.lastTerm() {
 		n.enterTerm(l.lastTerm())
 	}
-	n.ResetElectionTimer(now)
+	n.now = now
+	n.resetElectionTimer()
 	if n.quorum(func(id ID) uint64 { return boolToUint(id == n.cfg.ID) }) == 1 {
 		n.electionAt = now // there is nobody to wait for
 	}
