@@ -21,6 +21,13 @@ func TestVerifyLeaderReads(t *testing.T) {
 		backendtest.Only("read-barrier", "failover", "close"))
 }
 
+// With a cache smaller than the log that is kept, compaction goes past the cache.
+func TestCompactionWithASmallLogCache(t *testing.T) {
+	t.Parallel()
+	backendtest.Run(t, Factory(), backendtest.WithOptions(backends.Options{"log_cache": "4", "segment": "262144"}),
+		backendtest.Only("snapshot-catch-up"))
+}
+
 func TestOnlyTheWeakerReadsCarryACaveat(t *testing.T) {
 	f := Factory()
 	options := f.Defaults()

@@ -53,9 +53,13 @@ func (b *backend) save() (uint64, error) {
 // from the end of the log, so it would keep fewer under load.
 func (b *backend) compact(index, keep uint64) error {
 	keep = max(keep, 1) // raft-wal may be sealing its last segment, and then must not lose it
-	first, err := b.logs.FirstIndex()
+	logs := b.logs
+	if keep >= uint64(b.cfg.Options.Int("log_cache")) {
+		logs = b.store // the cache holds none of these entries, and deleting through it would empty it
+	}
+	first, err := logs.FirstIndex()
 	if err == nil && first > 0 && index >= keep && index-keep >= first {
-		err = b.logs.DeleteRange(first, index-keep)
+		err = logs.DeleteRange(first, index-keep)
 	}
 	if err != nil {
 		return fmt.Errorf("compacting the log: %w", err)
