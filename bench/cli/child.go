@@ -9,6 +9,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/exit"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/machine/observer"
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 )
@@ -27,6 +28,8 @@ func newChildCommand(a *app) *cobra.Command {
 				return agent.RunJanitor()
 			case observer.Role:
 				return observer.Serve(cmd.Context(), a.backends)
+			case crashfs.Role:
+				return crashfs.Serve(cmd.Context())
 			case driver.Role:
 				return driver.Serve(cmd.Context(), a.backends)
 			}

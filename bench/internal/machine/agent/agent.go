@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	"github.com/raftbench/raftbench/results"
@@ -53,6 +54,8 @@ type Agent interface {
 	Terminate(ctx context.Context, name string) error
 	// Kill returns once the child is gone, which it may have been before.
 	Kill(ctx context.Context, name string) error
+	// PowerLoss is Kill for a child whose data folder has had Mount, and the folder loses what was not synced.
+	PowerLoss(ctx context.Context, name string, cut crashfs.Cut) (crashfs.Loss, error)
 	// Pause returns once the child is stopped. Like Resume, it returns control.ErrGone if the child has ended.
 	Pause(ctx context.Context, name string) error
 	Resume(ctx context.Context, name string) error

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 )
 
 // JanitorRole is the argument of the child command that makes a process a janitor.
@@ -17,7 +19,7 @@ const JanitorRole = "janitor"
 // scratchPrefix begins the name of every trial's folder.
 const scratchPrefix = "raftbench-data-"
 
-// janitor is a process that deletes a trial's folder if the agent dies before it can, as on SIGKILL.
+// janitor is a process that unmounts and deletes a trial's folder if the agent dies before it can, as on SIGKILL.
 type janitor struct {
 	cmd *exec.Cmd
 	// lifeline is a pipe to the janitor, which the agent and each child hold open. It closes when the last of them
@@ -66,5 +68,10 @@ func RunJanitor() error {
 	if !strings.HasPrefix(filepath.Base(string(dir)), scratchPrefix) {
 		return errors.New("this command is for raftbench to start")
 	}
-	return os.RemoveAll(string(dir))
+	return removeScratch(string(dir))
+}
+
+// removeScratch deletes a trial's folder, once its children have ended.
+func removeScratch(dir string) error {
+	return errors.Join(crashfs.UnmountBelow(dir, "."), os.RemoveAll(dir))
 }

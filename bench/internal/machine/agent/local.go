@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/machine/openfiles"
 	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
@@ -144,7 +146,7 @@ func (l *Local) end() error {
 		port.Close()
 	}
 	defer t.janitor.dismiss()
-	if err := os.RemoveAll(t.dir); err != nil {
+	if err := removeScratch(t.dir); err != nil {
 		return fmt.Errorf("removing the trial's folder: %w", err)
 	}
 	return nil
@@ -264,13 +266,16 @@ func (t *trial) open(name string, flag int) (*os.File, error) {
 }
 
 // Discard implements Agent.
-func (l *Local) Discard(_ context.Context, name string) error {
+func (l *Local) Discard(ctx context.Context, name string) error {
+	if err := l.Kill(ctx, DiskOf(name)); err != nil && !errors.Is(err, control.ErrGone) { // most have no such child
+		return err
+	}
 	root, err := inTrial(l, func(t *trial) (*os.Root, error) { return os.OpenRoot(t.dir) })
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	return root.RemoveAll(name)
+	return errors.Join(crashfs.UnmountBelow(root.Name(), name), root.RemoveAll(name))
 }
 
 // Put implements Agent.

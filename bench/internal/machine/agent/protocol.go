@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	"github.com/raftbench/raftbench/results"
@@ -79,6 +80,7 @@ var (
 	callTerminate = control.Method[string, none]{Name: "terminate"}
 	callIdent     = control.Method[none, string]{Name: "ident"}
 	callKill      = control.Method[string, none]{Name: "kill"}
+	callPowerLoss = control.Method[powerLossRequest, crashfs.Loss]{Name: "power-loss"}
 	callPause     = control.Method[string, none]{Name: "pause"}
 	callResume    = control.Method[string, none]{Name: "resume"}
 	callWait      = control.Method[string, Process]{Name: "wait"}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 )
 
 // Serve is the agent of a remote controller. It returns once the stream closes or falls silent, or ctx ends, and by
@@ -77,6 +78,9 @@ func (s *service) offerTrial() {
 	offerAction(s, callTerminate, (*Local).Terminate)
 	offerQuery(s, callIdent, (*Local).Ident)
 	offerAction(s, callKill, (*Local).Kill)
+	offer(s, callPowerLoss, func(l *Local, ctx context.Context, r powerLossRequest) (crashfs.Loss, error) {
+		return l.PowerLoss(ctx, r.Name, r.Cut)
+	})
 	offerAction(s, callPause, (*Local).Pause)
 	offerAction(s, callResume, (*Local).Resume)
 	offer(s, callWait, (*Local).Wait)

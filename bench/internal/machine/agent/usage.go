@@ -17,7 +17,11 @@ func (l *Local) Usage(ctx context.Context) (Usage, error) {
 	}
 	u := Usage{AgentCPU: readLive(os.Getpid()).cpu, Processes: make(map[string]Process, len(children))}
 	for name, c := range children {
-		u.Processes[name] = c.describe()
+		p := c.describe()
+		if disk := children[DiskOf(name)]; disk != nil { // that process does the child's writes to the real disk
+			p.DiskBytes = disk.describe().DiskBytes
+		}
+		u.Processes[name] = p
 	}
 	u.Machine, _ = probe.CPU(ctx) // zero where the system hides it
 	return u, nil
