@@ -28,6 +28,12 @@ type Factory struct {
 	// Caller names the node that opened a peer connection from its first bytes, or returns false if it needs
 	// more of them. Without it, link faults and regions are unsupported.
 	Caller func(head []byte) (NodeID, bool)
+	// SyncHookCaveat is set if calling Config.BeforeSync changes how the library writes, and says how. Disk faults then
+	// come from a FUSE file system under the node's folder. Where there is none, this becomes a warning of the trial.
+	SyncHookCaveat string
+	// LogFiles is a pattern for the base names of the log's files, such as "*.log". Disk faults that come from the
+	// file system then reach only these, as a hook's do. Without it they reach every sync.
+	LogFiles string
 	// Connect reaches a system that raftbench does not start.
 	Connect func(context.Context, Options, Demand) (System, error)
 	// Product returns the server that raftbench is to start, and does no I/O. With Connect set too, it returns nil

@@ -40,9 +40,11 @@ func Factory() backends.Factory {
 		Capabilities: backends.Capabilities{
 			Replicated: true, Membership: true, Transfer: true, Snapshots: true, DiskFaults: true,
 		},
-		Describe: describe,
-		Open:     open,
-		Caller:   caller,
+		SyncHookCaveat: "Disk faults hook dragonboat's syncs, so its log is not preallocated and is synced with fsync, not fdatasync",
+		LogFiles:       logFiles,
+		Describe:       describe,
+		Open:           open,
+		Caller:         caller,
 	}
 }
 

@@ -8,8 +8,15 @@ import (
 	"github.com/lni/goutils/vfs"
 )
 
+// logFiles matches Pebble's write-ahead logs.
+const (
+	logFiles  = "*" + logSuffix
+	logSuffix = ".log"
+)
+
 // syncHook runs Config.BeforeSync before each sync of Pebble's write-ahead log. Pebble then cannot see the file's
-// descriptor, so it does not preallocate and uses fsync for fdatasync: only trials with disk faults pay that.
+// descriptor, so it does not preallocate and uses fsync for fdatasync: only disk faults on a machine without FUSE
+// pay that.
 type syncHook struct {
 	vfs.FS
 	before  func() error
@@ -39,7 +46,7 @@ func (h *syncHook) ReuseForWrite(old, name string) (vfs.File, error) {
 }
 
 func (h *syncHook) wrap(name string, f vfs.File) vfs.File {
-	if f == nil || !strings.HasSuffix(name, ".log") {
+	if f == nil || !strings.HasSuffix(name, logSuffix) {
 		return f
 	}
 	return logFile{f, h}

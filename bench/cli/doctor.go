@@ -27,8 +27,9 @@ type diagnosis struct {
 
 type examinedHost struct {
 	results.Host
-	Checkup probe.Checkup `json:"checkup"`
-	Advice  []string      `json:"advice"`
+	Checkup   probe.Checkup `json:"checkup"`
+	PowerLoss bool          `json:"power_loss"` // whether that fault can run
+	Advice    []string      `json:"advice"`
 }
 
 func newDoctorCommand(a *app) *cobra.Command {
@@ -74,7 +75,11 @@ func diagnose(ctx context.Context, cluster *placement.Cluster) (diagnosis, error
 			return d, fmt.Errorf("measuring host %s: %w", agent.Name(), err)
 		}
 		host := cluster.Host(agent)
-		d.Hosts = append(d.Hosts, examinedHost{host, checkup, checkup.Advice(host)})
+		advice, mountErr := checkup.Advice(host), agent.CheckMount(ctx)
+		if mountErr != nil && slices.Contains(cluster.Nodes, agent) {
+			advice = append(advice, fmt.Sprintf("Power loss, and disk faults on products, need a FUSE file system, but %v.", mountErr))
+		}
+		d.Hosts = append(d.Hosts, examinedHost{host, checkup, mountErr == nil, advice})
 	}
 	return d, nil
 }
@@ -114,6 +119,7 @@ func (h examinedHost) print(w io.Writer) {
 		fmt.Fprintf(w, "  clock offset\t%s ± %s\n", probe.Duration(*h.ClockOffsetMicros), probe.Duration(*h.ClockBoundMicros))
 	}
 	fmt.Fprintf(w, "  other load\t%.0f%% of the cores busy, %.0f%% stolen\n", 100*c.BusyShare, 100*c.StealShare)
+	fmt.Fprintf(w, "  power loss\t%s\n", map[bool]string{true: "available", false: "unavailable"}[h.PowerLoss])
 	for _, line := range h.Advice {
 		fmt.Fprintln(w, "  !", line)
 	}

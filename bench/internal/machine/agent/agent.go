@@ -25,6 +25,8 @@ type Agent interface {
 	Host(ctx context.Context) (results.Host, error)
 	// Examine takes a closer look, in under two seconds.
 	Examine(ctx context.Context) (probe.Checkup, error)
+	// CheckMount returns nil if Mount works on this machine, or else what to do about it.
+	CheckMount(ctx context.Context) error
 	// FreeDisk returns the bytes left for the data directory.
 	FreeDisk(ctx context.Context) (uint64, error)
 	// Clock compares the machine's wall clock with the controller's.

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
@@ -19,6 +20,19 @@ func Mount(ctx context.Context, a Agent, name string) error {
 	_, err := crashfs.CallMount.Call(ctx, a.Child(DiskOf(name)), name)
 	return err
 }
+
+// CheckMount implements Agent. It tries a mount, in a scratch folder of its own so that no trial is disturbed.
+func (l *Local) CheckMount(ctx context.Context) error {
+	scratch := &Local{name: l.name, address: l.address, dataDir: l.dataDir}
+	_, err := scratch.Begin(ctx)
+	if err == nil {
+		err = Mount(ctx, scratch, "check")
+	}
+	return errors.Join(err, scratch.Close())
+}
+
+// CheckMount implements Agent.
+func (r *Remote) CheckMount(ctx context.Context) error { return act(ctx, r, callCheckMount, none{}) }
 
 type powerLossRequest struct {
 	Name string

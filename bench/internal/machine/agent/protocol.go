@@ -63,37 +63,38 @@ type chunk struct {
 }
 
 var (
-	callBuild     = control.Method[none, build]{Name: "build"}
-	callSetup     = control.Method[Setup, none]{Name: "setup"}
-	callTime      = control.Method[none, int64]{Name: "time"}
-	callHost      = control.Method[none, results.Host]{Name: "host"}
-	callExamine   = control.Method[none, probe.Checkup]{Name: "examine"}
-	callFreeDisk  = control.Method[none, uint64]{Name: "free-disk"}
-	callEcho      = control.Method[none, string]{Name: "echo"}
-	callRoundTrip = control.Method[string, time.Duration]{Name: "round-trip"}
-	callBegin     = control.Method[none, string]{Name: "begin"}
-	callEnd       = control.Method[none, none]{Name: "end"}
-	callReserve   = control.Method[int, []string]{Name: "reserve"}
-	callStart     = control.Method[startRequest, none]{Name: "start"}
-	callFind      = control.Method[string, string]{Name: "find"}
-	callExec      = control.Method[execRequest, none]{Name: "exec"}
-	callTerminate = control.Method[string, none]{Name: "terminate"}
-	callIdent     = control.Method[none, string]{Name: "ident"}
-	callKill      = control.Method[string, none]{Name: "kill"}
-	callPowerLoss = control.Method[powerLossRequest, crashfs.Loss]{Name: "power-loss"}
-	callPause     = control.Method[string, none]{Name: "pause"}
-	callResume    = control.Method[string, none]{Name: "resume"}
-	callWait      = control.Method[string, Process]{Name: "wait"}
-	callChild     = control.Method[childRequest, []byte]{Name: "child"}
-	callUsage     = control.Method[none, Usage]{Name: "usage"}
-	callTraffic   = control.Method[none, Traffic]{Name: "traffic"}
-	callDiscard   = control.Method[string, none]{Name: "discard"}
-	callRelease   = control.Method[[]string, none]{Name: "release"}
-	callRelay     = control.Method[Route, string]{Name: "relay"}
-	callShape     = control.Method[[]relay.Rule, none]{Name: "shape"}
-	callLinks     = control.Method[none, []relay.Counters]{Name: "links"}
-	callPut       = control.Method[chunk, none]{Name: "put"}
-	callGet       = control.Method[chunk, chunk]{Name: "get"}
+	callBuild      = control.Method[none, build]{Name: "build"}
+	callSetup      = control.Method[Setup, none]{Name: "setup"}
+	callTime       = control.Method[none, int64]{Name: "time"}
+	callHost       = control.Method[none, results.Host]{Name: "host"}
+	callExamine    = control.Method[none, probe.Checkup]{Name: "examine"}
+	callCheckMount = control.Method[none, none]{Name: "check-mount"}
+	callFreeDisk   = control.Method[none, uint64]{Name: "free-disk"}
+	callEcho       = control.Method[none, string]{Name: "echo"}
+	callRoundTrip  = control.Method[string, time.Duration]{Name: "round-trip"}
+	callBegin      = control.Method[none, string]{Name: "begin"}
+	callEnd        = control.Method[none, none]{Name: "end"}
+	callReserve    = control.Method[int, []string]{Name: "reserve"}
+	callStart      = control.Method[startRequest, none]{Name: "start"}
+	callFind       = control.Method[string, string]{Name: "find"}
+	callExec       = control.Method[execRequest, none]{Name: "exec"}
+	callTerminate  = control.Method[string, none]{Name: "terminate"}
+	callIdent      = control.Method[none, string]{Name: "ident"}
+	callKill       = control.Method[string, none]{Name: "kill"}
+	callPowerLoss  = control.Method[powerLossRequest, crashfs.Loss]{Name: "power-loss"}
+	callPause      = control.Method[string, none]{Name: "pause"}
+	callResume     = control.Method[string, none]{Name: "resume"}
+	callWait       = control.Method[string, Process]{Name: "wait"}
+	callChild      = control.Method[childRequest, []byte]{Name: "child"}
+	callUsage      = control.Method[none, Usage]{Name: "usage"}
+	callTraffic    = control.Method[none, Traffic]{Name: "traffic"}
+	callDiscard    = control.Method[string, none]{Name: "discard"}
+	callRelease    = control.Method[[]string, none]{Name: "release"}
+	callRelay      = control.Method[Route, string]{Name: "relay"}
+	callShape      = control.Method[[]relay.Rule, none]{Name: "shape"}
+	callLinks      = control.Method[none, []relay.Counters]{Name: "links"}
+	callPut        = control.Method[chunk, none]{Name: "put"}
+	callGet        = control.Method[chunk, chunk]{Name: "get"}
 )
 
 // build is what two copies of the program must agree on, since results name the controller's versions and measure

@@ -59,6 +59,7 @@ func (s *service) offerMachine() {
 	control.Handle(s.Server, callSetup, s.setup)
 	offerQuery(s, callHost, (*Local).Host)
 	offerQuery(s, callExamine, (*Local).Examine)
+	offerAction(s, callCheckMount, func(l *Local, ctx context.Context, _ none) error { return l.CheckMount(ctx) })
 	offerQuery(s, callFreeDisk, (*Local).FreeDisk)
 	offerQuery(s, callEcho, (*Local).Echo)
 	offer(s, callRoundTrip, (*Local).RoundTrip)

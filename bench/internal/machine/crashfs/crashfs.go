@@ -44,8 +44,7 @@ type Counts struct{ Delayed, Failed int64 }
 var (
 	CallMount     = control.Method[string, struct{}]{Name: "disk.mount"} // takes the folder, which it makes
 	CallSyncAll   = control.Method[struct{}, struct{}]{Name: "disk.sync-all"}
-	CallSetFaults = control.Method[Faults, struct{}]{Name: "disk.set-faults"}
-	CallCounts    = control.Method[struct{}, Counts]{Name: "disk.counts"}
+	CallSetFaults = control.Method[Faults, Counts]{Name: "disk.set-faults"}
 	CallStall     = control.Method[struct{}, struct{}]{Name: "disk.stall"}
 	CallAbort     = control.Method[struct{}, struct{}]{Name: "disk.abort"}
 	CallCut       = control.Method[Cut, Loss]{Name: "disk.cut"}

@@ -164,14 +164,15 @@ func TestANodesDirtyPagesAreCountedAndLost(t *testing.T) {
 
 func TestASyncThatHasNotReturnedSavesNothing(t *testing.T) {
 	d := mounted(t)
-	call(d, crashfs.CallSetFaults, crashfs.Faults{Delay: time.Hour})
+	slow := crashfs.Faults{Delay: time.Hour}
+	call(d, crashfs.CallSetFaults, slow)
 	must(t, d.agent.Start(t.Context(), node, node, nil))
 	returned := make(chan error)
 	go func() {
 		_, err := callWriteAndSync.Call(t.Context(), d.agent.Child(node), "f")
 		returned <- err
 	}()
-	eventually(t, "the sync is delayed", func() bool { return call(d, crashfs.CallCounts, struct{}{}).Delayed == 1 })
+	eventually(t, "the sync is delayed", func() bool { return call(d, crashfs.CallSetFaults, slow).Delayed == 1 })
 	d.cut()
 	if err := <-returned; !errors.Is(err, control.ErrGone) || d.read("f") != "old" {
 		t.Errorf("the sync gave %v, and f reads %q", err, d.read("f"))
@@ -197,7 +198,7 @@ func TestFailedSyncs(t *testing.T) {
 	}
 	call(d, crashfs.CallSetFaults, crashfs.Faults{})
 	must(t, d.open("1.log", os.O_WRONLY).Sync())
-	if got := call(d, crashfs.CallCounts, struct{}{}); got != (crashfs.Counts{Failed: 2}) {
+	if got := call(d, crashfs.CallSetFaults, crashfs.Faults{}); got != (crashfs.Counts{Failed: 2}) {
 		t.Errorf("the counts are %+v", got)
 	}
 }

@@ -13,7 +13,7 @@ import (
 func Serve(ctx context.Context) error {
 	s := control.NewServer()
 	control.Handle(s, CallMount, func(context.Context, string) (struct{}, error) {
-		return struct{}{}, errors.New("it needs FUSE on Linux: put the nodes on Linux machines with --hosts")
+		return struct{}{}, errors.New("this is not Linux: put the nodes on Linux machines with --hosts")
 	})
 	return s.ServeParent(ctx)
 }

@@ -23,6 +23,9 @@ type Cluster struct {
 	kind  string
 	hosts []results.Host // in the order of Agents
 
+	checkedMount sync.Once
+	mountErr     error
+
 	mu       sync.Mutex
 	closers  []func() error // run together
 	finalize func() error   // run after them
@@ -77,6 +80,19 @@ func (c *Cluster) Agents() []agent.Agent {
 		}
 	}
 	return all
+}
+
+// CheckMount returns nil if every machine with nodes can mount the file system that loses power. It asks them once.
+func (c *Cluster) CheckMount(ctx context.Context) error {
+	c.checkedMount.Do(func() {
+		for _, a := range c.Nodes {
+			if err := a.CheckMount(ctx); err != nil {
+				c.mountErr = fmt.Errorf("host %s cannot mount a FUSE file system: %w", a.Name(), err)
+				return
+			}
+		}
+	})
+	return c.mountErr
 }
 
 func (c *Cluster) onClose(f func() error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -13,9 +14,20 @@ const Chaos Kind = "chaos"
 // optionalInChaos are the kinds that chaos does without on a system that lacks them.
 var optionalInChaos = []Kind{Transfer, Snapshot, Replace}
 
+// KillForPowerLoss returns the faults with a kill in the place of each power loss that chaos drew.
+func KillForPowerLoss(faults []Fault) []Fault {
+	faults = slices.Clone(faults)
+	for i, f := range faults {
+		if f.Drawn && f.Do == PowerLoss {
+			faults[i].Do, faults[i].Mode = Kill, ""
+		}
+	}
+	return faults
+}
+
 func init() {
 	define(Chaos, Definition{
-		Summary: "Crashes, pauses, link faults, transfers, snapshots and replacements, about one a second, drawn from the seed",
+		Summary: "Crashes, power losses, pauses, link faults, transfers, snapshots and replacements, about one a second, drawn from the seed",
 		Params:  []Param{length},
 		Expand: func(f Fault, s Setting) ([]Fault, error) {
 			switch {
@@ -36,13 +48,15 @@ func chaos(from, until time.Duration, seed uint64) []Fault {
 	between := func(lo, hi time.Duration) time.Duration {
 		return (lo + time.Duration(random.Int64N(int64(hi-lo)))).Round(time.Millisecond)
 	}
-	menu := []Kind{Kill, Kill, Pause, Isolate, Partition, Cut, Delay, Transfer, Snapshot, Replace}
+	menu := []Kind{Kill, PowerLoss, Pause, Isolate, Partition, Cut, Delay, Transfer, Snapshot, Replace}
 	var faults []Fault
 	for at := from; at < until; at += between(500*time.Millisecond, 1800*time.Millisecond) {
 		f := Fault{Do: menu[random.IntN(len(menu))], At: at, Count: 1, Drawn: true}
 		f.Target = Nodes{[]string{"leader", "random"}[random.IntN(2)]}
 		f.For = min(between(300*time.Millisecond, 2*time.Second), until-at)
 		switch f.Do {
+		case PowerLoss:
+			f.Mode = []string{Plain, Torn}[len(faults)%2]
 		case Isolate:
 			f.Mode = cutModes[random.IntN(2)]
 		case Partition:

@@ -55,6 +55,7 @@ func TestEveryKindDoesWhatItSays(t *testing.T) {
 	want := map[string]string{
 		"do=kill":                           "Down:true",
 		"do=kill,mode=rolling,target=1+2":   "Down:false",
+		"do=power-loss,mode=torn":           "PowerCuts:[{ID:0 Torn:true Seed:1}]",
 		"do=pause":                          "Paused:true",
 		"do=slow-disk,delay=7ms":            "SyncDelay:7ms",
 		"do=disk-error":                     "SyncFails:true",

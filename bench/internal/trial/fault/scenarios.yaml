@@ -19,6 +19,24 @@
   summary: A random node is killed about twice a second
   nodes: 3
   faults: [{do: kill, target: random, at: 10%, every: 500ms, for: 200ms}]
+- name: leader-power-loss
+  summary: The leader loses power, and with it whatever it had not synced
+  nodes: 3
+  faults: [{do: power-loss, target: leader, at: 30%, for: 30%}]
+- name: all-power-loss
+  summary: Every node loses power at once; is any acknowledged write gone?
+  faults: [{do: power-loss, target: all, at: 30%, for: 10%}]
+- name: torn-power-loss
+  summary: Every node loses power every two seconds, and a seeded part of what was not synced survives
+  set: {snapshot.every: 1000, snapshot.keep: 100}
+  faults: [{do: power-loss, target: all, mode: torn, at: 10%, every: 2s, for: 100ms}]
+- name: power-loss-loop
+  summary: A random node loses power about twice a second, while snapshots are taken and a node is replaced
+  nodes: 3
+  set: {snapshot.every: 1000, snapshot.keep: 100}
+  faults:
+    - {do: power-loss, target: random, at: 10%, every: 500ms, for: 100ms}
+    - {do: replace, target: follower, at: 40%}
 - name: leader-pause
   summary: The leader is stopped past an election; with reads in the workload, does it answer stale ones on waking?
   nodes: 3
@@ -115,7 +133,7 @@
   nodes: 3
   faults: [{do: disk-error, target: leader, at: 30%, for: 30%}]
 - name: chaos
-  summary: Crashes, pauses, link faults, snapshots and replacements, drawn from the seed
+  summary: Crashes, power losses, pauses, link faults, snapshots and replacements, drawn from the seed
   nodes: 3
   faults: [{do: chaos, at: 5%, for: 85%}]
 - name: corrupt-state

@@ -18,6 +18,10 @@ func (f Fault) Needs() []system.Feature {
 // Supported returns the faults to play on a system, or an error that says why the trial is unsupported. Chaos goes on
 // without the optional kinds that the system lacks, and those are returned too.
 func Supported(faults []Fault, s system.System) (kept []Fault, leftOut []Kind, err error) {
+	drawnPowerLoss := func(f Fault) bool { return f.Drawn && f.Do == PowerLoss }
+	if slices.ContainsFunc(faults, drawnPowerLoss) && s.Supports(system.PowerLosses) != nil {
+		faults, leftOut = KillForPowerLoss(faults), []Kind{PowerLoss}
+	}
 	for _, f := range faults {
 		switch err := f.supportedBy(s); {
 		case err == nil:

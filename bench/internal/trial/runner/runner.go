@@ -135,11 +135,16 @@ func (r *Runner) Run(ctx context.Context, t suite.Trial) (results.Trial, error) 
 	}
 	run := newTrial(r, t, factory, choose.System(t, factory))
 	result := run.seen.Result
+	if m, ok := run.system.(system.Mounter); ok {
+		m.SetMountCheck(func() error { return r.Machines.CheckMount(ctx) })
+	}
 	err := run.checkSupport()
-	if err != nil {
+	if _, lost := errors.AsType[*agent.LostError](err); err != nil && !lost && ctx.Err() == nil {
 		result.Status, result.Reason, err = results.Unsupported, err.Error(), nil
 	} else {
-		err = run.run(ctx)
+		if err == nil {
+			err = run.run(ctx)
+		}
 		run.seen.Err, run.seen.Interrupted = err, err != nil && ctx.Err() != nil
 		result = verdict.Judge(run.Trial, run.seen)
 		run.dropHistory(result)

@@ -19,7 +19,7 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-var factories = []backends.Factory{customraft.Factory(), noop.Factory(), {Name: "remote",
+var factories = []backends.Factory{customraft.Factory(), noop.Factory(), costlyHook(), {Name: "remote",
 	Connect: func(context.Context, backends.Options, backends.Demand) (backends.System, error) {
 		return nil, errors.New("nobody listens")
 	},
@@ -62,6 +62,7 @@ func TestEveryKindOfFaultActsOnRealProcesses(t *testing.T) {
 		"chaos":   "chaos,at=0s,for=100ms command,run=true,heal=true,at=0s",
 	}
 	played := []fault.Kind{fault.Defragment, fault.Upgrade} // only a product can suffer these: see package managed
+	played = append(played, fault.PowerLoss)                // it needs FUSE: see power_test.go
 	for name, faults := range trials {
 		flags := "--backend custom --workload mixed --rate 200 --duration 2s --set bft.interval=200ms"
 		for text := range strings.FieldsSeq(faults) {

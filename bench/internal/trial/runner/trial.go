@@ -83,6 +83,9 @@ func (t *trial) checkSupport() (err error) {
 	if err := t.system.Describe().Unsupported; err != nil {
 		return err
 	}
+	if !t.Raft.Fsync { // the user has said that writes need not survive a power loss
+		t.Faults = fault.KillForPowerLoss(t.Faults)
+	}
 	if t.Faults, t.seen.LeftOut, err = fault.Supported(t.Faults, t.system); err != nil {
 		return err
 	}
@@ -133,6 +136,10 @@ func (t *trial) exercise(ctx context.Context) error {
 	if err := t.system.Start(ctx, env); err != nil {
 		return err
 	}
+	if m, ok := t.system.(system.Mounter); ok {
+		t.seen.Mounted = m.Mounted()
+	}
+	t.seen.Caveat = t.system.Describe().Caveat
 	if err := t.startGenerators(ctx); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	"github.com/raftbench/raftbench/results"
 )
@@ -18,6 +19,7 @@ const (
 	Pauses        Feature = "pauses"             // Nodes, with Condition.Paused
 	Restarts      Feature = "restarts"           // Nodes, with Condition.Down
 	DiskFaults    Feature = "disk faults"        // Nodes, with Condition.SyncDelay and SyncFails
+	PowerLosses   Feature = "power loss"         // Nodes, with Condition.PowerCuts
 	Bugs          Feature = "planted bugs"       // Nodes, with Condition.Bugs
 	LinkFaults    Feature = "link faults"        // Links; regions need it too
 	Transfers     Feature = "leader transfers"   // Transferrer
@@ -48,6 +50,14 @@ type Condition struct {
 	SyncDelay time.Duration
 	SyncFails bool
 	Bugs      []Bug
+	PowerCuts []PowerCut // only with Down
+}
+
+// PowerCut takes what a node has not synced. It happens once, when it first appears in the node's condition.
+type PowerCut struct {
+	ID   int // unique in the trial
+	Torn bool
+	Seed uint64
 }
 
 // Bug is a misbehaviour that a node carries out itself.
@@ -66,7 +76,7 @@ func (c Condition) And(other Condition) Condition {
 	return Condition{
 		Down: c.Down || other.Down, Paused: c.Paused || other.Paused,
 		SyncDelay: c.SyncDelay + other.SyncDelay, SyncFails: c.SyncFails || other.SyncFails,
-		Bugs: slices.Concat(c.Bugs, other.Bugs),
+		Bugs: slices.Concat(c.Bugs, other.Bugs), PowerCuts: slices.Concat(c.PowerCuts, other.PowerCuts),
 	}
 }
 
@@ -81,6 +91,7 @@ type NodeState struct {
 	Stopped bool // the operating system showed that process as stopped
 	Removed bool // it is shut down for good
 	Counts  Counts
+	Losses  map[int]crashfs.Loss // by the ID of each PowerCut in its condition
 }
 
 // Counts says how often things have happened to a node, over all its processes. They are the evidence of faults.
@@ -90,11 +101,21 @@ type Counts map[string]int64
 const (
 	Kills       = "kills"
 	Stops       = "stops"
-	Exits       = "exits" // by itself, in a fatal condition
+	Exits       = "exits"        // by itself, in a fatal condition
+	ForcedStops = "forced stops" // those of the exits that raftbench had to bring about
 	Syncs       = "syncs"
 	SlowSyncs   = "slow syncs"
 	FailedSyncs = "failed syncs"
 )
+
+// Mounter is a system whose nodes' folders can be on a file system that loses power.
+type Mounter interface {
+	// SetMountCheck is called before Supports. The check returns nil if the hosts can mount that file system, or else
+	// what to do about it. It tries a mount, so a system calls it only for a trial that would use one.
+	SetMountCheck(check func() error)
+	// Mounted reports whether the system was started on that file system.
+	Mounted() bool
+}
 
 // Links is a system whose links can be shaped.
 type Links interface {

@@ -54,6 +54,8 @@ type Description struct {
 	// HidesSnapshots means that its events do not include the snapshots that it takes.
 	HidesSnapshots bool
 	Servers        []results.Server
+	// Caveat, from Start on, says how one of the trial's needs changes what is measured.
+	Caveat string
 }
 
 // Environment is what a system is started in.

@@ -28,6 +28,8 @@ type Observations struct {
 	Voters      []uint64 // as the controller last set them
 	Notes       []string // what cleaning up left behind
 	LeftOut     []fault.Kind
+	Mounted     bool   // the nodes' folders were on the file system that can lose power
+	Caveat      string // the system's, on a feature that the trial used
 
 	Machines []sampler.Machine
 	// GeneratorCores is how many cores one generator can keep busy.

@@ -76,6 +76,12 @@ func (d *doubts) disks(t suite.Trial, o Observations) {
 	if len(o.DiskHosts) == 0 {
 		return
 	}
+	if o.Mounted {
+		d.add("The nodes wrote through a FUSE file system, which costs speed: compare only with other trials that did.")
+	}
+	if o.Caveat != "" {
+		d.add("%s", o.Caveat)
+	}
 	if !t.Raft.Fsync {
 		d.add("raft.fsync is off, so acknowledged writes would not survive a power cut.")
 	}
@@ -105,7 +111,7 @@ func (d *doubts) faults(t suite.Trial, o Observations, r *results.Trial) {
 		d.add("%d of the %d faults had no effect; each one's evidence says why.", idle, len(r.Faults))
 	}
 	if len(o.LeftOut) > 0 {
-		d.add("Chaos left out the faults that this backend does not support: %v.", o.LeftOut)
+		d.add("Chaos left out the faults that this backend or its machines do not support: %v.", o.LeftOut)
 	}
 	mix := t.Workload.Mix
 	reads := mix[workloads.Read]+mix[workloads.Scan]+mix[workloads.RMW]+mix[workloads.CAS] > 0

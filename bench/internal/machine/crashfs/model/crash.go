@@ -8,8 +8,8 @@ import (
 	"slices"
 )
 
-// maxDetails keeps a Loss small, however many files there are.
-const maxDetails = 32
+// maxDetails is for lost names, and again for files that lost bytes. It keeps a Loss small.
+const maxDetails = 3
 
 // Loss is what a crash took.
 type Loss struct {
@@ -25,10 +25,11 @@ type Loss struct {
 	Details []string
 }
 
-func (l *Loss) note(detail string) {
-	if len(l.Details) < maxDetails {
-		l.Details = append(l.Details, detail)
+func (l *Loss) note(details []string) {
+	if len(details) > maxDetails {
+		details = append(details[:maxDetails], fmt.Sprintf("%d more", len(details)-maxDetails))
 	}
+	l.Details = append(l.Details, details...)
 }
 
 // Crash loses all that was not synced, and ends every Hold.
@@ -61,6 +62,7 @@ func (d *Disk) crash(random *rand.Rand) (Loss, error) {
 		}
 	}
 	d.showDurableNames()
+	var details []string
 	for _, id := range ids {
 		n := d.inodes[id]
 		var lost int64
@@ -76,10 +78,11 @@ func (d *Disk) crash(random *rand.Rand) (Loss, error) {
 		}
 		if path, visible := paths[id]; visible && lost > 0 {
 			loss.Bytes += lost
-			loss.note(fmt.Sprintf("%d bytes of %s", lost, path))
+			details = append(details, fmt.Sprintf("%d B of %s", lost, path))
 		}
 		d.freeIfUnused(n)
 	}
+	loss.note(details)
 	return loss, nil
 }
 
@@ -93,14 +96,16 @@ func (d *Disk) crashNames(survives func() bool, loss *Loss) {
 			d.commit(c)
 		}
 	}
+	var details []string
 	for _, c := range changes {
 		if c.queued == nil {
 			loss.KeptNames++
 		} else {
 			loss.Names++
-			loss.note(c.what)
+			details = append(details, c.what)
 		}
 	}
+	loss.note(details)
 	d.changes.Init()
 	d.removedBytes = 0
 }

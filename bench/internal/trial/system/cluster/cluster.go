@@ -36,12 +36,14 @@ type Server interface {
 	Counts() system.Counts
 }
 
-// Cluster implements [system.Hosted], [system.Nodes] and [system.Links], and part of [system.System] and
-// [system.Reconfigurer].
+// Cluster implements [system.Hosted], [system.Nodes], [system.Links] and [system.Mounter], and part of
+// [system.System] and [system.Reconfigurer].
 type Cluster struct {
 	Trial suite.Trial
 	system.Environment
-	program Program
+	Disks      Disks
+	program    Program
+	mountCheck func() error
 
 	ctx      context.Context // of the supervisors
 	stop     context.CancelFunc
@@ -100,6 +102,9 @@ func (c *Cluster) Place(ctx context.Context, replaces backends.NodeID) (*Node, e
 		n.slot = c.Node(replaces).slot
 	}
 	n.Child = system.Child{Node: id, Host: c.Hosts[n.slot%len(c.Hosts)], Name: fmt.Sprintf("node-%d", id)}
+	if err := n.mount(ctx); err != nil {
+		return nil, err
+	}
 	if err := c.program.Place(ctx, n); err != nil {
 		return nil, err
 	}

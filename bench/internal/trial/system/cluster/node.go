@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/internal/wake"
 )
@@ -36,6 +37,8 @@ type Node struct {
 	removed   bool
 	process   *process      // the latest
 	counts    system.Counts // all but the latest process's own
+	losses    map[int]crashfs.Loss
+	setUp     bool // a process of it has served
 }
 
 // Member returns the node as a voter.
@@ -62,11 +65,14 @@ func (n *Node) change(alter func()) {
 func (n *Node) update(ctx context.Context, alter func()) error {
 	n.signals.Lock()
 	defer n.signals.Unlock()
+	n.change(alter)
+	if err := n.cutPower(ctx); err != nil {
+		return err
+	}
 	var want system.Condition
 	var p *process
 	var live, stoppedItself bool
 	n.change(func() {
-		alter()
 		want, p = n.condition, n.process
 		want.Down = want.Down || n.removed || n.leaving && p != nil && p.exited
 		live, stoppedItself = p.live(), p != nil && p.exited
@@ -87,12 +93,15 @@ func (n *Node) update(ctx context.Context, alter func()) error {
 }
 
 func (n *Node) kill(ctx context.Context, p *process) error {
-	n.change(func() {
-		p.killed = true
-		p.interrupt()
-		n.counts[system.Kills]++
-	})
+	n.change(func() { n.noteKill(p) })
 	return n.Host.Kill(ctx, n.Name)
+}
+
+// noteKill comes before the signal, so that the process's end is no surprise. The caller holds n.mu.
+func (n *Node) noteKill(p *process) {
+	p.killed = true
+	p.interrupt()
+	n.counts[system.Kills]++
 }
 
 func (n *Node) setPaused(ctx context.Context, p *process, paused bool) (err error) {
@@ -168,5 +177,6 @@ func (c *Cluster) State(id backends.NodeID) system.NodeState {
 	p := n.process
 	s := system.NodeState{Running: p.live(), Stopped: p.live() && p.stopped, Removed: n.removed, Counts: maps.Clone(n.counts)}
 	p.addCounts(s.Counts)
+	s.Losses = maps.Clone(n.losses)
 	return s
 }

@@ -22,6 +22,7 @@ const (
 // process is one start of a node. The node's lock guards the fields that change.
 type process struct {
 	server  Server
+	disk    *diskFaults     // nil unless disk faults come from the file system
 	ctx     context.Context // ends with the process
 	refresh chan struct{}
 	again   bool // it is not the node's first
@@ -44,18 +45,29 @@ func (p *process) addCounts(to system.Counts) {
 		for name, count := range p.server.Counts() {
 			to[name] += count
 		}
+		p.disk.addCounts(to)
 	}
+}
+
+func (p *process) hadFailedSync() bool {
+	counts := system.Counts{}
+	p.addCounts(counts)
+	return counts[system.FailedSyncs] > 0
 }
 
 // launch starts a process, with one goroutine that sees it end and one that keeps it in its condition.
 func (n *Node) launch(ctx context.Context) (*process, error) {
 	c := n.cluster
+	disk, err := n.newDiskFaults(ctx)
+	if err != nil {
+		return nil, err
+	}
 	server, err := c.program.Launch(ctx, n)
 	if err != nil {
 		return nil, err
 	}
 	running, ended := context.WithCancel(c.ctx)
-	p := &process{server: server, ctx: running, refresh: make(chan struct{}, 1), version: -1}
+	p := &process{server: server, disk: disk, ctx: running, refresh: make(chan struct{}, 1), version: -1}
 	p.awake, p.interrupt = context.WithCancel(running)
 	n.change(func() {
 		n.process.addCounts(n.counts)
@@ -97,6 +109,9 @@ func (n *Node) watch(p *process) error {
 // supervise opens the process, and refreshes it until it ends.
 func (n *Node) supervise(p *process) error {
 	err := p.server.Open(p.ctx)
+	if err == nil {
+		err = n.finishSetUp(p)
+	}
 	var killed, excused bool
 	n.change(func() { p.open, killed, excused = err == nil, p.killed, p.mayExit })
 	switch {
@@ -112,7 +127,7 @@ func (n *Node) supervise(p *process) error {
 	}
 	var failedAt time.Time
 	for p.ctx.Err() == nil {
-		if answered := n.refreshOnce(p); !answered || p.server.Counts()[system.FailedSyncs] == 0 {
+		if answered := n.refreshOnce(p); !answered || !p.hadFailedSync() || n.cluster.Disks.Product {
 			failedAt = time.Time{}
 		} else if failedAt.IsZero() {
 			failedAt = time.Now()
@@ -132,10 +147,17 @@ func (n *Node) refreshOnce(p *process) (answered bool) {
 	var condition system.Condition
 	var version int
 	n.change(func() { condition, version, p.mayExit = n.condition, n.version, p.mayExit || n.condition.Fatal() })
-	if n.Ask(p.ctx, func(ctx context.Context, _ Server) error { return p.server.Refresh(ctx, condition) }) != nil {
+	refresh := func(ctx context.Context, _ Server) error {
+		rest, err := p.disk.refresh(ctx, condition)
+		if err != nil {
+			return err
+		}
+		return p.server.Refresh(ctx, rest)
+	}
+	if n.Ask(p.ctx, refresh) != nil {
 		return false
 	}
-	if p.server.Counts()[system.FailedSyncs] == 0 { // otherwise it is about to end, and Await waits for the restart
+	if !p.hadFailedSync() { // otherwise it is about to end, and Await waits for the restart
 		n.change(func() { p.version, p.mayExit = version, condition.Fatal() })
 	}
 	return true

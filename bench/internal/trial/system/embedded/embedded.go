@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,9 +25,10 @@ import (
 // System implements every interface of package system. Supports says which of them its library can serve.
 type System struct {
 	*cluster.Cluster
-	factory backends.Factory
-	token   string
-	audits  audits
+	factory    backends.Factory
+	token      string
+	hookCaveat string // set if disk faults must do without the file system
+	audits     audits
 
 	mu       sync.Mutex
 	configs  map[backends.NodeID]node.Config
@@ -51,6 +53,7 @@ func (s *System) Describe() system.Description {
 	if s.factory.Describe != nil {
 		d.Implementation = s.factory.Describe(s.Trial.Options)
 	}
+	d.Caveat = s.hookCaveat
 	if s.factory.Capabilities.Replicated {
 		const logFiles = 128 << 20 // every library sets aside some space for its log
 		d.DiskBytes = logFiles + uint64(s.Trial.Workload.Describe().LoadBytes)
@@ -73,14 +76,31 @@ func (s *System) Supports(f system.Feature) error {
 		return nil
 	case !can.Replicated:
 		return errors.New("it is one node with no log")
+	case f == system.PowerLosses, f == system.DiskFaults:
+		return s.CanMount()
 	case f == system.LinkFaults:
 		return errors.New("link faults and regions need to know who is calling a node, and its adapter cannot tell")
 	}
 	return fmt.Errorf("it cannot run with %s", f)
 }
 
+// chooseDiskFaults takes them from the library's hook, unless it has none or the hook changes how it writes.
+func (s *System) chooseDiskFaults() {
+	if s.factory.Capabilities.DiskFaults && s.factory.SyncHookCaveat == "" {
+		return
+	}
+	if err := s.CanMount(); err != nil {
+		s.hookCaveat = fmt.Sprintf("%s. FUSE would avoid that, but %v.", s.factory.SyncHookCaveat, err)
+	} else {
+		s.Disks = cluster.Disks{Faults: true, FaultFiles: s.factory.LogFiles}
+	}
+}
+
 // Start implements [system.System]. It returns once the chosen node leads.
 func (s *System) Start(ctx context.Context, env system.Environment) error {
+	if slices.Contains(env.Needs, system.DiskFaults) {
+		s.chooseDiskFaults()
+	}
 	if err := s.Bootstrap(ctx, env, s.Trial.Nodes); err != nil {
 		return err
 	}
@@ -115,7 +135,7 @@ func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 		ID: n.ID, Backend: t.Backend, Options: t.Options, Dir: path.Join(n.Host.Dir, n.Name), Token: p.token,
 		Heartbeat: t.Raft.Heartbeat, ElectionTimeout: t.Raft.ElectionTimeout, Fsync: t.Raft.Fsync,
 		RoundTrip: p.RoundTrip + t.Regions.Longest(), // what an operator would know of the network
-		Snapshot:  node.SnapshotPolicy(t.Snapshot), DiskFaults: p.Uses(system.DiskFaults), Connections: t.Connections, Pack: t.Raft.Pack,
+		Snapshot:  node.SnapshotPolicy(t.Snapshot), DiskFaults: p.Uses(system.DiskFaults) && !p.Disks.Faults, Connections: t.Connections, Pack: t.Raft.Pack,
 	}
 	if cfg.Listen, n.Address, err = n.PeerPort(ctx, agent.Route{Backend: t.Backend}); err == nil {
 		cfg.ClientListen, n.ClientAddress, err = n.ClientPort(ctx)

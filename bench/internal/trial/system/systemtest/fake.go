@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/results"
@@ -23,7 +24,8 @@ const ChangeTime = 300 * time.Millisecond
 type Fake struct {
 	Lacks     []system.Feature
 	Convicted []system.Conviction
-	Refuse    error // of transfers, snapshots and membership changes
+	Loss      crashfs.Loss // of each node, at each power loss
+	Refuse    error        // of transfers, snapshots and membership changes
 
 	mu      sync.Mutex
 	nodes   []*fakeNode
@@ -140,7 +142,11 @@ func (f *Fake) SetCondition(_ context.Context, id backends.NodeID, c system.Cond
 func (f *Fake) State(id backends.NodeID) system.NodeState {
 	defer f.lock()()
 	n := f.nodes[id-1]
-	return system.NodeState{Running: !n.condition.Down && !n.removed, Removed: n.removed, Counts: maps.Clone(n.counts)}
+	losses := map[int]crashfs.Loss{}
+	for _, cut := range n.condition.PowerCuts {
+		losses[cut.ID] = f.Loss
+	}
+	return system.NodeState{Running: !n.condition.Down && !n.removed, Removed: n.removed, Counts: maps.Clone(n.counts), Losses: losses}
 }
 
 func (f *Fake) Shape(_ context.Context, rules []relay.Rule) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 	"github.com/raftbench/raftbench/bench/internal/machine/observer"
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 )
@@ -29,6 +30,8 @@ func Main(m *testing.M, factories ...backends.Factory) {
 		err = observer.Serve(context.Background(), factories)
 	case driver.Role:
 		err = driver.Serve(context.Background(), factories)
+	case crashfs.Role:
+		err = crashfs.Serve(context.Background())
 	case agent.JanitorRole:
 		err = agent.RunJanitor()
 	}
