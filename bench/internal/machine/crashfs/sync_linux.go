@@ -66,7 +66,7 @@ func (m *mount) FsyncDir(i interrupt, in *fuse.FsyncIn) fuse.Status { return m.F
 func (v *volume) applyFaults(n *model.Inode) (time.Duration, error) {
 	f := v.faults
 	if f.Files != "" {
-		if matches, _ := path.Match(f.Files, path.Base(n.Path())); !matches {
+		if matches, _ := path.Match(f.Files, n.Name()); !matches {
 			return 0, nil
 		}
 	}

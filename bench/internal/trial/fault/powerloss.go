@@ -44,6 +44,7 @@ func init() {
 func describeLosses(a *Action) (tookEffect bool, evidence string) {
 	var nodes []NodeID
 	var sum crashfs.Loss
+	var example string
 	for _, id := range a.Targets {
 		loss, wasCut := a.state(id).Losses[a.ID]
 		if !wasCut {
@@ -53,8 +54,8 @@ func describeLosses(a *Action) (tookEffect bool, evidence string) {
 		sum.Bytes, sum.Names = sum.Bytes+loss.Bytes, sum.Names+loss.Names
 		sum.KeptSectors, sum.KeptNames = sum.KeptSectors+loss.KeptSectors, sum.KeptNames+loss.KeptNames
 		sum.WriteBacks += loss.WriteBacks
-		if len(loss.Details) > 0 {
-			sum.Details = append(sum.Details, fmt.Sprintf("node %d: %s", id, strings.Join(loss.Details, ", ")))
+		if example == "" && len(loss.Details) > 0 {
+			example = fmt.Sprintf(" (node %d: %s)", id, strings.Join(loss.Details, ", "))
 		}
 	}
 	if nodes == nil {
@@ -65,9 +66,7 @@ func describeLosses(a *Action) (tookEffect bool, evidence string) {
 	if a.Mode == Torn {
 		evidence += fmt.Sprintf(", and kept %s and %s", english.Plural(sum.KeptSectors, "sector", ""), english.Plural(sum.KeptNames, "name", ""))
 	}
-	if sum.Details != nil {
-		evidence += " (" + strings.Join(sum.Details, "; ") + ")"
-	}
+	evidence += example
 	if sum.WriteBacks > 0 {
 		evidence += "; more was unsynced than can be tracked, so some had been written back"
 	}

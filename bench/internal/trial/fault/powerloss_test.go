@@ -16,7 +16,7 @@ func TestAPowerLossSaysWhatItDropped(t *testing.T) {
 		{"target=1", crashfs.Loss{}, "nodes [1] lost power, which dropped 0 unsynced bytes and 0 names"},
 		{"target=1+2,mode=torn", crashfs.Loss{Bytes: 600, Names: 1, KeptSectors: 3, Details: []string{"create a", "600 B of b"}},
 			"nodes [1 2] lost power, which dropped 1,200 unsynced bytes and 2 names, and kept 6 sectors and 0 names " +
-				"(node 1: create a, 600 B of b; node 2: create a, 600 B of b)"},
+				"(node 1: create a, 600 B of b)"},
 		{"target=3", crashfs.Loss{Bytes: 1, Names: 1, WriteBacks: 1},
 			"nodes [3] lost power, which dropped 1 unsynced byte and 1 name; more was unsynced than can be tracked, so some had been written back"},
 	} {

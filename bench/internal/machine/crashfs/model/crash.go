@@ -55,10 +55,10 @@ func (d *Disk) crash(random *rand.Rand) (Loss, error) {
 	d.crashNames(survival(random), &loss)
 
 	ids := slices.Sorted(maps.Keys(d.inodes))
-	paths := map[uint64]string{} // of the files that programs could see
+	labels := map[uint64]string{} // of the files that programs could see
 	for id, n := range d.inodes {
 		if n.file != nil && n.links > 0 {
-			paths[id] = n.Path()
+			labels[id] = label(n.parent, n.name)
 		}
 	}
 	d.showDurableNames()
@@ -73,12 +73,12 @@ func (d *Disk) crash(random *rand.Rand) (Loss, error) {
 		default:
 			var err error
 			if lost, err = d.crashFile(n.file, random, &loss); err != nil {
-				return loss, fmt.Errorf("restoring %s: %w", n.Path(), err)
+				return loss, fmt.Errorf("restoring %s: %w", n.name, err)
 			}
 		}
-		if path, visible := paths[id]; visible && lost > 0 {
+		if label, visible := labels[id]; visible && lost > 0 {
 			loss.Bytes += lost
-			details = append(details, fmt.Sprintf("%d B of %s", lost, path))
+			details = append(details, fmt.Sprintf("%d B of %s", lost, label))
 		}
 		d.freeIfUnused(n)
 	}

@@ -118,13 +118,11 @@ func (n *Inode) Blob() Blob {
 	return n.file.blob
 }
 
-// Path is where the inode was last put, from the top folder.
-func (n *Inode) Path() string {
-	if n.parent == nil {
-		return "."
-	}
-	return path.Join(n.parent.Path(), n.name)
-}
+// Name is the one that it was last given.
+func (n *Inode) Name() string { return n.name }
+
+// label names an entry of a folder in a Loss. A whole path would be too long to read there.
+func label(dir *Inode, name string) string { return path.Join(dir.name, name) }
 
 // Hold keeps an inode usable after its last name is removed, until Release or a crash.
 func (d *Disk) Hold(n *Inode) { n.holds++ }

@@ -3,7 +3,6 @@ package model
 import (
 	"container/list"
 	"maps"
-	"path"
 	"slices"
 	"syscall"
 )
@@ -80,7 +79,7 @@ func (d *Disk) Create(dir *Inode, name string, mode uint32) (*Inode, error) {
 	d.lastID++
 	n.id = d.lastID
 	d.inodes[n.id] = n
-	d.apply(&change{what: "create " + path.Join(dir.Path(), name), entries: []entry{{dir, name, n}}})
+	d.apply(&change{what: "create " + label(dir, name), entries: []entry{{dir, name, n}}})
 	return n, nil
 }
 
@@ -92,7 +91,7 @@ func (d *Disk) Link(n, dir *Inode, name string) error {
 	if err := checkUnused(dir, name); err != nil {
 		return err
 	}
-	d.apply(&change{what: "link " + path.Join(dir.Path(), name), entries: []entry{{dir, name, n}}})
+	d.apply(&change{what: "link " + label(dir, name), entries: []entry{{dir, name, n}}})
 	return nil
 }
 
@@ -117,7 +116,7 @@ func (d *Disk) Remove(dir *Inode, name string) error {
 	if n.folder != nil && len(n.folder.visible) > 0 {
 		return syscall.ENOTEMPTY
 	}
-	d.apply(&change{what: "remove " + path.Join(dir.Path(), name), entries: []entry{{dir, name, nil}}})
+	d.apply(&change{what: "remove " + label(dir, name), entries: []entry{{dir, name, nil}}})
 	return nil
 }
 
@@ -142,7 +141,7 @@ func (d *Disk) Rename(from *Inode, oldName string, to *Inode, newName string) er
 		return syscall.ENOTEMPTY
 	}
 	c := &change{
-		what:    "rename " + path.Join(from.Path(), oldName) + " to " + path.Join(to.Path(), newName),
+		what:    "rename " + label(from, oldName) + " to " + label(to, newName),
 		entries: []entry{{to, newName, n}, {from, oldName, nil}},
 	}
 	// A rename never loses its file. So a move to another folder survives only if the path to that folder does.
