@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 
 	"github.com/raftbench/raftbench/bench/internal/machine/crashfs"
 )
@@ -46,8 +47,9 @@ func (l *Local) PowerLoss(ctx context.Context, name string, cut crashfs.Cut) (cr
 		return crashfs.Loss{}, fmt.Errorf("stopping the disk of %s: %w", name, err)
 	}
 	c, _ := l.child(name) // nil if it never ran
-	if c != nil {
+	if c != nil && !c.hasEnded() {
 		c.kill()
+		_ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL) // what it started must not see its syncs fail either
 	}
 	_, err := crashfs.CallAbort.Call(ctx, disk, struct{}{})
 	if c != nil && err == nil {

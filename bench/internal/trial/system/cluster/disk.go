@@ -46,15 +46,13 @@ func (c *Cluster) SyncDisks(ctx context.Context) (err error) {
 	return err
 }
 
-// finishSetUp makes what a product wrote on its first start durable. An operator would have installed it long before
-// any power loss, and the kernel would have written that back.
-func (n *Node) finishSetUp(p *process) error {
-	var due bool
-	n.change(func() { due, n.setUp = !n.setUp && p.live(), n.setUp || p.live() })
-	if !due || !n.cluster.Disks.Product {
+// finishSetUp makes what a product wrote until it first served durable. An operator would have installed it long
+// before any power loss, and the kernel would have written that back.
+func (n *Node) finishSetUp(ctx context.Context) error {
+	if !n.cluster.Disks.Product || n.served.Swap(true) {
 		return nil
 	}
-	return n.syncDisk(p.ctx)
+	return n.syncDisk(ctx)
 }
 
 func (n *Node) syncDisk(ctx context.Context) (err error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
@@ -27,7 +28,8 @@ type Node struct {
 	slot    int // decides its machine and region
 	ports   []string
 
-	signals sync.Mutex // held while its process is started, stopped or killed
+	served  atomic.Bool // a process of it has answered
+	signals sync.Mutex  // held while its process is started, stopped or killed
 
 	mu        sync.Mutex
 	changed   chan struct{} // closed and replaced whenever a field below changes
@@ -38,7 +40,6 @@ type Node struct {
 	process   *process      // the latest
 	counts    system.Counts // all but the latest process's own
 	losses    map[int]crashfs.Loss
-	setUp     bool // a process of it has served
 }
 
 // Member returns the node as a voter.

@@ -109,9 +109,6 @@ func (n *Node) watch(p *process) error {
 // supervise opens the process, and refreshes it until it ends.
 func (n *Node) supervise(p *process) error {
 	err := p.server.Open(p.ctx)
-	if err == nil {
-		err = n.finishSetUp(p)
-	}
 	var killed, excused bool
 	n.change(func() { p.open, killed, excused = err == nil, p.killed, p.mayExit })
 	switch {
@@ -149,10 +146,13 @@ func (n *Node) refreshOnce(p *process) (answered bool) {
 	n.change(func() { condition, version, p.mayExit = n.condition, n.version, p.mayExit || n.condition.Fatal() })
 	refresh := func(ctx context.Context, _ Server) error {
 		rest, err := p.disk.refresh(ctx, condition)
-		if err != nil {
-			return err
+		if err == nil {
+			err = p.server.Refresh(ctx, rest)
 		}
-		return p.server.Refresh(ctx, rest)
+		if err == nil {
+			err = n.finishSetUp(ctx)
+		}
+		return err
 	}
 	if n.Ask(p.ctx, refresh) != nil {
 		return false

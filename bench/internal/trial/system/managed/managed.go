@@ -53,6 +53,7 @@ func New(t suite.Trial, f backends.Factory) *System {
 	s := &System{factory: f, product: f.Product(t.Options), token: rand.Text(), unwatch: func() {},
 		idents: map[*system.Host]string{}, programs: map[backends.NodeID]string{}, drained: map[backends.NodeID]bool{}}
 	s.Cluster = cluster.New(t, program{s})
+	s.Disks = cluster.Disks{Faults: true, Product: true}
 	return s
 }
 
@@ -91,6 +92,8 @@ func (s *System) Supports(f system.Feature) error {
 	switch f {
 	case system.Pauses, system.Restarts, system.LinkFaults, system.Comparison, system.Upgrades:
 		able = true
+	case system.PowerLosses, system.DiskFaults:
+		return s.CanMount()
 	case system.Transfers:
 		_, able = s.product.(backends.LeaderTransferrer)
 	case system.Defragmenting:
@@ -134,6 +137,9 @@ func (s *System) Start(ctx context.Context, env system.Environment) error {
 	}
 	if err == nil && s.Supports(system.Transfers) == nil {
 		err = s.lead(ctx, s.Trial.Leader)
+	}
+	if err == nil {
+		err = s.SyncDisks(ctx) // or a power loss would take the store itself, and say little about writes
 	}
 	if err != nil {
 		return fmt.Errorf("the cluster did not start: %w", err)
