@@ -152,7 +152,7 @@ func (d *decoder) yaml(text []byte) (any, error) {
 			return nil, err
 		case v == (noValue{}):
 		case root != (noValue{}):
-			return nil, atLine(document.Line, errors.New("a second document starts here, and a suite is only one: remove the ---"))
+			return nil, atLine(document.Line, errors.New("a second document starts at this ---, and a suite is only one"))
 		default:
 			root = v
 		}

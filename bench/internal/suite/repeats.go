@@ -53,7 +53,8 @@ func (r *reader) overrides(v, other value) bool {
 	}
 	flag, _, _ := strings.Cut(v.origin, " ")
 	again := v.rank > fromFile && other.rank == v.rank && strings.HasPrefix(other.origin+" ", flag+" ") && !v.swept && !other.swept
-	if other.rank >= v.rank && v.rank != fromDefault && !again && !(v.migrated && other.migrated) {
+	stored := v.migrated && other.migrated
+	if other.rank >= v.rank && v.rank != fromDefault && !again && !stored {
 		r.keep(givenTwice(other, v))
 	}
 	return true

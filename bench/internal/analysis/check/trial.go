@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/raftbench/raftbench/internal/textfile"
 )
 
 // Counterexample is the name of the drawing that Trial leaves in the trial's folder when the verdict is No.
@@ -73,7 +75,7 @@ func historyFiles(dir string) ([]string, error) {
 
 // recordSkew returns the given skew, or if that is zero the one that was given first.
 func recordSkew(path string, given time.Duration) (time.Duration, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path, textfile.Limit)
 	record := skewRecord{Format: 1}
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && given > 0:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,6 +37,8 @@ type Manifest struct {
 	DataDir string   `json:"data_dir,omitempty"`
 	// Halted names the trial that a lost machine, a full disk or the like ended, along with the run. It is run again.
 	Halted string `json:"halted,omitempty"`
+	// Spent is what the run has taken of each service's space. Its budget is for the whole run, so resuming does not renew it.
+	Spent map[string]int64 `json:"spent,omitempty"`
 }
 
 func cannotResume(dir, format string, args ...any) error {
@@ -118,6 +121,7 @@ func (r *Runner) prepare() (err error) {
 		return cannotResume(r.Dir, "it was begun with its data in %s", cmp.Or(then.DataDir, "the default place"))
 	}
 	r.Profile, r.Placement.DataDir = r.manifest.Profile, r.manifest.DataDir
+	maps.Copy(r.spent, r.manifest.Spent)
 	agent.RemoveAbandoned(r.Dir)
 	return nil
 }
@@ -187,11 +191,13 @@ func (r *Runner) clearFor(t suite.Trial) error {
 	return errors.Join(results.Write(r.Dir, r.Summary), r.writeManifest(), os.RemoveAll(filepath.Join(r.Dir, t.Dir)))
 }
 
-// noteHalt records a trial that ended the run, and returns its error.
+// noteHalt brings the manifest up to date after a trial. err is the error with which that trial ends the run, if any.
 func (r *Runner) noteHalt(t suite.Trial, err error) error {
-	if err == nil {
-		return nil
+	if r.manifest.Spent = r.spent; err != nil {
+		r.manifest.Halted = t.Dir
 	}
-	r.manifest.Halted = t.Dir
-	return errors.Join(err, r.writeManifest())
+	if unwritten := r.writeManifest(); unwritten != nil {
+		return errors.Join(err, unwritten)
+	}
+	return err
 }

@@ -32,6 +32,7 @@ func TestResumeRunsOnlyWhatIsNotFinished(t *testing.T) {
 		}
 	}
 	refused("still running", func(*Config) {})
+	begun.spent["a service"] = 7
 	kept := first(t, begun)
 	interrupted, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -71,7 +72,7 @@ func TestResumeRunsOnlyWhatIsNotFinished(t *testing.T) {
 	}
 	replayed := first(t, r)
 	second, err := r.Run(t.Context(), cfg.Suite.Trials[1])
-	if err != nil || *replayed.Latency != *kept.Latency || second.Status != results.OK || len(r.Summary.Trials) != 2 {
+	if err != nil || *replayed.Latency != *kept.Latency || second.Status != results.OK || len(r.Summary.Trials) != 2 || r.spent["a service"] != 7 {
 		t.Errorf("%v: %+v", err, r.Summary)
 	}
 	for _, path := range leftovers {
