@@ -65,6 +65,9 @@ type recorder struct {
 	lastEnd    time.Duration
 	carried    []int64 // of m.Arrived, the replies to the warm-up
 
+	lastDue   time.Duration // of the latest operation to begin
+	servedDue time.Duration // of the latest to be due among those that succeeded
+
 	waiting bool
 	failing bool          // the last operation to end did not succeed
 	since   time.Duration // nothing has succeeded since then, though operations were waiting
@@ -91,7 +94,7 @@ func (r *recorder) began(p *phase, now time.Duration, hadRoom bool) {
 	if r == nil {
 		return
 	}
-	if !r.waiting {
+	if r.lastDue = p.due; !r.waiting {
 		r.waiting, r.since = true, max(r.since, p.due)
 	}
 	if !p.measured {
@@ -119,8 +122,13 @@ func (r *recorder) ended(op *operation, reply *backends.Reply, now time.Duration
 		return
 	}
 	if r.failing = reply.Outcome != backends.OK; r.failing {
-		r.m.Downtime = max(r.m.Downtime, now-max(r.since, r.start))
+		until := now
+		if op.due < r.servedDue { // it was lost while later ones were served, so the wait for it after the load is no outage
+			until = min(now, r.lastDue)
+		}
+		r.m.Downtime = max(r.m.Downtime, until-max(r.since, r.start))
 	} else {
+		r.servedDue = max(r.servedDue, op.due)
 		r.succeeded(now, op.phase.measured)
 	}
 	if !op.phase.measured {

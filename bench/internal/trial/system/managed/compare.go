@@ -15,6 +15,9 @@ import (
 func (s *System) Compare(ctx context.Context) system.Convergence {
 	c, v := s.comparePositions(ctx)
 	if c.Reason != "" {
+		// A member can get the store back from its peers, but a lone one has none.
+		members := s.Members()
+		c.Final = len(members) == 1 && v.statuses[members[0].ID].StoreGone
 		return c
 	}
 	view := s.view()
