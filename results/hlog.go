@@ -1,10 +1,13 @@
 package results
 
 import (
-	"bufio"
 	"bytes"
+	"compress/zlib"
+	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
@@ -20,9 +23,9 @@ func (t *Trial) ReadHistograms(trialDir string, kinds ...string) error {
 	if err != nil {
 		return err
 	}
-	sums := map[string]*hdr.Histogram{}
-	for _, kind := range append([]string{""}, kinds...) {
-		sums[kind] = hdr.New(32, int64(LongestLatency), 3) // dense, which is quicker to add to
+	sums := map[string]*intervalSum{"": {}}
+	for _, kind := range kinds {
+		sums[kind] = &intervalSum{}
 	}
 	hasTotals, err := addIntervals(data, sums)
 	if err != nil {
@@ -34,11 +37,13 @@ func (t *Trial) ReadHistograms(trialDir string, kinds ...string) error {
 		if kind != "" {
 			ops = t.ByOp[kind].Ops
 		}
-		if sum.TotalCount() != ops.Intended {
-			return fmt.Errorf("it is damaged: it counts %d operations, and the summary %d", sum.TotalCount(), ops.Intended)
-		}
 		h := NewHistogram()
-		h.MergeFrom(sum)
+		if sum.layout != nil {
+			h.MergeFrom(hdr.Import(&sum.Snapshot))
+		}
+		if h.TotalCount() != ops.Intended {
+			return fmt.Errorf("it is damaged: it counts %d operations, and the summary %d", h.TotalCount(), ops.Intended)
+		}
 		h.Unanswered = ops.Errors()
 		if timeout := t.errorTimeout(&ops); timeout > 0 && !hasTotals { // format 1: see markOverTimeout
 			h.Unanswered = max(h.Unanswered, h.countFrom(int64(timeout)))
@@ -51,17 +56,13 @@ func (t *Trial) ReadHistograms(trialDir string, kinds ...string) error {
 
 // addIntervals adds each line of a log to the sum of its tag. Format 2 begins every step with an untagged line of all
 // operations. Format 1 has only tagged lines, which then add up to the total.
-//
-// The library's own log reader is not used, since it decodes every line, and each into 256 KiB.
-func addIntervals(log []byte, sums map[string]*hdr.Histogram) (hasTotals bool, err error) {
-	lines := bufio.NewScanner(bytes.NewReader(log))
-	lines.Buffer(nil, 1<<20)
-	for lines.Scan() {
-		line := lines.Bytes()
-		if len(line) == 0 || line[0] == '#' || line[0] == '"' {
+func addIntervals(log []byte, sums map[string]*intervalSum) (hasTotals bool, err error) {
+	var in inflater
+	for line := range bytes.Lines(log) {
+		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' || line[0] == '"' {
 			continue
 		}
-		into := []*hdr.Histogram{sums[""]}
+		into := []*intervalSum{sums[""]}
 		if rest, tagged := bytes.CutPrefix(line, []byte("Tag=")); !tagged {
 			hasTotals = true
 		} else if tag, _, _ := bytes.Cut(rest, []byte(",")); hasTotals {
@@ -72,17 +73,90 @@ func addIntervals(log []byte, sums map[string]*hdr.Histogram) (hasTotals bool, e
 		if into[0] == nil {
 			continue
 		}
-		h, err := hdr.DecodePacked(line[bytes.LastIndexByte(line, ',')+1:])
+		encoded := line[bytes.LastIndexByte(line, ',')+1:]
+		plain, err := in.inflate(encoded)
+		for i := 0; i < len(into) && err == nil; i++ {
+			err = into[i].add(encoded, plain)
+		}
 		if err != nil {
 			return false, err
 		}
-		for _, sum := range into {
-			if h.MergeInto(sum) > 0 {
-				return false, errors.New("it holds a latency that is out of range")
-			}
-		}
 	}
-	return hasTotals, lines.Err()
+	return hasTotals, nil
+}
+
+// The library's decoder builds a decompressor and a histogram for every line, which is most of the time that the report
+// of a long run would take. So the lines' counts are added up here, and the library gets only the sum.
+//
+// A line ends in base64 of an 8-byte header and zlib data. That holds a 40-byte header, and then the count of each bucket
+// as a varint, in which -n stands for n empty buckets.
+const (
+	outerHeader, innerHeader = 8, 40
+	layoutFrom, layoutUntil  = 12, 32 // the part of the inner header that says what each bucket holds
+	mostBuckets              = 1 << 18
+)
+
+// inflater keeps its buffers from one line to the next.
+type inflater struct {
+	packed []byte
+	zlib   io.ReadCloser
+	plain  bytes.Buffer
+}
+
+func (in *inflater) inflate(encoded []byte) (plain []byte, err error) {
+	if in.packed, err = base64.StdEncoding.AppendDecode(in.packed[:0], encoded); err != nil {
+		return nil, err
+	}
+	data := bytes.NewReader(in.packed[min(outerHeader, len(in.packed)):])
+	if in.zlib == nil {
+		in.zlib, err = zlib.NewReader(data)
+	} else {
+		err = in.zlib.(zlib.Resetter).Reset(data, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	in.plain.Reset()
+	if _, err = in.plain.ReadFrom(io.LimitReader(in.zlib, mostBuckets*binary.MaxVarintLen64)); err == nil && in.plain.Len() < innerHeader {
+		err = io.ErrUnexpectedEOF
+	}
+	return in.plain.Bytes(), err
+}
+
+// intervalSum adds up histograms whose buckets are laid out alike.
+type intervalSum struct {
+	hdr.Snapshot
+	layout []byte
+}
+
+func (s *intervalSum) add(encoded, plain []byte) error {
+	if layout := plain[layoutFrom:layoutUntil]; s.layout == nil {
+		first, err := hdr.DecodePacked(encoded) // which checks the header
+		if err != nil {
+			return err
+		}
+		s.layout = bytes.Clone(layout)
+		s.LowestTrackableValue, s.HighestTrackableValue = first.LowestTrackableValue(), first.HighestTrackableValue()
+		s.SignificantFigures = first.SignificantFigures()
+	} else if !bytes.Equal(layout, s.layout) {
+		return errors.New("its histograms differ in range or precision")
+	}
+	for bucket, rest := 0, plain[innerHeader:]; len(rest) > 0; {
+		count, length := binary.Varint(rest)
+		if length <= 0 || bucket >= mostBuckets || count < -mostBuckets || count > 1<<40 {
+			return errors.New("a histogram's counts are out of range")
+		}
+		if rest = rest[length:]; count < 0 {
+			bucket -= int(count)
+			continue
+		}
+		if missing := bucket + 1 - len(s.Counts); missing > 0 {
+			s.Counts = append(s.Counts, make([]int64, missing)...)
+		}
+		s.Counts[bucket] += count
+		bucket++
+	}
+	return nil
 }
 
 // countFrom counts the values that may be at least ns, given that a bucket is a thousandth of its value wide.

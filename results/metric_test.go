@@ -88,3 +88,36 @@ func TestFormat1LatenciesFromTheTimeoutUpAreLowerBounds(t *testing.T) {
 		t.Errorf("during the fault: %+v; in the step: %+v", during, step)
 	}
 }
+
+// FuzzLatencyLog holds the reader to the library's own: what both accept, they read alike.
+func FuzzLatencyLog(f *testing.F) {
+	stored, err := os.ReadFile("testdata/format-1/run/001-custom-mixed-none/" + results.LatencyFile)
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(string(stored))
+	f.Add(string(stored[:len(stored)-30]))
+	f.Add("Tag=,\n,\n0,0,0,SElTVA==\n")
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, log string) {
+		if err := os.WriteFile(filepath.Join(dir, results.LatencyFile), []byte(log), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		want, reader := hdr.New(32, 1<<46, 3), hdr.NewHistogramLogReader(strings.NewReader(log))
+		for h, err := reader.NextIntervalHistogram(); h != nil && err == nil; h, err = reader.NextIntervalHistogram() {
+			want.Merge(h)
+		}
+		trial := results.Trial{Ops: &results.Ops{Intended: max(want.TotalCount(), 1)}}
+		if err := trial.ReadHistograms(dir); err != nil {
+			if log == string(stored) {
+				t.Fatal(err)
+			}
+			return
+		}
+		for percent := 0.0; percent <= 100 && want.TotalCount() > 0; percent += 0.5 {
+			if got := trial.Histograms[""].ValueAtPercentile(percent); got != want.ValueAtPercentile(percent) {
+				t.Fatalf("p%v is %d, and %d by the library", percent, got, want.ValueAtPercentile(percent))
+			}
+		}
+	})
+}
