@@ -27,7 +27,9 @@ type Summary struct {
 
 // Environment is where a run was made.
 type Environment struct {
-	Version   string `json:"raftbench"`
+	Version string `json:"raftbench"`
+	// Commit is the one that raftbench was built from. It ends in "+changes" if the tree had any that were not committed.
+	Commit    string `json:"commit,omitempty"`
 	Go        string `json:"go"`
 	Placement string `json:"placement"` // local, ssh or kubernetes
 	Hosts     []Host `json:"hosts"`

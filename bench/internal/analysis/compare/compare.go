@@ -103,6 +103,16 @@ func Rank(s *results.Summary) (*Comparison, error) {
 	return out, nil
 }
 
+// RankValues sets each backend's values of one swept key against the best of them.
+func RankValues(s *Sweep) []Row {
+	var out Comparison
+	for _, series := range s.Series {
+		out.rank(series)
+	}
+	out.conclude()
+	return out.Rows
+}
+
 func (out *Comparison) rank(c *Case) {
 	for _, m := range c.Shown() {
 		ranked := c.Ranked(m)

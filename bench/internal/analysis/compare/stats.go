@@ -43,6 +43,14 @@ func Median(values []float64) *Estimate {
 	return e
 }
 
+// Bounds returns the 95% interval, or with too few repeats for one their range.
+func (e *Estimate) Bounds() (low, high float64) {
+	if e.Low == nil {
+		return e.Min, e.Max
+	}
+	return *e.Low, *e.High
+}
+
 // standIn replaces a value that is over the timeout, since the library takes +Inf for a missing interval, and cannot
 // interpolate with it. Whatever is computed from the stand-in is far above any real value.
 const standIn = 1e300

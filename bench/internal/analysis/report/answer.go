@@ -17,30 +17,63 @@ const (
 	fewSentences = 6
 )
 
-func atMost(lines []string, n int) []string {
-	if len(lines) <= n {
-		return lines
+// sentence is a statement without its full stop, and the work that it is about. The page sets the two apart.
+type sentence struct{ Text, Case string }
+
+func (s sentence) String() string {
+	if s.Case == "" {
+		return s.Text + "."
 	}
-	return append(lines[:n:n], fmt.Sprintf("%d more like these.", len(lines)-n))
+	return s.Text + " (" + s.Case + ")."
 }
 
-// answer is what a reader should know before any table.
-func (r *Report) answer() []string {
-	findings := r.changes()
-	if findings == nil {
-		findings = r.findings()
+// general makes sentences that are about no single case.
+func general(lines ...string) (sentences []sentence) {
+	for _, line := range lines {
+		sentences = append(sentences, sentence{Text: strings.TrimSuffix(line, ".")})
 	}
-	return slices.Concat(r.outcomes(), r.capacityFindings(), findings, r.errors(), []string{r.safety()})
+	return sentences
+}
+
+func texts(sentences []sentence) (lines []string) {
+	for _, s := range sentences {
+		lines = append(lines, s.String())
+	}
+	return lines
+}
+
+func atMost(sentences []sentence, n int) []sentence {
+	if len(sentences) <= n {
+		return sentences
+	}
+	return append(sentences[:n:n], general(fmt.Sprintf("There are %d more like these, further down", len(sentences)-n))...)
+}
+
+// answer is what a reader should know before any table. Several runs are there to be compared, so that comes first.
+func (r *Report) answer() []sentence {
+	failures := slices.Concat(general(r.outcomes()...), atMost(r.notPassed(), fewSentences))
+	closing := append(r.errors(), general(r.safety())...)
+	if changes := r.changes(); changes != nil {
+		return slices.Concat(changes, failures, general(r.capacityFindings()...), closing)
+	}
+	findings, stories := slices.Concat(r.sweepFindings(), r.findings()), r.stories()
+	if slices.ContainsFunc(finished(r.cases), convicted) {
+		return slices.Concat(failures, atMost(stories, fewSentences), findings, closing)
+	}
+	if len(r.sweeps) > 0 { // the sweep's own findings sum up its many trials
+		stories = nil
+	}
+	return slices.Concat(failures, general(r.capacityFindings()...), findings, atMost(stories, fewSentences), closing)
 }
 
 // errors names the errors of every backend that had any: case by case, or with many cases over all of them.
-func (r *Report) errors() (sentences []string) {
+func (r *Report) errors() (sentences []sentence) {
 	byLabel := map[string][]*results.Trial{}
 	for _, c := range r.cases {
 		for _, g := range c.Groups {
 			byLabel[g.Label] = append(byLabel[g.Label], g.Finished()...)
 			if errors := compare.Errors(g.Finished()); errors != "" {
-				sentences = append(sentences, fmt.Sprintf("%s had errors in %s (%s).", g.Label, errors, c.Title))
+				sentences = append(sentences, sentence{g.Label + " had errors in " + errors, c.Title})
 			}
 		}
 	}
@@ -50,19 +83,23 @@ func (r *Report) errors() (sentences []string) {
 	sentences = nil
 	for _, label := range r.labels {
 		if errors := compare.Errors(byLabel[label]); errors != "" {
-			sentences = append(sentences, fmt.Sprintf("Over all cases, %s had errors in %s.", label, errors))
+			sentences = append(sentences, sentence{label + " had errors in " + errors, "over all cases"})
 		}
 	}
 	return sentences
 }
 
-func (r *Report) findings() []string {
-	if len(r.cases) > fewCases {
-		return r.tally()
+// findings says which backend led. A lone backend at a swept value is left to the findings of its sweep.
+func (r *Report) findings() []sentence {
+	cases := slices.DeleteFunc(slices.Clone(r.cases), func(c *compare.Case) bool {
+		return len(r.sweeps) > 0 && len(c.Groups) == 1 && len(c.First().Swept) > 0
+	})
+	if len(cases) > fewCases {
+		return general(r.tally()...)
 	}
-	var sentences []string
+	var sentences []sentence
 	untestable := false
-	for _, c := range r.cases {
+	for _, c := range cases {
 		m := c.Deciding()
 		ranked := c.Ranked(m)
 		var parts []string
@@ -75,12 +112,12 @@ func (r *Report) findings() []string {
 			}
 		}
 		if len(parts) > 0 {
-			sentences = append(sentences, fmt.Sprintf("%s (%s).", strings.Join(parts, "; "), c.Title))
+			sentences = append(sentences, sentence{strings.Join(parts, "; "), c.Title})
 		}
 		untestable = untestable || len(ranked) > 1 && !testable(m, ranked)
 	}
 	if untestable {
-		sentences = append(sentences, tooFew)
+		sentences = append(sentences, general(tooFew)...)
 	}
 	return sentences
 }
@@ -203,16 +240,16 @@ func (r *Report) safety() string {
 	safe := r.count(func(t results.Trial) bool {
 		return t.Status != results.Interrupted && t.Linearizable == "yes" && !lost(t)
 	})
-	violated := r.count(func(t results.Trial) bool { return t.Linearizable == "no" || lost(t) })
+	unsafe := r.count(func(t results.Trial) bool { return t.Linearizable == "no" || lost(t) })
 	switch {
 	case ran == 0:
 		return "No trial ran to its end."
 	case safe == ran:
 		return fmt.Sprintf("Every operation of %s was checked, and is linearizable.", units.Count(ran, "trial"))
 	}
-	sentence := fmt.Sprintf("%d of %s had a history that was checked and found linearizable", safe, units.Count(ran, "trial"))
-	if violated > 0 {
-		sentence += fmt.Sprintf("; %d broke linearizability or lost writes", violated)
+	text := fmt.Sprintf("%d of %s had a history that was checked and found linearizable", safe, units.Count(ran, "trial"))
+	if unsafe > 0 {
+		text += fmt.Sprintf("; %d broke linearizability or lost writes", unsafe)
 	}
-	return sentence + "."
+	return text + "."
 }

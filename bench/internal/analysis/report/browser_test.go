@@ -2,51 +2,73 @@ package report
 
 import (
 	"context"
-	"fmt"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
-
-	"github.com/raftbench/raftbench/results"
 )
 
-// inspect returns what the browser made of the page. It unfolds all of it, unless it is very long.
+var screenshots = flag.String("screenshots", "", "save a picture of each page that the browser tests open in this folder")
+
+// inspect lists what a reader would find wrong with the page. It unfolds all of it, unless it is very long.
 const inspect = `(() => {
 	const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 	if (all('details').length < 20) all('details').forEach(d => d.open = true);
-	const faults = [];
-	for (const chart of all('svg.chart:not(details:not([open]) *)')) {
+	const shown = selector => all(selector + ':not(details:not([open]) *)').filter(e => e.checkVisibility());
+	const faults = new Set, tooSmall = 10; // pixels, or 7.5 points
+	for (const chart of shown('svg.chart')) {
 		const name = chart.getAttribute('aria-label'), box = chart.getBoundingClientRect();
-		if (box.width < 280) faults.push(name + ' is ' + box.width + ' wide');
-		if (!all('.line', chart).some(l => l.getBBox().width > 20 && getComputedStyle(l).stroke != 'none')) faults.push(name + ' has no line');
-		if (all('.axis', chart).filter(a => /[(\/]/.test(a.textContent)).length != 2) faults.push(name + ' lacks a unit');
-		for (const text of all('text', chart)) {
-			const r = text.getBoundingClientRect();
-			if (r.left < box.left - 1 || r.right > box.right + 1 || r.top < box.top - 2 || r.bottom > box.bottom + 2) faults.push(name + ' cuts off ' + text.textContent);
+		if (13 * box.width / chart.viewBox.baseVal.width < tooSmall) faults.add(name + ' is ' + box.width + ' wide');
+		if (!all('.line', chart).some(l => l.getBBox().width > 20 && getComputedStyle(l).stroke != 'none')) faults.add(name + ' has no line');
+		if (!all('.axis', chart).length) faults.add(name + ' has no title on an axis');
+		const texts = all('text', chart).map(text => [text.textContent, text.getBoundingClientRect()]);
+		texts.forEach(([text, r], i) => {
+			if (r.left < box.left - 1 || r.right > box.right + 1 || r.top < box.top - 2 || r.bottom > box.bottom + 2) faults.add(name + ' cuts off ' + text);
+			for (const [other, o] of texts.slice(i + 1))
+				if (r.left + 1 < o.right && o.left + 1 < r.right && r.top + 4 < o.bottom && o.top + 4 < r.bottom) faults.add(name + ' prints ' + text + ' over ' + other);
+		});
+	}
+	for (const table of shown('table')) {
+		const headings = all('thead th', table), name = 'the table of ' + headings.map(h => h.textContent);
+		if (table.parentElement.scrollWidth > table.parentElement.clientWidth + 1) faults.add(name + ' is cut off');
+		for (const cell of all('tbody:first-of-type td', table).filter(c => c.checkVisibility())) {
+			const heading = headings[cell.cellIndex], own = getComputedStyle(cell, '::before').content;
+			const above = heading.checkVisibility() && Math.abs(heading.getBoundingClientRect().left - cell.getBoundingClientRect().left) < 1;
+			if (!above && cell.cellIndex > 0 && JSON.stringify(heading.textContent).slice(0, 6) != own.slice(0, 6)) faults.add(name + ' has a value without its heading');
+			if (parseFloat(getComputedStyle(cell).fontSize) < tooSmall) faults.add(name + ' has small print');
 		}
 	}
-	if (document.documentElement.scrollWidth > innerWidth) faults.push('the page scrolls sideways');
-	if (all('#x, script').length) faults.push('a name became markup');
-	return {Faults: faults, Charts: all('svg.chart').length, Elements: all('*').length, Bytes: document.body.outerHTML.length,
-		Sections: all('section').map(s => s.id), Heading: all('h1')[0].textContent};
+	const light = colour => colour.match(/[\d.]+/g).slice(0, 3).map(v => (v / 255) ** 2.2).reduce((sum, v, i) => sum + v * [.2126, .7152, .0722][i], .05);
+	const paper = light(getComputedStyle(document.body).backgroundColor);
+	for (const e of shown(':is(h1, .answer li, .note, .bad, .good, .doubt, .muted, nav a, .chart text)').slice(0, 400)) {
+		const ink = light(getComputedStyle(e)[e.ownerSVGElement ? 'fill' : 'color']);
+		if (Math.max(ink / paper, paper / ink) < 4.5) faults.add('too little contrast in ' + e.textContent);
+	}
+	if (document.documentElement.scrollWidth > innerWidth) faults.add('the page scrolls sideways');
+	if (all('#x').length || all('script').length > 1) faults.add('a name became markup');
+	return [...faults];
 })()`
 
-type seen struct {
-	Faults, Sections        []string
-	Charts, Elements, Bytes int
-	Heading                 string
+// browser is a tab of Chromium.
+type browser struct {
+	ctx   context.Context
+	t     *testing.T
+	mu    sync.Mutex
+	noise []string // requests beside the page's own, and all that reached the console
 }
 
-func browser(t *testing.T) context.Context {
+func newBrowser(t *testing.T) *browser {
 	var path string
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if found, err := exec.LookPath(name); err == nil {
@@ -66,72 +88,120 @@ func browser(t *testing.T) context.Context {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	return ctx
-}
-
-func TestPageInABrowser(t *testing.T) {
-	ctx := browser(t)
-	var mu sync.Mutex
-	var noise []string // requests beside the page's own, and all that reached the console
-	err := chromedp.Listen(ctx, func(event any) {
-		mu.Lock()
-		defer mu.Unlock()
+	b := &browser{ctx: ctx, t: t}
+	b.must(chromedp.Listen(ctx, func(event any) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
 		switch e := event.(type) {
 		case *network.EventRequestWillBeSent:
 			if e.Type != network.ResourceTypeDocument && e.Request.URL != "data:," {
-				noise = append(noise, "request for "+e.Request.URL)
+				b.noise = append(b.noise, "request for "+e.Request.URL)
 			}
 		case *log.EventEntryAdded:
-			noise = append(noise, e.Entry.Text)
+			b.noise = append(b.noise, e.Entry.Text)
 		case *runtime.EventExceptionThrown:
-			noise = append(noise, e.ExceptionDetails.Text)
+			b.noise = append(b.noise, e.ExceptionDetails.Text)
 		}
+	}))
+	return b
+}
+
+// run is a subtest, which starts on a light desktop screen.
+func (b *browser) run(name string, test func(t *testing.T)) {
+	outer := b.t
+	defer func() { b.t = outer }()
+	outer.Run(name, func(t *testing.T) {
+		b.t = t
+		b.view(1280, "screen", "light")
+		test(t)
 	})
+}
+
+func (b *browser) must(err error) {
+	b.t.Helper()
 	if err != nil {
-		t.Fatal(err)
+		b.t.Fatal(err)
 	}
-	open := func(path string, width int64) seen {
-		if err := chromedp.Do(ctx, chromedp.EmulateViewport(width, 900), chromedp.Navigate("file://"+path)); err != nil {
-			t.Fatal(err)
-		}
-		page, err := chromedp.Run(ctx, chromedp.Evaluate[seen](inspect))
-		if err != nil {
-			t.Fatal(err)
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		page.Faults, noise = append(page.Faults, noise...), nil
-		return page
-	}
-	check := func(f *folder, width int64, charts int) seen {
-		f.must(WriteHTML(f.dir))
-		page := open(filepath.Join(f.dir, results.ReportFile), width)
-		if len(page.Faults) > 0 || page.Charts != charts {
-			t.Errorf("%q, %d wide: %d charts, want %d; faults: %q", f.summary.Name, width, page.Charts, charts, page.Faults)
-		}
-		return page
-	}
+}
 
-	full, plan := everything(t, awkward, "etcdraft", "dragonboat"), study(t, awkward)
-	for _, width := range []int64{1280, 360} {
-		page := check(full, width, 3+1+18+3) // percentiles, load, over time, reliability
-		order := []string{"answer", "latency", "load", "time", "scenarios", "reliability", "resources", "backends", "environment", "trials", "repeat"}
-		if !slices.Equal(page.Sections, order) || page.Heading != awkward {
-			t.Errorf("got the sections %q under %q", page.Sections, page.Heading)
-		}
-		check(plan, width, 1+1+1+2) // scaling, percentiles, load, over time
-	}
+func call[P, R any](b *browser, command cdp.Command[P, R], params P) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, command, params)
+	b.must(err)
+}
 
-	// What makes a page slow to open is its size, and that can be held to without a clock.
-	long := newFolder(t, "200 trials")
-	for i := range 200 {
-		long.add(fmt.Sprint("backend-", i%4), "", float64(1000*(1+i/4)), 500)
-	}
-	if page := check(long.save(), 1280, 50+1+400); page.Elements > 30_000 || page.Bytes > 3<<20 {
-		t.Errorf("200 trials make %d elements and %d bytes", page.Elements, page.Bytes)
-	}
+func evaluate[T any](b *browser, expression string) T {
+	b.t.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
+	b.must(err)
+	return value
+}
 
-	bad := filepath.Join(t.TempDir(), "bad.html")
-	long.must(os.WriteFile(bad, []byte(`<h1>x</h1><img src="gone.png"><svg class="chart"><path d="MNaN"/></svg>`), 0o644))
-	want(t, fmt.Sprint(open(bad, 1280).Faults), "request for", "has no line", "MNaN")
+func (b *browser) view(width int64, media, scheme string) {
+	b.must(chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 900)))
+	call(b, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Media: media, Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+}
+
+// load opens a page, and returns what is wrong with it.
+func (b *browser) load(page string) []string {
+	path := filepath.Join(b.t.TempDir(), "page.html")
+	b.must(os.WriteFile(path, []byte(page), 0o644))
+	b.must(chromedp.Do(b.ctx, chromedp.Navigate("file://"+path)))
+	return b.faults()
+}
+
+func (b *browser) faults() []string {
+	faults := evaluate[[]string](b, inspect)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	faults, b.noise = append(faults, b.noise...), nil
+	return faults
+}
+
+// open shows the report of some folders, which must have no fault.
+func (b *browser) open(dirs ...string) {
+	b.t.Helper()
+	r, err := Load(dirs...)
+	b.must(err)
+	var page strings.Builder
+	b.must(r.Write(&page, "html"))
+	b.check("", b.load(page.String()))
+}
+
+func (b *browser) check(view string, faults []string) {
+	b.t.Helper()
+	if len(faults) > 0 {
+		b.t.Errorf("%s\n%s", view, strings.Join(faults, "\n"))
+	}
+	if *screenshots != "" && evaluate[int](b, "document.body.offsetHeight") < 30_000 {
+		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+		b.must(err)
+		b.must(os.WriteFile(filepath.Join(*screenshots, filepath.Base(b.t.Name())+view+".png"), picture, 0o644))
+	}
+}
+
+// text is what the reader sees in the elements, one to a line.
+func (b *browser) text(selector string) string {
+	b.t.Helper()
+	return evaluate[string](b, "[...document.querySelectorAll(`"+selector+"`)].map(e => e.innerText ?? e.textContent).join('\\n')")
+}
+
+type box struct{ Left, Top, Width, Height float64 }
+
+// boxes are the elements' places in the window.
+func (b *browser) boxes(selector string) []box {
+	b.t.Helper()
+	found := evaluate[[]box](b, "[...document.querySelectorAll(`"+selector+"`)].map(e => e.getBoundingClientRect())"+
+		".map(r => ({Left: r.left, Top: r.top, Width: r.width, Height: r.height}))")
+	if len(found) == 0 {
+		b.t.Fatalf("the page has no %s", selector)
+	}
+	return found
+}
+
+// distinct counts the different values that a function gives for the elements.
+func (b *browser) distinct(selector, function string) int {
+	return evaluate[int](b, "new Set([...document.querySelectorAll(`"+selector+"`)].map("+function+")).size")
 }

@@ -105,14 +105,14 @@ func clusterFinding(name, slo string, list []results.Capacity) string {
 	if *least.Rate == 0 {
 		return fmt.Sprintf("%s met %s at no rate when %s: %s.", name, slo, least.Condition, least.Reason)
 	}
-	sentence := fmt.Sprintf("%s holds %s up to %s", name, slo, units.Rate(*least.Rate))
+	text := fmt.Sprintf("%s holds %s up to %s", name, slo, units.Rate(*least.Rate))
 	if isLowerBound(least) {
-		sentence += " or more"
+		text += " or more"
 	}
 	if len(list) == 1 {
-		return sentence + " when " + least.Condition + "."
+		return text + " when " + least.Condition + "."
 	}
-	return fmt.Sprintf("%s in all %d conditions; the tightest is %s.", sentence, len(list), least.Condition)
+	return fmt.Sprintf("%s in all %d conditions; the tightest is %s.", text, len(list), least.Condition)
 }
 
 // shakySearches lists the searches whose rate is missing, shaky, or not the backend's own limit.
@@ -243,6 +243,16 @@ func (r *Report) capacities() *grid {
 		}
 	}
 	g.Note = "All measured. Capacity was confirmed by repeats; no probe missed at low, and high was rejected."
+	others := 0
+	for _, run := range r.studies() {
+		others += len(run.trials)
+		for _, c := range run.study.Capacities {
+			others -= len(c.Probes)
+		}
+	}
+	if others > 0 {
+		g.Note += " Beside the probes, " + units.Count(others, "trial") + " found where to start, or measured for the plan."
+	}
 	return g
 }
 
@@ -283,30 +293,6 @@ func (r *Report) plans() *grid {
 					row[2].Class = "muted"
 				}
 				g.add(heading, row...)
-			}
-		}
-	}
-	return g
-}
-
-func (r *Report) probes() *grid {
-	g := newGrid("backend", "folder", ">offered", ">throughput", ">p99", ">snapshots", "outcome")
-	for _, run := range r.studies() {
-		for _, c := range run.study.Capacities {
-			for _, p := range c.Probes {
-				t := run.trial(p.Dir)
-				if t == nil {
-					continue
-				}
-				outcome, snapshots := cell{Text: "met"}, cell{Text: absent}
-				if !p.Met {
-					outcome = cell{Text: "missed", Small: p.Reason, Class: "doubt"}
-				}
-				if t.Snapshots != nil {
-					snapshots.Text = strconv.Itoa(t.Snapshots.Taken)
-				}
-				g.add(clusterName(c.Label+run.suffix, c.Nodes)+", "+c.Condition, r.backend(c.Label+run.suffix), cell{Text: p.Dir},
-					cell{Text: units.Rate(p.Rate)}, single(t, results.Throughput), single(t, results.P99), snapshots, outcome)
 			}
 		}
 	}

@@ -27,24 +27,28 @@ func (r *Report) comparisons() (later []run) {
 	return later
 }
 
+func (r *Report) differentWork() bool {
+	return slices.ContainsFunc(r.comparisons(), func(later run) bool { return later.comparison.DifferentWork != "" })
+}
+
 // changes says what got slower or faster from the first run to each later one, by how much and how surely.
-func (r *Report) changes() (sentences []string) {
+func (r *Report) changes() (sentences []sentence) {
 	for _, run := range r.comparisons() {
 		c, span := run.comparison, fmt.Sprintf("%s to %s", r.runs[0].name, run.name)
 		if c.Verdict != "" {
 			verdict := map[compare.Verdict]string{compare.Pass: "passed", compare.Fail: "failed", compare.Undecided: "is undecided"}[c.Verdict]
-			sentences = slices.Concat(sentences, []string{"The gate " + verdict + "."}, atMost(gateReasons(c), fewSentences))
+			sentences = slices.Concat(sentences, general("The gate "+verdict), atMost(gateReasons(c), fewSentences))
 		}
 		if c.DifferentWork != "" {
-			sentences = append(sentences, fmt.Sprintf("%s and %s are not like for like, since %s. A change between them may be due to that alone.",
-				r.runs[0].name, run.name, c.DifferentWork))
+			sentences = append(sentences, general(fmt.Sprintf("%s and %s are not like for like, since %s. A change between them may be due to that alone.",
+				r.runs[0].name, run.name, c.DifferentWork))...)
 		}
 		sentences = append(sentences, changesOf(c, span)...)
 	}
 	return sentences
 }
 
-func changesOf(c *compare.Comparison, span string) (sentences []string) {
+func changesOf(c *compare.Comparison, span string) (sentences []sentence) {
 	var changed [][]compare.Row // the clear rows of each backend in each case
 	var largest *compare.Row
 	for i, row := range c.Rows {
@@ -62,23 +66,25 @@ func changesOf(c *compare.Comparison, span string) (sentences []string) {
 	slices.SortStableFunc(changed, func(a, b []compare.Row) int { return cmp.Compare(worstLoss(b), worstLoss(a)) })
 	for _, rows := range changed {
 		var parts []string
-		for _, row := range rows {
-			parts = append(parts, describeChange(row))
+		for i, row := range rows {
+			if i < 3 || row.Finding != rows[0].Finding { // the table has the rest
+				parts = append(parts, describeChange(row))
+			}
 		}
-		sentences = append(sentences, fmt.Sprintf("From %s, %s %s: %s (%s).", span, pairName(rows[0]), direction(rows), strings.Join(parts, "; "), rows[0].Case))
+		sentences = append(sentences, sentence{fmt.Sprintf("From %s, %s %s: %s", span, pairName(rows[0]), direction(rows), strings.Join(parts, "; ")), rows[0].Case})
 	}
 	switch {
 	case len(changed) > 0:
 		return atMost(sentences, fewSentences)
 	case largest == nil:
-		return []string{fmt.Sprintf("From %s, nothing can be compared: no backend passed the same work in both.", span)}
+		return general(fmt.Sprintf("From %s, nothing can be compared: no backend passed the same work in both.", span))
 	case c.RepeatsNeeded > 0:
-		sentences = []string{fmt.Sprintf("From %s, there are too few repeats to tell a change from noise: use --repeat %d.", span, c.RepeatsNeeded)}
+		sentences = general(fmt.Sprintf("From %s, there are too few repeats to tell a change from noise: use --repeat %d.", span, c.RepeatsNeeded))
 	default:
-		sentences = []string{fmt.Sprintf("From %s, nothing got clearly slower or faster.", span)}
+		sentences = general(fmt.Sprintf("From %s, nothing got clearly slower or faster.", span))
 	}
 	if changeSize(*largest) > 0 {
-		sentences = append(sentences, fmt.Sprintf("The largest change, which may be noise, was in %s: %s (%s).", pairName(*largest), describeChange(*largest), largest.Case))
+		sentences = append(sentences, sentence{fmt.Sprintf("The largest change, which may be noise, was in %s: %s", pairName(*largest), describeChange(*largest)), largest.Case})
 	}
 	return sentences
 }

@@ -51,27 +51,28 @@ func (r *Report) WriteComparison(w io.Writer, format string) error {
 func (r *Report) comparison() *compare.Comparison { return r.runs[len(r.runs)-1].comparison }
 
 // comparisonTables returns the rows, and then what differs between two runs.
-func (r *Report) comparisonTables(c *compare.Comparison) []*grid {
+func (r *Report) comparisonTables(later run) []*grid {
+	c := later.comparison
 	if len(r.runs) == 1 {
 		return []*grid{rankingTable(c.Rows)}
 	}
-	differences := newGrid("setting", "first", "second")
+	differences := &grid{Columns: []column{{Title: "setting"}, {Title: r.runs[0].name}, {Title: later.name}}}
 	for _, d := range c.Differences {
 		differences.add("What differs between the runs", cells(d.Key, d.Values[0], d.Values[1])...)
 	}
-	return slices.DeleteFunc([]*grid{changeTable(c.Rows), differences}, (*grid).empty)
+	return slices.DeleteFunc([]*grid{changeTable(c.Rows, r.runs[0].name, later.name), differences}, (*grid).empty)
 }
 
 func (r *Report) comparisonText(w io.Writer) error {
 	c := r.comparison()
 	var out strings.Builder
-	for i, g := range r.comparisonTables(c) {
+	for i, g := range r.comparisonTables(r.runs[len(r.runs)-1]) {
 		if i > 0 {
 			out.WriteString("\n")
 		}
 		g.text(&out)
 	}
-	notes := slices.Concat(c.Notes, c.Errors, gateReasons(c))
+	notes := slices.Concat(c.Notes, c.Errors, texts(gateReasons(c)))
 	if c.Verdict != "" {
 		notes = append(notes, "Gate: "+string(c.Verdict))
 	}
@@ -83,11 +84,11 @@ func (r *Report) comparisonMarkdown(w io.Writer) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "# %s\n\n", escape(r.title()))
 	if len(r.runs) == 1 {
-		writeList(&out, slices.Concat(r.findings(), c.Errors))
+		writeList(&out, slices.Concat(texts(r.sweepFindings()), texts(r.findings()), c.Errors))
 	} else {
-		writeList(&out, slices.Concat(r.changes(), c.Errors))
+		writeList(&out, slices.Concat(texts(r.changes()), c.Errors))
 	}
-	for _, g := range r.comparisonTables(c) {
+	for _, g := range r.comparisonTables(r.runs[len(r.runs)-1]) {
 		g.markdown(&out)
 	}
 	writeList(&out, c.Notes)
@@ -109,8 +110,8 @@ func rankingTable(rows []compare.Row) *grid {
 	return g.trim()
 }
 
-func changeTable(rows []compare.Row) *grid {
-	g := newGrid("metric", ">first", ">interval", ">second", ">interval", ">n", ">ratio", ">p", "finding", "gate")
+func changeTable(rows []compare.Row, first, second string) *grid {
+	g := newGrid("metric", ">"+first, ">interval", ">"+second, ">interval", ">n", ">ratio", ">p", "finding", "gate")
 	for _, row := range rows {
 		m, gate := metricOf(row), cell{Text: absent}
 		if d := row.Gate; d != nil {
@@ -149,11 +150,11 @@ func writeNotes(w io.Writer, out *strings.Builder, notes []string) error {
 }
 
 // gateReasons has a sentence for each row that did not pass the gate, the failed ones first.
-func gateReasons(c *compare.Comparison) (sentences []string) {
+func gateReasons(c *compare.Comparison) (sentences []sentence) {
 	for _, verdict := range []compare.Verdict{compare.Fail, compare.Undecided} {
 		for _, row := range c.Rows {
 			if row.Gate != nil && row.Gate.Verdict == verdict {
-				sentences = append(sentences, fmt.Sprintf("%s of %s (%s): %s.", metricOf(row).Title, row.Label, row.Case, gateReason(row.Gate)))
+				sentences = append(sentences, sentence{fmt.Sprintf("%s of %s: %s", metricOf(row).Title, row.Label, gateReason(row.Gate)), row.Case})
 			}
 		}
 	}

@@ -115,7 +115,7 @@ func (r *Report) json(w io.Writer) error {
 		Warnings []string `json:"warnings"`
 		Rows     []row    `json:"rows"`
 		Runs     []folder `json:"runs"`
-	}{Summary: *r.runs[0].summary, Answer: r.answer(), Warnings: append([]string{}, r.Warnings()...), Rows: []row{}}
+	}{Summary: *r.runs[0].summary, Answer: texts(r.answer()), Warnings: append([]string{}, r.Warnings()...), Rows: []row{}}
 	if len(r.runs) > 1 {
 		doc.Name, doc.Trials, doc.Planned = r.title(), append([]results.Trial{}, r.trials...), 0
 		for _, run := range r.runs {

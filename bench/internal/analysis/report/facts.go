@@ -55,30 +55,43 @@ func (r *Report) resources() *grid {
 	return g.trim()
 }
 
-// byOperation splits latency by kind of operation, where a workload has several.
-func (r *Report) byOperation() *grid {
-	g := newGrid("backend", "operation", ">p50", ">p99", ">p99.9", ">max", ">errors")
+// latencyBy splits latency by kind of operation or by endpoint, where a trial has several.
+func (r *Report) latencyBy(name string, split func(*results.Trial) map[string]results.OpStats) *grid {
+	metrics := []results.Metric{results.P50, results.P99, results.P999, results.Max, results.Errors}
+	g := newGrid(append([]string{"backend", name, ">operations"}, numericColumns(metrics)...)...)
 	for _, c := range r.cases {
 		for _, group := range c.Groups {
-			kinds := map[string][]*results.Trial{}
+			parts := map[string][]*results.Trial{}
 			for _, t := range group.Finished() {
-				for kind, stats := range t.ByOp {
-					kinds[kind] = append(kinds[kind], &results.Trial{Ops: &stats.Ops, Latency: &stats.Latency})
+				for key, stats := range split(t) {
+					parts[key] = append(parts[key], &results.Trial{Ops: &stats.Ops, Latency: &stats.Latency})
 				}
 			}
-			if len(kinds) < 2 {
+			if len(parts) < 2 {
 				continue
 			}
-			for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-				row := []cell{r.legend(group), {Text: kind}}
-				for _, m := range []results.Metric{results.P50, results.P99, results.P999, results.Max, results.Errors} {
-					row = append(row, metricCell(kinds[kind], m))
+			for _, key := range slices.Sorted(maps.Keys(parts)) {
+				count := medianCell(parts[key], units.Number, func(t *results.Trial) *float64 { return new(float64(t.Ops.Intended)) })
+				row := []cell{r.legend(group), {Text: key}, count}
+				for _, m := range metrics {
+					row = append(row, metricCell(parts[key], m))
 				}
 				g.add(c.Title, row...)
 			}
 		}
 	}
 	g.Note = "Medians over the repeats."
+	return g
+}
+
+// servers lists the product's processes as they were started, in one repeat of each backend.
+func (r *Report) servers() *grid {
+	g := newGrid("backend", ">node", "version", "command")
+	r.eachTypical(func(c *compare.Case, t *results.Trial) {
+		for _, s := range t.Servers {
+			g.add(c.Title, append([]cell{r.backend(t.Label)}, cells(strconv.FormatUint(s.Node, 10), s.Version, strings.Join(s.Command, " "))...)...)
+		}
+	})
 	return g
 }
 
@@ -193,28 +206,83 @@ func (r *Report) commands() []string {
 
 var plainWord = regexp.MustCompile(`^[\w.,/=-]+$`)
 
-// trialList shows the trials one by one, with the thresholds that each was held to.
-func (r *Report) trialList() *grid {
-	g := newGrid("backend", "folder", ">throughput", ">p99", ">downtime", "thresholds", "verdict")
+// builds names the program that made each run.
+func (r *Report) builds() (lines []string) {
+	for _, run := range r.runs {
+		env, commit := run.summary.Environment, "Its commit was not recorded"
+		if env.Commit != "" {
+			commit = "It was built from commit " + env.Commit
+		}
+		lines = append(lines, fmt.Sprintf("Measured by raftbench %s%s. %s.", env.Version, run.suffix, commit))
+	}
+	return lines
+}
+
+// otherMetrics has the registry's metrics that the overview lacks, so that a new one is in the report with no more work.
+func (r *Report) otherMetrics() *grid {
+	metrics := slices.DeleteFunc(results.Metrics(), func(m results.Metric) bool {
+		return slices.ContainsFunc(overviewMetrics, func(shown results.Metric) bool { return shown.Name == m.Name })
+	})
+	g := newGrid(append([]string{"backend"}, numericColumns(metrics)...)...)
+	for _, c := range r.cases {
+		for _, group := range c.Groups {
+			row := []cell{r.legend(group)}
+			for _, m := range metrics {
+				row = append(row, metricCell(group.Finished(), m))
+			}
+			g.add(c.Title, row...)
+		}
+	}
+	g.Note = "Medians over the repeats. Memory is the sum of the nodes' peaks."
+	return g.trim()
+}
+
+// trialList shows every trial of every run, with the thresholds or the SLO that it was held to.
+func (r *Report) trialList() part {
+	g := newGrid("backend", "folder", ">offered", ">throughput", ">p99", ">errors", ">downtime", ">snapshots", "thresholds", "verdict")
 	for _, c := range r.cases {
 		for _, group := range c.Groups {
 			for _, t := range group.Trials {
-				var rules []string
-				for _, th := range t.Thresholds {
-					outcome := "not measured"
-					if th.Held != nil {
-						outcome = map[bool]string{true: "held", false: "broken"}[*th.Held] + " at " + th.Observed
-					}
-					rules = append(rules, th.Rule+": "+outcome)
-				}
-				status := statusCell(t.Status)
-				status.Small = t.Reason
-				g.add(c.Title, r.backend(t.Label), cell{Text: filepath.Base(t.Dir)}, single(t, results.Throughput),
-					single(t, results.P99), single(t, results.Downtime), cells(strings.Join(rules, "; "))[0], status)
+				g.add(c.Title, r.trialRow(t, nil)...)
 			}
 		}
 	}
-	return g.trim()
+	for _, run := range r.studies() {
+		probes := map[*results.Trial]*results.Probe{}
+		for _, c := range run.study.Capacities {
+			for i, p := range c.Probes {
+				probes[run.trial(p.Dir)] = &c.Probes[i]
+			}
+		}
+		for i := range run.trials {
+			g.add("The search"+run.suffix+", in the order that it ran", r.trialRow(&run.trials[i], probes[&run.trials[i]])...)
+		}
+	}
+	return part{Title: units.Count(len(r.trials), "trial") + ", one by one", Folded: true, Grid: g.trim()}
+}
+
+// trialRow takes nil for a trial that is no probe of a capacity search.
+func (r *Report) trialRow(t *results.Trial, probe *results.Probe) []cell {
+	var outcomes []string
+	for _, th := range t.Thresholds {
+		outcome := "not measured"
+		if th.Held != nil {
+			outcome = map[bool]string{true: "held", false: "broken"}[*th.Held] + " at " + th.Observed
+		}
+		outcomes = append(outcomes, th.Rule+": "+outcome)
+	}
+	rules, offered, snapshots, status := cells(strings.Join(outcomes, "; "))[0], cell{Text: absent}, cell{Text: absent}, statusCell(t.Status)
+	if probe != nil {
+		if rules.Text, offered.Text = "met the SLO", units.Rate(probe.Rate); !probe.Met {
+			rules = cell{Text: "missed the SLO", Small: probe.Reason, Class: "doubt"}
+		}
+	}
+	if t.Snapshots != nil && t.Snapshots.Taken > 0 {
+		snapshots.Text = strconv.Itoa(t.Snapshots.Taken)
+	}
+	status.Small = t.Reason
+	return []cell{r.backend(t.Label), {Text: filepath.Base(t.Dir)}, offered, single(t, results.Throughput), single(t, results.P99),
+		single(t, results.Errors), single(t, results.Downtime), snapshots, rules, status}
 }
 
 func single(t *results.Trial, m results.Metric) cell {

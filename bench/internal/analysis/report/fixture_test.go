@@ -20,10 +20,11 @@ import (
 
 // folder makes a result folder of invented trials.
 type folder struct {
-	t       *testing.T
-	dir     string
-	summary results.Summary
-	random  *rand.Rand
+	t         *testing.T
+	dir       string
+	summary   results.Summary
+	random    *rand.Rand
+	resources bool // whether timelines have what each node used
 }
 
 func newFolder(t *testing.T, name string) *folder {
@@ -68,12 +69,19 @@ func (f *folder) timeline(t *results.Trial) *results.Timeline {
 	for at := 0.0; at < t.WindowMillis; at += timeline.StepMillis {
 		noise := math.Exp(0.1 * f.random.NormFloat64())
 		timeline.Series = append(timeline.Series, results.Point{AtMillis: at, Arrived: int64(*t.Throughput / 10 / noise), Latency: &results.Latency{P99: t.Latency.P99 * noise}})
+		point := &timeline.Series[len(timeline.Series)-1]
+		point.Latency.P50 = t.Latency.P50 * noise
+		for node := uint64(1); node <= 3 && f.resources; node++ {
+			if down := node == 1 && t.Scenario != "none" && at >= 3000 && at < 6000; !down {
+				point.Nodes = append(point.Nodes, results.NodeStep{Node: node, Cores: 0.5 / float64(node), RSSBytes: (38 + 2*node) << 20})
+			}
+		}
 	}
 	if t.Scenario == "none" {
 		return timeline
 	}
-	t.DowntimeMillis, t.Elections = new(500+t.Latency.P50/10), new(1)
-	t.Faults = []results.Fault{{Do: "kill", Targets: []uint64{1}, AtMillis: 3000, HealedMillis: new(6000.0), TookEffect: true, DrainMillis: new(800.0)}}
+	t.DowntimeMillis, t.Elections = new(600+t.Latency.P50/100), new(1)
+	t.Faults = []results.Fault{{Do: "kill", Targets: []uint64{1}, AtMillis: 3000, HealedMillis: new(6000.0), TookEffect: true, DrainMillis: new(800.0), Before: t.Latency}}
 	t.Members = &results.Members{Changes: []results.Change{{Method: "joint", Added: []uint64{4}, TookMillis: 90, Phases: []results.Phase{{Name: "catch-up", TookMillis: 80}}}}}
 	t.BFT = &results.BFT{Cycles: 10, Convicted: []results.Conviction{{Node: 3, Verdict: "diverged", DelayMillis: new(400.0)}}}
 	for cycle := range 10 {
@@ -83,7 +91,9 @@ func (f *folder) timeline(t *results.Trial) *results.Timeline {
 	for i := 30; i < 36; i++ {
 		timeline.Series[i].Arrived, timeline.Series[i].Latency.P99 = 0, float64(36-i)*1e5
 	}
-	timeline.Events = append(timeline.Events, results.Event{AtMillis: 3600, Kind: "election", Node: 2, Text: "node 2 leads"})
+	timeline.Series[36].Arrived *= 7 // the backlog
+	timeline.Events = append(timeline.Events, results.Event{AtMillis: 3600, Kind: "election", Node: 2, Text: "node 2 leads"},
+		results.Event{AtMillis: 6000, Kind: "restart", Node: 1, Text: "node 1 started again"})
 	return timeline
 }
 
@@ -111,6 +121,7 @@ func (f *folder) render(format string) string {
 // everything has something for every section but the plan.
 func everything(t *testing.T, labels ...string) *folder {
 	f := newFolder(t, labels[0])
+	f.resources = true
 	for repeat := range 6 {
 		for i, label := range labels {
 			slowness := float64(2 + i)
@@ -131,6 +142,11 @@ func study(t *testing.T, label string) *folder {
 	}
 	for rate, typical := range map[float64]float64{6000: 2000, 8000: 9000, 8600: 40000} {
 		c.Probes = append(c.Probes, results.Probe{Dir: f.add(label, "", rate, typical).Dir, Rate: rate, Met: rate <= 8000})
+	}
+	f.add(label, "", 0, 7000).Warnings = []string{"It was overloaded."}
+	f.add(label, "leader-crash", 8000, 9000)
+	for i := range 3 {
+		f.summary.Trials[i].Warnings = []string{"It was late."}
 	}
 	f.must(results.WriteCapacity(f.dir, &results.CapacityStudy{
 		Command: []string{"--slo", "p99<50ms"}, SLO: []string{"p99 < 50ms"}, Capacities: []results.Capacity{c}, Need: 9000, Verdict: "no",

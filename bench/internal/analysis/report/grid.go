@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/jedib0t/go-pretty/v6/text"
 )
@@ -34,10 +35,59 @@ type block struct {
 type cell struct {
 	Text  string
 	Small string  // a second line, where there is room for one
-	Class string  // for the page: bad, doubt, muted or best
+	Class string  // for the page: bad, good, doubt, muted or best
 	Style string  // for the page: the class of a backend's colour
 	Key   bool    // for the page: show that backend's marker
 	Bar   float64 // for the page: a bar of this many percent
+}
+
+// longText is the length from which a cell's text may wrap anywhere.
+const longText = 22
+
+// Classes are the cell's classes on the page.
+func (c cell) Classes(col column) string {
+	classes := c.Class
+	if col.Numeric {
+		classes += " n"
+	} else if len(c.Text) > longText || len(c.Small) > longText {
+		classes += " long"
+	}
+	if c.Key {
+		classes += " name"
+	}
+	if c.Text == absent {
+		classes += " none"
+	}
+	return strings.TrimSpace(classes)
+}
+
+// Width estimates the pixels that the table needs on the page. With fewer, its rows are shown as cards.
+func (g *grid) Width() (pixels int) {
+	const letter, padding, bar, key = 8.6, 18, 80, 20
+	length := func(s string) float64 { return float64(utf8.RuneCountInString(s)) }
+	for i, col := range g.Columns {
+		var widest float64
+		for _, word := range strings.Fields(col.Title) {
+			widest = max(widest, min(length(word), longText)*letter*0.9)
+		}
+		for _, b := range g.Blocks {
+			for _, row := range b.Rows {
+				c := row[i]
+				width := max(length(c.Text), length(c.Small)*0.9) * letter
+				if !col.Numeric {
+					width = min(width, longText*letter*map[bool]float64{true: 1, false: 0.7}[c.Key])
+				}
+				if c.Bar > 0 {
+					width += bar
+				} else if c.Key {
+					width += key
+				}
+				widest = max(widest, width)
+			}
+		}
+		pixels += int(widest) + padding
+	}
+	return pixels
 }
 
 // newGrid takes the columns' titles. One that begins with > holds numbers.

@@ -196,7 +196,7 @@ func scores(t *results.Trial) [][]results.Reliability {
 }
 
 func (r *Report) reliability() *grid {
-	g := newGrid("backend", ">audits", "last score of each node", "convicted", ">recoveries")
+	g := newGrid("backend", ">audits", "last score of each node", "convicted", "recoveries")
 	r.eachTypical(func(c *compare.Case, t *results.Trial) {
 		if t.BFT == nil {
 			return
@@ -216,6 +216,9 @@ func (r *Report) reliability() *grid {
 		row := cells(strconv.Itoa(t.BFT.Cycles), strings.Join(last, " · "), cmp.Or(strings.Join(convicted, "; "), "nobody"), strconv.Itoa(t.BFT.Recoveries))
 		if len(convicted) > 0 {
 			row[2].Class = "doubt"
+		}
+		if t.BFT.Recoveries == 0 && len(convicted) > 0 {
+			row[3].Small = describeRepair(t)
 		}
 		if t.BFT.Unrecoverable {
 			row[3] = cell{Text: row[3].Text + ", then unrecoverable", Class: "bad"}

@@ -13,15 +13,19 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// objective returns the latency metric of the first rule that has one, and its line. Without one it is p99.
-func objective(rules []string) (results.Metric, []rule) {
-	for _, text := range rules {
-		if t, err := suite.ParseThreshold(text); err == nil && t.Measures().Latency {
-			m := t.Measures()
-			return m, []rule{{t.Limit, "SLO: " + text}}
+// objective returns the metric of the first rule on a latency, and the lines of the rules on it. With no such rule it is
+// the first rule's metric, and with no rule at all p99.
+func objective(rules []suite.Threshold, word string) (m results.Metric, limits []limit) {
+	if len(rules) == 0 {
+		return results.P99, nil
+	}
+	m = rules[max(slices.IndexFunc(rules, func(rule suite.Threshold) bool { return rule.Measures().Latency }), 0)].Measures()
+	for _, rule := range rules {
+		if other := rule.Measures(); other.Name == m.Name && other.Unit == m.Unit {
+			limits = append(limits, limit{rule.Limit, word + ": " + rule.Rule})
 		}
 	}
-	return results.P99, nil
+	return m, limits
 }
 
 func (r *Report) loadCharts() []figure {
@@ -76,11 +80,7 @@ func (r *Report) loadChart(series []*compare.Case) figure {
 		return cmp.Or(cmp.Compare(a.First().Rate, b.First().Rate), a.First().Clients-b.First().Clients)
 	})
 	first := series[0].First()
-	var rules []string
-	for _, th := range first.Thresholds {
-		rules = append(rules, th.Rule)
-	}
-	m, limit := objective(rules)
+	m, limits := objective(slices.DeleteFunc(rulesOfCase(series[0]), func(rule suite.Threshold) bool { return !rule.Measures().Latency }), "limit")
 	lines := map[string]*line{}
 	for _, c := range series {
 		for _, g := range c.Groups {
@@ -97,7 +97,7 @@ func (r *Report) loadChart(series []*compare.Case) figure {
 		}
 	}
 	f := figure{Title: compare.Title(first, "rate"), Caption: "Medians over the repeats. A hollow marker did not pass."}
-	plot := chart{Label: "Latency against load: " + f.Title, Rules: limit}
+	plot := chart{Label: "Latency against load: " + f.Title, Limits: limits}
 	for _, label := range r.labels {
 		if l := lines[label]; l != nil {
 			f.Legend, plot.Lines = append(f.Legend, r.backend(label)), append(plot.Lines, *l)
@@ -125,8 +125,10 @@ func (l *line) plot(p point, passed bool) {
 
 // framed gives a chart of latency against load its axes. Load is on a log scale only where it spans too much.
 func (c chart) framed(load string, m results.Metric) chart {
-	xs, ys := c.extent()
-	c.Height, c.Y = tallChart, logAxis(m.Title+" latency (log scale)", ys, 8, units.Micros)
+	xs, ys := extent(&c)
+	if c.Height, c.Y = tallPlot, metricAxis(m, highest(ys), 5); m.Latency {
+		c.Y = logAxis(m.Title+" latency (log scale)", ys, 8, units.Micros)
+	}
 	c.X = linearAxis(load+" (operations/s)", highest(xs), 6)
 	if len(xs) > 0 && highest(xs) > 30*slices.Min(xs) {
 		c.X = logAxis(load+" (operations/s, log scale)", xs, 8, short)
@@ -136,7 +138,11 @@ func (c chart) framed(load string, m results.Metric) chart {
 
 // probeCharts draws every probe of a capacity search, a chart for each condition and cluster size.
 func (r *Report) probeCharts(run run) []figure {
-	m, limit := objective(run.study.SLO)
+	m, limits := objective(parseRules(run.study.SLO), "SLO")
+	var need []limit
+	if run.study.Need > 0 {
+		need = []limit{{run.study.Need, "need: " + units.Rate(run.study.Need)}}
+	}
 	var figures []figure
 	for _, c := range run.study.Capacities {
 		l, byRate := line{Style: r.style(c.Label + run.suffix)}, map[float64][]float64{}
@@ -157,13 +163,13 @@ func (r *Report) probeCharts(run run) []figure {
 		if i < 0 {
 			i, figures = len(figures), append(figures, figure{
 				Title: title, Caption: "A marker for each probe, hollow if it missed. The line joins the medians.",
-				Charts: []chart{{Label: "Latency against offered load: " + title, Rules: limit}},
+				Charts: []chart{{Label: "Latency against offered load: " + title, Limits: limits, Verticals: need}},
 			})
 		}
 		f := &figures[i]
 		f.Legend, f.Charts[0].Lines = append(f.Legend, r.backend(c.Label+run.suffix)), append(f.Charts[0].Lines, l)
 	}
-	all := chart{Rules: limit} // so that the conditions share their scales
+	all := chart{Limits: limits, Verticals: need} // so that the conditions share their scales
 	for _, f := range figures {
 		all.Lines = append(all.Lines, f.Charts[0].Lines...)
 	}
@@ -191,8 +197,8 @@ func (r *Report) scalingCharts() []figure {
 				n := math.Pow(l.Points[len(l.Points)-1].X, float64(step)/48)
 				l.Path = append(l.Path, point{n, s.At(n)})
 			}
-			plot := chart{Label: "Throughput against clients: " + p.Label, Height: tallChart - 40, Lines: []line{l}}
-			xs, ys := plot.extent()
+			plot := chart{Label: "Throughput against clients: " + p.Label, Height: tallPlot - 40, Lines: []line{l}, Limits: []limit{{run.study.Need, "need: " + units.Rate(run.study.Need)}}}
+			xs, ys := extent(&plot)
 			plot.X, plot.Y = logAxis("clients (log scale)", xs, 8, short), linearAxis("throughput (operations/s)", highest(ys), 5)
 			figures = append(figures, figure{
 				Title: "Scaling with clients, " + units.Nodes(p.Nodes), Legend: []cell{r.backend(p.Label + run.suffix)}, Charts: []chart{plot},

@@ -32,7 +32,7 @@ func (r *Report) markdown(w io.Writer) error {
 	doc := r.document(false)
 	var out strings.Builder
 	fmt.Fprintf(&out, "# %s\n\n%s\n\n", escape(doc.Title), paragraph(doc.Subtitle))
-	writeList(&out, doc.Answer)
+	writeList(&out, texts(doc.Answer))
 	if len(doc.Warnings) > 0 {
 		out.WriteString("**Before you rely on this**\n\n")
 		writeList(&out, doc.Warnings)
@@ -52,10 +52,17 @@ func (r *Report) markdown(w io.Writer) error {
 			if p.Title != "" {
 				fmt.Fprintf(&out, "### %s\n\n", escape(p.Title))
 			}
-			p.Grid.markdown(&out)
+			if len(p.Sentences) > 0 {
+				writeList(&out, texts(p.Sentences))
+			}
+			if !p.Grid.empty() {
+				p.Grid.markdown(&out)
+			}
 		}
 	}
-	fmt.Fprintf(&out, "## Repeat it\n\nIn the result folder:\n\n    %s\n", strings.Join(doc.Commands, "\n    "))
+	out.WriteString("## Repeat it\n\n")
+	writeList(&out, doc.Builds)
+	fmt.Fprintf(&out, "In the result folder:\n\n    %s\n", strings.Join(doc.Commands, "\n    "))
 	_, err := io.WriteString(w, out.String())
 	return err
 }

@@ -10,15 +10,30 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
+var overviewMetrics = []results.Metric{results.Throughput, results.P50, results.P99, results.P999, results.Errors, results.Downtime, results.CPU}
+
+func numericColumns(metrics []results.Metric) (titles []string) {
+	for _, m := range metrics {
+		titles = append(titles, ">"+m.Title)
+	}
+	return titles
+}
+
 // overview is the one table to choose from.
 func (r *Report) overview() *grid {
-	g := newGrid("backend", ">throughput", ">p50", ">p99", ">p99.9", ">errors", ">downtime", ">CPU/op", "verdict")
+	g := newGrid(slices.Concat([]string{"backend"}, numericColumns(overviewMetrics), []string{"verdict"})...)
 	var repeats []int
 	for _, c := range r.cases {
 		for _, group := range c.Groups {
-			median := func(m results.Metric) cell { return r.median(c, group, m) }
-			g.add(c.Title, r.backend(group.Label), median(results.Throughput), median(results.P50), median(results.P99),
-				median(results.P999), errorCell(group), median(results.Downtime), median(results.CPU), verdict(group))
+			row := []cell{r.backend(group.Label)}
+			for _, m := range overviewMetrics {
+				if m.Name == results.Errors.Name {
+					row = append(row, errorCell(group))
+				} else {
+					row = append(row, r.median(c, group, m))
+				}
+			}
+			g.add(c.Title, append(row, verdict(group))...)
 			if n := len(group.Finished()); n > 0 {
 				repeats = append(repeats, n)
 			}
@@ -66,10 +81,7 @@ func (r *Report) median(c *compare.Case, g *compare.Group, m results.Metric) cel
 
 // spread is the 95% interval, or with too few repeats for one their range, as distances from the median.
 func spread(m results.Metric, e *compare.Estimate) string {
-	low, high := e.Min, e.Max
-	if e.Low != nil {
-		low, high = *e.Low, *e.High
-	}
+	low, high := e.Bounds()
 	switch {
 	case e.Repeats < 2 || results.IsOverTimeout(low):
 		return ""

@@ -1,37 +1,52 @@
 package report
 
 import (
-	"errors"
-	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
 
-// percentileChart draws latency against the number of nines, from each backend's merged histograms.
-func (r *Report) percentileChart(c *compare.Case) (figure, bool) {
-	f := figure{Title: c.Title}
-	plot := chart{Label: "Latency by percentile: " + c.Title, Height: tallChart}
-	for _, g := range c.Groups {
-		h := r.merged(g)
-		if h == nil {
-			continue
+// percentileCharts draws latency against the number of nines, from each backend's merged histograms.
+func (r *Report) percentileCharts(cases []*compare.Case) (figures []figure) {
+	r.readHistograms(finished(cases))
+	for _, c := range cases {
+		f := figure{Title: c.Title}
+		plot := chart{Label: "Latency by percentile: " + c.Title, Height: tallPlot}
+		for _, g := range c.Groups {
+			if h := merged(g); h != nil {
+				plot.Lines, f.Legend = append(plot.Lines, percentileLine(*h, r.style(g.Label))), append(f.Legend, r.legend(g))
+			}
 		}
-		plot.Lines = append(plot.Lines, percentileLine(*h, r.style(g.Label)))
-		f.Legend = append(f.Legend, r.legend(g))
+		plot.Limits = limitsOf(c, func(m results.Metric) bool { return m.Latency && m.Kind == "" && m.Name[0] == 'p' })
+		if f.Charts = []chart{plot}; len(plot.Lines) > 0 {
+			figures = append(figures, f)
+		}
 	}
-	xs, ys := plot.extent()
-	plot.X = axis{Title: "percentile (%)", Max: max(math.Ceil(highest(xs)), 2)}
-	for nines, text := range []string{"0", "90", "99", "99.9", "99.99", "99.999"}[:int(plot.X.Max)+1] {
-		plot.X.Ticks = append(plot.X.Ticks, tick{float64(nines), text})
+	for _, alike := range r.onOneScale(figures) {
+		xs, ys := extent(nth(alike, 0)...)
+		x := axis{Title: "percentile (%)", Max: max(math.Ceil(highest(xs)), 2)}
+		for nines, text := range []string{"0", "90", "99", "99.9", "99.99", "99.999"}[:int(x.Max)+1] {
+			x.Ticks = append(x.Ticks, tick{float64(nines), text})
+		}
+		for _, c := range nth(alike, 0) {
+			c.X, c.Y = x, logAxis("latency (log scale)", ys, 8, units.Micros)
+		}
 	}
-	plot.Y = logAxis("latency (log scale)", ys, 8, units.Micros)
-	f.Charts = []chart{plot}
-	return f, len(plot.Lines) > 0
+	return figures
+}
+
+// onOneScale groups the figures that share their axes. Each has its own, unless runs that did different work are set
+// side by side: their backends are then in separate figures, which a reader compares by eye.
+func (r *Report) onOneScale(figures []figure) (groups [][]figure) {
+	if r.differentWork() {
+		return [][]figure{figures}
+	}
+	for i := range figures {
+		groups = append(groups, figures[i:i+1])
+	}
+	return groups
 }
 
 // percentileLine stops where the samples run out: a thousand of them say nothing about the 99.99th percentile.
@@ -53,27 +68,17 @@ func percentileLine(h results.Histogram, style string) line {
 
 // merged adds up the histograms of a backend's repeats. It returns nil unless it has every one of them, since the
 // missing one could be the slow one.
-func (r *Report) merged(g *compare.Group) *results.Histogram {
+func merged(g *compare.Group) *results.Histogram {
 	sum := results.NewHistogram()
 	for _, t := range g.Finished() {
-		if err := t.ReadHistograms(t.Dir); err != nil {
-			r.problem(t, results.LatencyFile, err)
-			return nil
-		}
 		if h, found := t.Histograms[""]; found {
 			sum.Add(h)
+		} else if t.Ops != nil && t.Ops.Intended > 0 {
+			return nil
 		}
 	}
 	if sum.TotalCount() == 0 {
 		return nil
 	}
 	return &sum
-}
-
-func (r *Report) problem(t *results.Trial, file string, err error) {
-	cause := err.Error()
-	if errors.Is(err, os.ErrNotExist) {
-		cause = "it is missing"
-	}
-	r.Problems = append(r.Problems, fmt.Sprintf("%s is left out of the charts: %s", filepath.Join(filepath.Base(t.Dir), file), cause))
 }

@@ -1,61 +1,54 @@
 package report
 
 import (
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/results"
 )
 
-// A chart's frame, in the units of its view box. It is narrow so that its text stays legible on a phone.
-const (
-	chartWidth              = 440
-	plotLeft, plotRight     = 76, chartWidth - 26
-	plotTop, plotFoot       = 12, 42
-	tallChart, shortChart   = 280, 165
-	markLane, markClearance = 14, 11
-)
+// The heights of plots, in the units of a chart's view box.
+const tallPlot, mediumPlot, shortPlot = 220, 110, 70
 
-// chart is a plot in the data's own units. Its methods give the page's template the pixels.
+// chart is a plot in the data's own units. [chart.SVG] draws it.
 type chart struct {
-	Label  string // for a screen reader
-	Height float64
-	X, Y   axis
-	Lines  []line
-	Rules  []rule
-	Bands  []band
-	Marks  []mark
+	Label     string // for a screen reader
+	Height    float64
+	X, Y      axis
+	Legend    []cell // of this chart alone, where its lines are not the figure's backends
+	Lines     []line
+	Limits    []limit // levels across the chart, such as an SLO
+	Verticals []limit // places along it, such as the needed rate
+	Bands     []span  // shaded
+	Notes     []span  // written above the plot, in lanes
+	Lanes     int     // the least number of lanes, so that neighbouring charts line up
 }
 
+// point has a Y of NaN where nothing was measured, and of +Inf where it is over the timeout.
 type point struct{ X, Y float64 }
 
 type line struct {
-	Style  string
-	Path   []point // a Y that is NaN breaks it
-	Points []point // drawn as markers
-	Misses []point // drawn hollow
-	Name   string  // written at its end
+	Style    string
+	Path     []point
+	Points   []point // drawn as markers
+	Misses   []point // drawn hollow
+	Whiskers []whisker
+	Name     string // written at its end
 }
 
-// rule is a level across the chart, such as an SLO.
-type rule struct {
-	Y    float64
+// whisker is an interval of Y.
+type whisker struct{ X, Low, High float64 }
+
+type limit struct {
+	At   float64
 	Text string
 }
 
-// band shades a span of X.
-type band struct {
-	From, To float64
-	Text     string
-}
-
-// mark is a letter above the chart, with a thin line down from it.
-type mark struct {
-	X            float64
-	Lane         int
-	Letter, Text string
+// span is a stretch of X, or a moment if From and To are equal.
+type span struct {
+	From, To    float64
+	Class, Text string
 }
 
 type tick struct {
@@ -80,7 +73,7 @@ func (a axis) share(v float64) float64 {
 
 // linearAxis runs from zero to a round number at or above top.
 func linearAxis(title string, top float64, steps int) axis {
-	if !(top > 0) {
+	if !(top > 1e-12 && top < 1e30) {
 		top = 1
 	}
 	step := math.Pow(10, math.Floor(math.Log10(top/float64(steps))))
@@ -98,9 +91,28 @@ func linearAxis(title string, top float64, steps int) axis {
 	return a
 }
 
+// metricAxis is a linear axis whose ticks have the metric's unit.
+func metricAxis(m results.Metric, top float64, steps int) axis {
+	scale := 1.0
+	for m.Unit == results.Bytes && top/scale >= 1024 && scale < 1<<60 { // so that the ticks are round in binary units
+		scale *= 1024
+	}
+	a := linearAxis(m.Title, top/scale, steps)
+	a.Max *= scale
+	for i := range a.Ticks {
+		t := &a.Ticks[i]
+		if t.At *= scale; m.Unit == results.PerSecond {
+			t.Text += "/s"
+		} else if t.At > 0 {
+			t.Text = units.Format(m, t.At)
+		}
+	}
+	return a
+}
+
 // logAxis covers the values that are above zero, with ticks at 1, 2 and 5 where there is room for them.
 func logAxis(title string, values []float64, most int, format func(float64) string) axis {
-	values = slices.DeleteFunc(slices.Clone(values), func(v float64) bool { return !(v > 0) })
+	values = slices.DeleteFunc(slices.Clone(values), func(v float64) bool { return !(v > 1e-12 && v < 1e30) })
 	if len(values) == 0 {
 		values = []float64{1}
 	}
@@ -138,82 +150,46 @@ func short(v float64) string {
 	return units.Number(v)
 }
 
-func (c chart) extent() (xs, ys []float64) {
-	for _, l := range c.Lines {
-		for _, p := range slices.Concat(l.Path, l.Points, l.Misses) {
-			if xs = append(xs, p.X); !math.IsNaN(p.Y) && !math.IsInf(p.Y, 0) {
-				ys = append(ys, p.Y)
+// all returns every point that the line draws.
+func (l line) all() []point {
+	points := slices.Concat(l.Path, l.Points, l.Misses)
+	for _, w := range l.Whiskers {
+		points = append(points, point{w.X, w.Low}, point{w.X, w.High})
+	}
+	return points
+}
+
+// extent returns the measured values that the axes of some charts must cover.
+func extent(charts ...*chart) (xs, ys []float64) {
+	for _, c := range charts {
+		for _, l := range c.Lines {
+			for _, p := range l.all() {
+				if xs = append(xs, p.X); !math.IsNaN(p.Y) && !math.IsInf(p.Y, 0) {
+					ys = append(ys, p.Y)
+				}
 			}
 		}
-	}
-	for _, r := range c.Rules {
-		ys = append(ys, r.Y/1.1, r.Y*1.3) // clear of the axis, with room for its text
+		for _, l := range c.Limits {
+			ys = append(ys, l.At/1.1, l.At*1.2) // clear of the axis, with room for its text
+		}
+		for _, v := range c.Verticals {
+			xs = append(xs, v.At*1.05)
+		}
 	}
 	return xs, ys
 }
 
+// nth returns the chart at one place of each figure that has it, so that they can share their axes.
+func nth(figures []figure, place int) (charts []*chart) {
+	for _, f := range figures {
+		if place < len(f.Charts) {
+			charts = append(charts, &f.Charts[place])
+		}
+	}
+	return charts
+}
+
 func highest(values []float64) float64 { return slices.Max(append(values, 0)) }
-
-func tenth(v float64) float64 { return math.Round(v*10) / 10 }
-
-func (chart) Width() float64    { return chartWidth }
-func (chart) Left() float64     { return plotLeft }
-func (chart) Right() float64    { return plotRight }
-func (chart) Centre() float64   { return (plotLeft + plotRight) / 2 }
-func (c chart) Bottom() float64 { return c.Height - plotFoot }
-func (c chart) Middle() float64 { return (c.Top() + c.Bottom()) / 2 }
-func (c chart) Depth() float64  { return c.Bottom() - c.Top() }
-
-func (c chart) Top() float64 {
-	if c.Marks != nil {
-		return plotTop + 2*markLane - 4
-	}
-	return plotTop
-}
-
-func (c chart) AtX(x float64) float64 { return tenth(plotLeft + c.X.share(x)*(plotRight-plotLeft)) }
-func (c chart) AtY(y float64) float64 { return tenth(c.Bottom() - c.Y.share(y)*c.Depth()) }
-func (c chart) Span(b band) float64   { return max(tenth(c.AtX(b.To)-c.AtX(b.From)), 2) }
-func (c chart) LaneY(m mark) float64  { return c.Top() - 4 - float64(m.Lane)*markLane }
-func (c chart) End(l line) point      { return l.Path[len(l.Path)-1] }
-
-// Trace is the path data of a line.
-func (c chart) Trace(l line) string {
-	var d strings.Builder
-	pen := "M"
-	for _, p := range l.Path {
-		if math.IsNaN(p.Y) {
-			pen = "M"
-			continue
-		}
-		fmt.Fprintf(&d, "%s%g %g", pen, c.AtX(p.X), c.AtY(p.Y))
-		if pen == "M" {
-			d.WriteString("h0") // so that a point on its own is drawn too
-		}
-		pen = "L"
-	}
-	return d.String()
-}
-
-// Spaced returns the marks, with those that would be printed over one another joined into one.
-func (c chart) Spaced() []mark {
-	var spaced []mark
-	for _, m := range c.Marks {
-		near := func(o mark) bool { return o.Lane == m.Lane && math.Abs(c.AtX(o.X)-c.AtX(m.X)) < markClearance }
-		i := slices.IndexFunc(spaced, near)
-		if i < 0 {
-			spaced = append(spaced, m)
-			continue
-		}
-		if !strings.Contains(spaced[i].Letter, m.Letter) {
-			spaced[i].Letter += m.Letter
-		}
-		if len(spaced[i].Text) < 400 {
-			spaced[i].Text += "\n" + m.Text
-		}
-	}
-	return spaced
-}
 
 // thin keeps a long series small. Each stretch keeps its lowest and highest point, so no dip or spike is lost.
 func thin(path []point) []point {

@@ -27,7 +27,9 @@ type Report struct {
 	// trials are those of all runs. Each Dir is a path, and with several runs each label names its run.
 	trials []results.Trial
 	cases  []*compare.Case // without the probes of capacity searches
+	sweeps []*compare.Sweep
 	labels []string
+	styles map[string]string // by label
 }
 
 type run struct {
@@ -66,19 +68,28 @@ func Load(dirs ...string) (*Report, error) {
 		}
 		runs = append(runs, run{name: name, dir: dir, summary: summary, study: study})
 	}
-	return newReport(runs...), nil
+	r := newReport(runs...)
+	r.readForRules()
+	return r, nil
 }
 
 func newReport(runs ...run) *Report {
-	r := &Report{runs: runs}
+	r := &Report{runs: runs, styles: map[string]string{}}
 	var plain []results.Trial
+	var backends []string
+	backendOf := map[string]int{} // by label
 	for i := range runs {
 		run := &runs[i]
 		if len(runs) > 1 {
 			run.suffix = " (" + run.name + ")"
 		}
 		for _, t := range run.summary.Trials {
+			if !slices.Contains(backends, t.Label) {
+				backends = append(backends, t.Label)
+			}
+			backend := slices.Index(backends, t.Label)
 			t.Label += run.suffix
+			backendOf[t.Label], r.styles[t.Label] = backend, styleOf(backend, i, len(runs))
 			t.Dir = filepath.Join(run.dir, t.Dir)
 			r.trials = append(r.trials, t)
 			if run.study == nil {
@@ -94,6 +105,10 @@ func newReport(runs ...run) *Report {
 		runs[i].trials, rest = rest[:n], rest[n:]
 	}
 	r.cases = compare.Cases(plain)
+	for _, c := range r.cases { // a backend's runs stand side by side
+		slices.SortStableFunc(c.Groups, func(a, b *compare.Group) int { return backendOf[a.Label] - backendOf[b.Label] })
+	}
+	r.sweeps = compare.Sweeps(r.cases)
 	return r
 }
 
@@ -152,8 +167,11 @@ func Table(w io.Writer, s *results.Summary) error {
 	r := newReport(run{summary: s})
 	var out strings.Builder
 	r.overview().text(&out)
-	for _, sentence := range slices.Concat(r.findings(), r.errors(), r.notPassed()) {
-		out.WriteString("\n" + wrap(sentence))
+	for _, s := range slices.Concat(r.sweepFindings(), r.findings(), r.errors(), r.notPassed()) {
+		if len(r.cases) == 1 { // its title is right above
+			s.Case = ""
+		}
+		out.WriteString("\n" + wrap(s.String()))
 	}
 	_, err := io.WriteString(w, out.String()+"\n")
 	return err

@@ -83,7 +83,7 @@ func TestCurvesComeFromMergedHistograms(t *testing.T) {
 	}
 	r, err := Load(f.save().dir)
 	f.must(err)
-	drawn, _ := r.percentileChart(r.cases[0])
+	drawn := r.percentileCharts(r.cases)[0]
 	points := drawn.Charts[0].Lines[0].Points
 	// The slow repeat is a third of all operations, so it alone sets the p90: its own p70, where a mean would give half that.
 	if p90 := points[0].Y; len(points) != 3 || math.Abs(p90/130_000-1) > 0.15 {
@@ -232,7 +232,7 @@ func TestEveryFormatShowsWhatIsOverTheTimeout(t *testing.T) {
 	for _, format := range Formats {
 		want(t, f.render(format), "over the timeout", "connections", "!NaN", "!+Inf")
 	}
-	want(t, f.render("md"), "| read | 9", "over the timeout | over the timeout | over the timeout | 5%")
+	want(t, f.render("md"), "| read | 2,000 | 9", "over the timeout | over the timeout | over the timeout | 5%")
 	want(t, f.render("csv"), `"90 timeout, 10 no leader"`)
 	if n := strings.Count(f.render("benchfmt"), " p99-ns"); n != 1+6 {
 		t.Errorf("benchfmt names p99 %d times, want its unit and the six that answered", n)
@@ -290,4 +290,55 @@ func TestARunsOwnWarningsAreShownOnce(t *testing.T) {
 			t.Errorf("%s has it %d times", format, n)
 		}
 	}
+}
+
+func TestConvergenceWithNoRecoveryIsExplained(t *testing.T) {
+	for reason, change := range map[string]func(*results.Trial){
+		"later writes replace": func(*results.Trial) {},
+		"lied about its state": func(t *results.Trial) { t.BFT.Convicted[0].Verdict = "equivocated" },
+		"A snapshot from a peer": func(t *results.Trial) {
+			t.Snapshots = &results.Snapshots{List: []results.Snapshot{{Node: 3, Installed: true}}}
+		},
+		"Node 3 left": func(t *results.Trial) { t.Members.End = []uint64{1, 2, 4} },
+	} {
+		f := newFolder(t, "n")
+		change(f.add("a", "corrupt-state", 100, 100))
+		want(t, f.render("md"), "No recovery ran", reason, "the replicas agreed")
+	}
+}
+
+func TestIdleStepsAreNoOutage(t *testing.T) {
+	for name, c := range map[string]struct {
+		every   int // steps from one reply to the next
+		latency float64
+	}{"a low rate": {5, 1e3}, "a long distance": {3, 300e3}} {
+		var steps []step
+		for i := range 50 {
+			s := step{Point: results.Point{AtMillis: float64(i) * 100}, length: 0.1}
+			if i%c.every == 0 {
+				s.Arrived, s.Latency = 1, &results.Latency{P50: c.latency, Max: c.latency}
+			}
+			steps = append(steps, s)
+		}
+		if found := outagesOf(&results.Trial{DowntimeMillis: new(c.latency / 1e3)}, steps); found != nil {
+			t.Errorf("%s: %+v", name, found)
+		}
+	}
+}
+
+func TestTheSuiteIsNotReadThroughALink(t *testing.T) {
+	f := newFolder(t, "n")
+	private := filepath.Join(t.TempDir(), "notes")
+	f.must(os.WriteFile(private, []byte("not for the page"), 0o644), os.Symlink(private, filepath.Join(f.dir, results.SuiteFile)))
+	want(t, f.render("html"), "!not for the page")
+}
+
+func TestAProductsEndpointsAndServersAreShown(t *testing.T) {
+	f := newFolder(t, "n")
+	trial := f.add("etcd", "", 0, 100)
+	trial.Servers = []results.Server{{Node: 1, Version: "3.6.1", Command: []string{"etcd", "--name", "n1"}}}
+	trial.ByEndpoint = map[string]results.OpStats{
+		"near": {Ops: results.Ops{Intended: 10, OK: 10}, Latency: results.Latency{P50: 700}}, "far": {Ops: results.Ops{Intended: 4, Unknown: 4}},
+	}
+	want(t, f.render("md"), "| near | 10 | 700 µs", "| far | 4 | over the timeout", "| 1 | 3.6.1 | etcd --name n1")
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,11 +13,15 @@ import (
 
 // document is a report's content in reading order, for the page and for Markdown.
 type document struct {
-	Title, Subtitle  string
-	Answer, Warnings []string
-	Tables           []*grid // beside the answer
-	Sections         []section
-	Commands         []string
+	Title, Subtitle string
+	Loads           []string // the work that was done, if it takes only a few lines
+	Answer          []sentence
+	Warnings        []string
+	Tables          []*grid // beside the answer
+	Sections        []section
+	Builds          []string
+	Commands        []string
+	Suites          []suiteFile
 }
 
 type section struct {
@@ -24,53 +29,104 @@ type section struct {
 	Parts            []part
 }
 
-// part is a table or some figures. A folded one opens on a click.
+// part holds sentences, figures or a table. A folded one opens on a click.
 type part struct {
-	Title   string
-	Folded  bool
-	Grid    *grid
-	Figures []figure
+	Title     string
+	Folded    bool
+	Sentences []sentence
+	Figures   []figure
+	Grid      *grid
 }
 
 type figure struct {
 	Title, Caption string
 	Legend         []cell
 	Charts         []chart
+	Events         []string
+	Readout        *readout
 }
 
-func (p part) empty() bool { return len(p.Figures) == 0 && (p.Grid == nil || len(p.Grid.Blocks) == 0) }
+func (p part) empty() bool { return len(p.Figures) == 0 && len(p.Sentences) == 0 && p.Grid.empty() }
 
 // document gathers what has content. Only charts need the trials' own files.
 func (r *Report) document(charts bool) document {
-	var percentiles, load, timelines, reliability, scaling []part
+	var thresholds, percentiles, load, timelines, reliability, scaling []part
+	doc := document{Title: r.title(), Subtitle: r.subtitle(), Loads: r.loads(), Answer: r.answer(), Builds: r.builds(), Commands: r.commands()}
 	if charts {
-		r.Problems = nil
-		percentiles, timelines = r.caseCharts()
-		load, reliability, scaling = []part{{Figures: r.loadCharts()}}, []part{{Figures: r.reliabilityCharts()}}, []part{{Figures: r.scalingCharts()}}
+		cases := slices.Concat(r.cases, r.atCapacity())
+		thresholds, percentiles, timelines = folded(r.thresholdCharts()), folded(r.percentileCharts(cases)), r.timelines(cases)
+		load, reliability, scaling = folded(r.loadCharts()), folded(r.reliabilityCharts()), folded(r.scalingCharts())
+		doc.Suites = r.suites()
 	}
-	doc := document{Title: r.title(), Subtitle: r.subtitle(), Answer: r.answer(), Warnings: slices.Concat(r.Warnings(), r.Problems), Commands: r.commands()}
+	doc.Warnings = slices.Concat(r.cautions(), r.Problems)
+	for i := range doc.Answer {
+		if len(doc.Loads) == 1 && doc.Answer[i].Case == doc.Loads[0] && charts { // the page has it right above
+			doc.Answer[i].Case = ""
+		}
+	}
 	overview := r.overview()
 	if slices.ContainsFunc(r.trials, func(t results.Trial) bool { return t.RepeatIndex > 0 }) {
 		overview.Note += fmt.Sprintf(" Beside each median is its 95%% interval, or with under %d repeats their range.", compare.EnoughRepeats)
 	}
-	doc.Tables = slices.DeleteFunc([]*grid{r.capacities(), overview}, func(g *grid) bool { return len(g.Blocks) == 0 })
+	for _, later := range r.comparisons() {
+		doc.Tables = append(doc.Tables, r.comparisonTables(later)...)
+	}
+	doc.Tables = slices.DeleteFunc(append(doc.Tables, r.capacities(), overview), (*grid).empty)
+	var ranking *grid
+	if len(r.runs) == 1 && r.comparison() != nil {
+		ranking = rankingTable(r.comparison().Rows)
+	}
 	for _, s := range []section{
-		{"plan", "Plan", "A measured value comes from a trial. A modelled one is worked out from measured ones.", append([]part{{Grid: r.plans()}}, scaling...)},
-		{"latency", "Latency by percentile", percentileIntro(charts), append(percentiles, part{Title: "By kind of operation", Folded: true, Grid: r.byOperation()})},
+		{"ranking", "Ranking", "", []part{{Grid: ranking}}},
+		{"thresholds", "What did not pass", "", append(thresholds, beyond("Why each did not pass", r.notPassed(), doc.Answer))},
+		{"sweep", "Sweep", "", r.sweepParts(charts)},
 		{"load", "Latency against load", "A backend has room for more until its curve turns upward.", load},
-		{"time", "Over time", "One repeat of each backend: the middle one, or one that failed. " + markKey, timelines},
-		{"scenarios", "Scenario scorecard", "", []part{{Grid: r.scorecard()}, {Grid: r.latencyAroundFaults()}, {Grid: r.membership()}}},
+		{"plan", "Plan", "A measured value comes from a trial. A modelled one is worked out from measured ones.", append([]part{{Grid: r.plans()}}, scaling...)},
+		{"latency", "Latency by percentile", percentileIntro(charts), append(percentiles,
+			part{Title: "By kind of operation", Folded: true, Grid: r.latencyBy("operation", func(t *results.Trial) map[string]results.OpStats { return t.ByOp })},
+			part{Title: "By endpoint", Folded: true, Grid: r.latencyBy("endpoint", func(t *results.Trial) map[string]results.OpStats { return t.ByEndpoint })})},
+		{"time", "Over time", timelineKey, timelines},
+		{"scenarios", "Scenario scorecard", "", []part{{Grid: r.scorecard()}, {Grid: r.latencyAroundFaults()}, {Grid: r.membership()},
+			beyond("What happened to each backend", r.stories(), doc.Answer)}},
 		{"reliability", "Reliability of each node", "The detector scores every node at each audit.", append(reliability, part{Grid: r.reliability()})},
-		{"resources", "Resources", "", []part{{Grid: r.resources()}}},
+		{"resources", "Resources", "", []part{{Grid: r.resources()}, {Title: "The other metrics", Folded: true, Grid: r.otherMetrics()}}},
 		r.backendSection(),
-		{"environment", "Environment", "", []part{{Grid: r.environment()}}},
-		{"trials", "Every trial", "", []part{{Title: "Trials, one by one", Folded: true, Grid: r.trialList()}, {Title: "Probes, in the order they ran", Folded: true, Grid: r.probes()}}},
+		{"environment", "Environment", "", []part{{Grid: r.environment()}, {Title: "The servers that were started", Folded: true, Grid: r.servers()}}},
+		{"trials", "Every trial", "", []part{r.trialList()}},
 	} {
 		if s.Parts = slices.DeleteFunc(s.Parts, part.empty); len(s.Parts) > 0 {
 			doc.Sections = append(doc.Sections, s)
 		}
 	}
 	return doc
+}
+
+// beyond lists the sentences that the answer had no room for.
+func beyond(title string, all, answer []sentence) part {
+	return part{Title: title, Folded: true, Sentences: slices.DeleteFunc(all, func(s sentence) bool {
+		return slices.ContainsFunc(answer, func(said sentence) bool { return said.Text == s.Text && (said.Case == s.Case || said.Case == "") })
+	})}
+}
+
+// folded shows only the first few figures until asked, which keeps a long run quick to open and to skim.
+func folded(figures []figure) []part {
+	shown := min(len(figures), 6)
+	return []part{{Figures: figures[:shown]}, {Title: fmt.Sprintf("The other %d", len(figures)-shown), Folded: true, Figures: figures[shown:]}}
+}
+
+func (r *Report) loads() (titles []string) {
+	for _, s := range r.sweeps {
+		titles = append(titles, s.Title)
+	}
+	for _, c := range r.cases {
+		if len(r.sweeps) == 0 || len(c.First().Swept) == 0 {
+			titles = append(titles, c.Title)
+		}
+	}
+	if titles = distinct(titles); len(titles) > 2 {
+		return nil
+	}
+	return titles
 }
 
 func (r *Report) backendSection() section {
@@ -91,20 +147,6 @@ func percentileIntro(charts bool) string {
 		"An operation that got no answer has no latency: a percentile that falls on one is over the timeout."
 }
 
-// caseCharts folds all but the first few cases, which keeps a long run quick to open and to skim.
-func (r *Report) caseCharts() (percentiles, timelines []part) {
-	const shownCurves, shownTimelines = 6, 3
-	var curves []figure
-	for i, c := range slices.Concat(r.cases, r.atCapacity()) {
-		if f, drawn := r.percentileChart(c); drawn {
-			curves = append(curves, f)
-		}
-		timelines = append(timelines, part{Title: c.Title, Folded: i >= shownTimelines, Figures: r.timelines(c)})
-	}
-	shown := min(len(curves), shownCurves)
-	return []part{{Figures: curves[:shown]}, {Title: fmt.Sprintf("The other %d", len(curves)-shown), Folded: true, Figures: curves[shown:]}}, timelines
-}
-
 func (r *Report) subtitle() string {
 	var parts []string
 	for _, run := range r.runs {
@@ -123,11 +165,17 @@ func (r *Report) subtitle() string {
 // palette is how many colours the style sheet has. Markers repeat at another period, so more backends still differ.
 const palette, shapes = 8, 5
 
-// style is a backend's colour, dashes and marker, the same all through the page.
-func (r *Report) style(label string) string {
-	i := max(slices.Index(r.labels, label), 0)
-	return fmt.Sprintf("s%d m%d", i%palette, i%shapes)
+// styleOf gives a backend its colour, dashes and marker. With several runs it keeps its colour in all of them, and the
+// dashes and the marker tell the runs apart.
+func styleOf(backend, run, runs int) string {
+	variant := backend
+	if runs > 1 {
+		variant = run
+	}
+	return fmt.Sprintf("s%d d%d m%d", backend%palette, variant%palette, variant%shapes)
 }
+
+func (r *Report) style(label string) string { return cmp.Or(r.styles[label], styleOf(0, 0, 1)) }
 
 func (r *Report) legend(g *compare.Group) cell {
 	key := r.backend(g.Label)

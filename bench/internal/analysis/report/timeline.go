@@ -3,52 +3,106 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
 
-const markKey = "A shaded span is a fault. Letters mark an election (E), a membership step (M), a conviction (C), " +
-	"a recovery (R), and a snapshot taken (S) or installed (I). p99 has a gap where no operation was due."
+const timelineKey = "One repeat of each backend: the middle one, or one that failed. A bar above a chart is a fault in force. " +
+	"A shaded span is an outage, in which operations waited and none succeeded. p99 has a gap where no operation was due."
 
-var letters = map[string]mark{
-	"election": {Letter: "E"}, "membership": {Letter: "M"}, "conviction": {Letter: "C"}, "recovery": {Letter: "R"},
-	"snapshot": {Letter: "S", Lane: 1}, "install": {Letter: "I", Lane: 1},
+// The places of the charts in a timeline's figure.
+const (
+	rateChart = iota
+	tailChart
+	cpuChart
+	memoryChart
+)
+
+// timelines draws one repeat of each backend, with a part for each case. The figures of a case share their scales.
+func (r *Report) timelines(cases []*compare.Case) []part {
+	const shownCases = 3 // the rest are folded, which keeps a long run quick to open and to skim
+	var trials []*results.Trial
+	var groups []*compare.Group
+	var caseOf []int
+	for i, c := range cases {
+		for _, g := range c.Groups {
+			if t := typical(c, g); t != nil {
+				trials, groups, caseOf = append(trials, t), append(groups, g), append(caseOf, i)
+			}
+		}
+	}
+	figures := make([]figure, len(trials))
+	r.readEach(trials, results.TimelineFile, func(i int) error {
+		timeline, err := results.ReadTimeline(trials[i].Dir)
+		if err == nil {
+			figures[i] = r.timelineFigure(cases[caseOf[i]], trials[i], timeline)
+			figures[i].Legend = []cell{r.legend(groups[i])}
+		}
+		return err
+	})
+	parts := make([]part, len(cases))
+	for i, c := range cases {
+		parts[i] = part{Title: c.Title, Folded: i >= shownCases}
+	}
+	for i, f := range figures {
+		if f.Charts != nil {
+			parts[caseOf[i]].Figures = append(parts[caseOf[i]].Figures, f)
+		}
+	}
+	if r.differentWork() {
+		scaleTimelines(figures)
+		return parts
+	}
+	for _, p := range parts {
+		scaleTimelines(p.Figures)
+	}
+	return parts
 }
 
-// timelines draws one repeat of each backend, all on the same scales.
-func (r *Report) timelines(c *compare.Case) []figure {
-	var figures []figure
-	var times, rates, latencies []float64
-	for _, g := range c.Groups {
-		t := typical(c, g)
-		if t == nil {
-			continue
+func scaleTimelines(figures []figure) {
+	var length, usual float64
+	for _, f := range figures {
+		if f.Readout != nil {
+			length, usual = max(length, f.Readout.length), max(usual, f.Readout.usualRate)
 		}
-		timeline, err := results.ReadTimeline(t.Dir)
-		if err != nil {
-			r.problem(t, results.TimelineFile, err)
-			continue
+	}
+	values := func(place int) []float64 { _, ys := extent(nth(figures, place)...); return ys }
+	top := highest(values(rateChart))
+	if usual > 0 { // the spike in which a backlog is worked off would flatten all else, so it leaves the scale
+		top = min(top, 1.5*usual)
+	}
+	for _, c := range nth(figures, rateChart) {
+		for _, l := range c.Limits {
+			top = max(top, l.At*1.2)
 		}
-		rate, p99 := r.overTime(t, timeline)
-		xs, ys := rate.extent()
-		_, tails := p99.extent()
-		times, rates, latencies = append(times, t.WindowMillis/1e3, highest(xs)), append(rates, ys...), append(latencies, tails...)
-		figures = append(figures, figure{
-			Legend: []cell{r.legend(g)}, Charts: []chart{rate, p99}, Caption: faultCaption(t) + filepath.Base(t.Dir),
-		})
+	}
+	for place, y := range []axis{
+		linearAxis("ok replies/s", top, 4), logAxis("p99 (log scale)", values(tailChart), 5, units.Micros),
+		linearAxis("CPU (cores)", highest(values(cpuChart)), 3), metricAxis(results.Metric{Title: "memory", Unit: results.Bytes}, highest(values(memoryChart)), 3),
+	} {
+		lanes := 0
+		for _, c := range nth(figures, place) {
+			title := c.X.Title
+			c.X, c.Y = timeAxis(length), y
+			c.X.Title = title
+			_, n := c.placeNotes()
+			lanes = max(lanes, n)
+		}
+		for _, c := range nth(figures, place) {
+			c.Lanes = lanes
+		}
 	}
 	for _, f := range figures {
-		f.Charts[0].X, f.Charts[1].X = timeAxis(highest(times)), timeAxis(highest(times))
-		f.Charts[0].Y = linearAxis("ok replies/s", highest(rates), 4)
-		f.Charts[1].Y = logAxis("p99 (log scale)", latencies, 5, units.Micros)
+		if f.Readout != nil {
+			f.Readout.Axis = f.Charts[0].X.Max
+		}
 	}
-	return figures
 }
 
 // timeAxis ends where the window does.
@@ -61,108 +115,96 @@ func timeAxis(seconds float64) axis {
 	return a
 }
 
-func (r *Report) overTime(t *results.Trial, timeline *results.Timeline) (rate, p99 chart) {
-	var rates, tails []point
+// step is a point of a timeline, with its place and length in seconds.
+type step struct {
+	results.Point
+	middle, length float64
+}
+
+func stepsOf(t *results.Trial, timeline *results.Timeline) (steps []step) {
 	for _, p := range timeline.Series {
-		step := timeline.StepMillis
+		length := timeline.StepMillis
 		if t.WindowMillis > 0 {
-			step = min(step, t.WindowMillis-p.AtMillis)
+			length = min(length, t.WindowMillis-p.AtMillis)
 		}
-		if step <= timeline.StepMillis/4 { // a sliver at the end has too few operations to give a rate
-			continue
-		}
-		at, tail := (p.AtMillis+step/2)/1e3, math.NaN()
-		if p.Latency != nil {
-			tail = p99Of(p.Latency)
-		}
-		rates, tails = append(rates, point{at, float64(p.Arrived) * 1e3 / step}), append(tails, point{at, tail})
-	}
-	style := r.style(t.Label) + " solid"
-	rate = chart{
-		Label: "Throughput over time: " + t.Label, Height: shortChart + 2*markLane,
-		Lines: []line{{Style: style, Path: thin(rates)}}, Bands: faultBands(t), Marks: []mark{},
-	}
-	for _, e := range timeline.Events {
-		if m, shown := letters[e.Kind]; shown && e.AtMillis >= 0 && e.AtMillis <= cmp.Or(t.WindowMillis, math.Inf(1)) {
-			m.X, m.Text = e.AtMillis/1e3, units.Millis(e.AtMillis)+": "+e.Text
-			rate.Marks = append(rate.Marks, m)
+		if length > timeline.StepMillis/4 && length > 0.001 { // a sliver at the end has too few operations to give a rate
+			steps = append(steps, step{p, (p.AtMillis + length/2) / 1e3, length / 1e3})
 		}
 	}
-	p99 = chart{Label: "p99 over time: " + t.Label, Height: shortChart, Lines: []line{{Style: style, Path: thin(tails)}}, Bands: rate.Bands}
-	return rate, p99
+	return steps
 }
 
-func faultBands(t *results.Trial) []band {
-	var bands []band
-	for _, f := range t.Faults {
-		b := band{From: f.AtMillis / 1e3, To: f.AtMillis / 1e3, Text: describeFault(f)}
-		if f.HealedMillis != nil {
-			b.To = *f.HealedMillis / 1e3
+func (s step) rate() float64 { return float64(s.Arrived) / s.length }
+
+func (s step) latency(m results.Metric) float64 {
+	return *cmp.Or(m.OfLatency(s.Latency), new(math.NaN()))
+}
+
+// usage reads from a node's part of a step, and gives NaN while the node has no process.
+func usage(node uint64, of func(results.NodeStep) float64) func(step) float64 {
+	return func(s step) float64 {
+		if i := slices.IndexFunc(s.Nodes, func(n results.NodeStep) bool { return n.Node == node }); i >= 0 {
+			return of(s.Nodes[i])
 		}
-		bands = append(bands, b)
+		return math.NaN()
 	}
-	return bands
 }
 
-func describeFault(f results.Fault) string {
-	text := f.Do
-	if len(f.Targets) > 0 {
-		text += " " + nodeList(f.Targets)
-	}
-	text += " at " + units.Number(f.AtMillis/1e3) + " s"
-	if !f.TookEffect {
-		text += " (no effect seen)"
-	}
-	return text
-}
-
-func faultCaption(t *results.Trial) string {
-	const most = 4
-	var parts []string
-	for _, f := range t.Faults[:min(len(t.Faults), most)] {
-		parts = append(parts, describeFault(f))
-	}
-	if more := len(t.Faults) - most; more > 0 {
-		parts = append(parts, fmt.Sprintf("%d more", more))
-	}
-	if len(parts) == 0 {
-		return ""
-	}
-	return strings.Join(parts, "; ") + " · "
-}
-
-// reliabilityCharts draws the detector's scores, for the trials in which some node was doubted.
-func (r *Report) reliabilityCharts() []figure {
-	var figures []figure
-	r.eachTypical(func(c *compare.Case, t *results.Trial) {
-		nodes := scores(t)
-		if !slices.ContainsFunc(nodes, func(node []results.Reliability) bool { return doubted(t, node) }) {
-			return
+func (r *Report) timelineFigure(c *compare.Case, t *results.Trial, timeline *results.Timeline) figure {
+	steps := stepsOf(t, timeline)
+	out := newReadout(t, steps)
+	draw := func(style string, of func(step) float64) line {
+		path := make([]point, len(steps))
+		for i, s := range steps {
+			path[i] = point{s.middle, of(s)}
 		}
-		plot := chart{Label: "Reliability of each node: " + t.Label, Height: tallChart - 60, Bands: faultBands(t)}
-		for _, node := range nodes {
-			l := line{Style: "quiet"}
-			if doubted(t, node) {
-				l = line{Style: r.style(t.Label) + " solid", Name: fmt.Sprintf("node %d", node[0].Node)}
-			}
-			for _, s := range node {
-				l.Path = append(l.Path, point{s.AtMillis / 1e3, s.Score})
-			}
-			l.Path = thin(l.Path)
-			plot.Lines = append(plot.Lines, l)
-		}
-		xs, ys := plot.extent()
-		plot.X, plot.Y = timeAxis(max(highest(xs), t.WindowMillis/1e3)), linearAxis("reliability (score)", highest(ys), 4)
-		figures = append(figures, figure{
-			Title: c.Title, Legend: []cell{r.backend(t.Label)}, Charts: []chart{plot},
-			Caption: faultCaption(t) + "nodes that were never doubted are grey",
-		})
-	})
-	return figures
+		return line{Style: style, Path: thin(path)}
+	}
+	p99 := func(s step) float64 { return s.latency(results.P99) }
+	out.add("ok replies", "/s", step.rate)
+	out.add("p50", "us", func(s step) float64 { return s.latency(results.P50) })
+	out.add("p99", "us", p99)
+	out.add("errors", "", func(s step) float64 { return float64(s.Ops.Errors()) })
+
+	style, outages := r.style(t.Label)+" solid", outagesOf(t, steps)
+	events := eventsOf(t, timeline, outages)
+	on := func(want results.Metric) []limit {
+		return limitsOf(c, func(m results.Metric) bool { return m.Name == want.Name && m.Unit == want.Unit })
+	}
+	f := figure{Caption: filepath.Base(t.Dir), Readout: out, Charts: []chart{
+		{Label: "Throughput over time: " + t.Label, Height: mediumPlot, Lines: []line{draw(style, step.rate)}, Limits: on(results.Throughput), Notes: notesOf(events)},
+		{Label: "p99 over time: " + t.Label, Height: mediumPlot, Lines: []line{draw(style, p99)}, Limits: on(results.P99)},
+	}}
+	cpu, memory := chart{Label: "Each node's CPU: " + t.Label, Height: shortPlot}, chart{Label: "Each node's memory: " + t.Label, Height: shortPlot}
+	for i, node := range nodesOf(steps) {
+		style, name := fmt.Sprintf("node n%d", i%nodeColours), fmt.Sprintf("node %d", node)
+		cores, bytes := usage(node, func(n results.NodeStep) float64 { return n.Cores }), usage(node, func(n results.NodeStep) float64 { return float64(n.RSSBytes) })
+		cpu.Lines, memory.Lines = append(cpu.Lines, draw(style, cores)), append(memory.Lines, draw(style, bytes))
+		cpu.Legend = append(cpu.Legend, cell{Text: name, Style: style})
+		out.add(name, " cores", cores)
+		out.add("", "MiB", func(s step) float64 { return bytes(s) / (1 << 20) })
+	}
+	if len(cpu.Lines) > 0 {
+		f.Charts = append(f.Charts, cpu, memory)
+	}
+	for i := range f.Charts {
+		f.Charts[i].Bands = outages
+	}
+	f.Charts[len(f.Charts)-1].X.Title = "time (s)"
+	f.Events = listEvents(events)
+	out.addEvents(events)
+	return f
 }
 
-// doubted reports whether a node's score ever fell, or it was convicted.
-func doubted(t *results.Trial, node []results.Reliability) bool {
-	return !slices.IsSortedFunc(node, func(a, b results.Reliability) int { return cmp.Compare(a.Score, b.Score) }) ||
-		slices.ContainsFunc(t.BFT.Convicted, func(c results.Conviction) bool { return c.Node == node[0].Node })
+// nodeColours is how many the style sheet has.
+const nodeColours = 7
+
+func nodesOf(steps []step) []uint64 {
+	seen := map[uint64]bool{}
+	for _, s := range steps {
+		for _, n := range s.Nodes {
+			seen[n.Node] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(seen))
 }

@@ -12,8 +12,9 @@ import (
 )
 
 // Warnings is all that undermines the answer, the gravest first.
-func (r *Report) Warnings() []string { return append(r.notPassed(), r.cautions()...) }
+func (r *Report) Warnings() []string { return append(texts(r.notPassed()), r.cautions()...) }
 
+// cautions are the warnings that the answer does not have itself.
 func (r *Report) cautions() (lines []string) {
 	var plain results.Summary
 	for _, run := range r.runs {
@@ -47,12 +48,12 @@ func distinct(lines []string) (kept []string) {
 }
 
 // notPassed says which backends did not pass, and why.
-func (r *Report) notPassed() (lines []string) {
+func (r *Report) notPassed() (lines []sentence) {
 	for _, c := range r.cases {
 		for _, g := range c.Groups {
 			if g.Status() != results.OK {
 				outcome := strings.TrimSuffix(fmt.Sprintf("%s %s: %s", g.Label, verb(g.Status()), why(g)), ": ")
-				lines = append(lines, fmt.Sprintf("%s (%s).", outcome, c.Title))
+				lines = append(lines, sentence{outcome, c.Title})
 			}
 		}
 	}
@@ -71,18 +72,14 @@ func why(g *compare.Group) string {
 }
 
 // rules returns the thresholds that the group's trials were held to.
-func rules(g *compare.Group) (all []suite.Threshold) {
+func rules(g *compare.Group) []suite.Threshold {
+	var all []string
 	for _, t := range g.Trials {
 		for _, stored := range t.Thresholds {
-			if slices.ContainsFunc(all, func(rule suite.Threshold) bool { return rule.Rule == stored.Rule }) {
-				continue
-			}
-			if rule, err := suite.ParseThreshold(stored.Rule); err == nil {
-				all = append(all, rule)
-			}
+			all = append(all, stored.Rule)
 		}
 	}
-	return all
+	return parseRules(distinct(all))
 }
 
 func brokenRules(g *compare.Group) []suite.Threshold {

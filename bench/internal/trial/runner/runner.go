@@ -97,7 +97,7 @@ func (r *Runner) open(ctx context.Context, started time.Time) (err error) {
 	}
 	r.Summary = &results.Summary{Format: results.Format, Name: r.Suite.Name, Seed: r.Suite.Seed, Started: started,
 		Planned: len(r.Suite.Trials), Environment: r.Machines.Environment(), Trials: []results.Trial{}}
-	r.Summary.Environment.Version = version.String()
+	r.Summary.Environment.Version, r.Summary.Environment.Commit = version.String(), version.Commit()
 	if err = r.checkMemory(); err == nil && r.Resume {
 		err = r.takeOver()
 	} else if err == nil {
