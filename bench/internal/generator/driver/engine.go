@@ -33,6 +33,7 @@ type operation struct {
 	value    []byte // of its write; a part of the pool
 	sum      uint32
 	conflict bool
+	resent   bool
 }
 
 // engine is used by one goroutine at a time. Its times count from the trial's origin.
@@ -149,7 +150,7 @@ var firstRequest = [workloads.NumKinds]backends.Op{
 
 func (e *engine) begin(p *phase, now time.Duration) {
 	id, op := e.inFlight.Add()
-	op.phase, op.kind, op.due, op.sent, op.conflict = p, p.op.Kind, p.due, now, false
+	op.phase, op.kind, op.due, op.sent, op.conflict, op.resent = p, p.op.Kind, p.due, now, false, false
 	op.key = append(op.key[:0], p.op.Key...)
 	op.request = backends.Request{ID: id, Op: firstRequest[op.kind], Key: op.key}
 	switch op.kind {
@@ -201,6 +202,11 @@ func (e *engine) ended(op *operation, reply *backends.Reply, now time.Duration) 
 		e.remember(op, reply, now)
 	}
 	if reply.Outcome == backends.OK && op.request.Op == backends.Get && op.kind != workloads.Read {
+		e.follow(op, reply)
+		return
+	}
+	if reply.Outcome != backends.OK && op.phase.resend && !op.resent {
+		op.resent = true
 		e.follow(op, reply)
 		return
 	}

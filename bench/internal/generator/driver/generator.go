@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,10 +97,11 @@ func (g *generator) preload(ctx context.Context) error {
 	size := g.load.Workload.Describe().MaxValueSize
 	return g.run(ctx, nil, &phase{
 		stream: stream, share: g.load.Share, end: never, salt: saltLoad, timeout: setupTimeout,
+		resend:  true, // an election loses writes, and a product's client does not send them again
 		clients: min(1024, max(2, 4<<20/max(size, 1))),
 		ended: func(r *backends.Reply) {
 			if r.Outcome != backends.OK {
-				stop(fmt.Errorf("a write of the records was refused, or not answered within %s", setupTimeout))
+				stop(fmt.Errorf("a write of the records failed twice: %s", cmp.Or(r.Cause, "refused, or not answered within "+setupTimeout.String())))
 			}
 		},
 	})

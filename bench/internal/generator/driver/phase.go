@@ -28,6 +28,7 @@ type phase struct {
 	salt       uint64 // makes the phase's values its own
 	measured   bool
 	readBack   bool
+	resend     bool // its puts get a second request if the first fails
 	ended      func(*backends.Reply)
 
 	op        workloads.Op // the next one, if ready

@@ -27,6 +27,9 @@ func defragment(ctx context.Context, a *Action) error {
 	var done []NodeID
 	var failures []string
 	for _, id := range a.Targets {
+		if err := a.await(ctx, []NodeID{id}); err != nil { // it may be starting again
+			return err
+		}
 		limited, cancel := context.WithTimeout(ctx, 5*time.Minute)
 		err := a.System.(system.Defragmenter).Defragment(limited, id)
 		if cancel(); err != nil {
@@ -44,10 +47,14 @@ func defragment(ctx context.Context, a *Action) error {
 			}
 		}
 	}
+	if len(done) == 0 {
+		a.saw(false, strings.Join(failures, "; "))
+		return nil
+	}
 	evidence := fmt.Sprintf("nodes %v reported their storage defragmented", done)
 	if a.Mode == "kill" {
 		evidence += ", and were then killed and restarted"
 	}
-	a.saw(len(done) > 0, strings.Join(append([]string{evidence}, failures...), "; "))
+	a.saw(true, strings.Join(append([]string{evidence}, failures...), "; "))
 	return nil
 }

@@ -1,10 +1,13 @@
 package driver
 
 import (
+	"bytes"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/generator/inflight"
 	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
 )
@@ -51,5 +54,25 @@ func TestEachEndpointHasItsOwnErrorsAndLatency(t *testing.T) {
 func TestOneLostRequestIsNoOutage(t *testing.T) {
 	if downtime := *lossyWindow(t).DowntimeMillis; downtime > 20 {
 		t.Errorf("downtime %g ms, though a reply came every 10 or 20 ms", downtime)
+	}
+}
+
+func TestALoadingWriteThatFailsIsSentOnceMore(t *testing.T) {
+	stream, err := load(workloads.Update, 0).Workload.Load(1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, outcomes := after(ms), []backends.Outcome{}
+	loading := &phase{stream: stream, share: Share{Of: 1}, end: never, limit: 2, clients: 1, timeout: time.Second, resend: true,
+		ended: func(r *backends.Reply) { outcomes = append(outcomes, r.Outcome) }}
+	e := engine{clock: func() time.Duration { return 0 }, target: s, values: newValues(1, 256), inFlight: inflight.New[operation](1), phases: []*phase{loading}}
+	e.wake()
+	for i, outcome := range []backends.Outcome{backends.Unknown, backends.OK, backends.Failed, backends.Failed} {
+		e.deliver([]backends.Reply{{ID: s.sent[i].ID, Outcome: outcome}})
+	}
+	first, again := s.sent[0], s.sent[1]
+	if len(s.sent) != 4 || again.ID == first.ID || !bytes.Equal(again.Key, first.Key) || !bytes.Equal(again.Value, first.Value) ||
+		!slices.Equal(outcomes, []backends.Outcome{backends.OK, backends.Failed}) {
+		t.Errorf("%d requests ended as %v", len(s.sent), outcomes)
 	}
 }
