@@ -1,4 +1,4 @@
-# The backends and the method of performance.md. Each table adds its load with flags.
+# The backends and the method of performance.md. Each row changes the load with flags.
 name: performance
 backends:
   - custom
@@ -6,7 +6,9 @@ backends:
   - {name: etcdraft, as: etcdraft-our-log, options: {log: raftbench}}
   - dragonboat
   - hashicorp
+  - noop
 clients: 1024
-duration: 3s
+value_size: 16
+duration: 2s
 warmup: 500ms
 repeat: 7
