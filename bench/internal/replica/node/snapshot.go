@@ -25,7 +25,7 @@ type trigger struct {
 	wake   chan struct{}
 
 	commands, bytes uint64 // since a snapshot was last due
-	recent          struct{ entries, commands, bytes uint64 }
+	tail            logTail
 	due             bool
 	running         int
 }
@@ -49,8 +49,7 @@ func (t *trigger) restart(origin backends.NodeID) {
 func (t *trigger) add(commands, bytes int) {
 	t.commands += uint64(commands)
 	t.bytes += uint64(bytes)
-	r := &t.recent
-	r.entries, r.commands, r.bytes = r.entries+1, r.commands+uint64(commands), r.bytes+uint64(bytes)
+	t.tail.add(uint64(commands), uint64(bytes), &t.policy)
 	switch p := &t.policy; {
 	case p.Every > 0 && t.commands >= p.Every:
 		t.commands, t.bytes = t.commands%p.Every, 0 // a packed entry's surplus counts towards the next
@@ -59,22 +58,12 @@ func (t *trigger) add(commands, bytes int) {
 	default:
 		return
 	}
-	if r.entries > 1<<10 { // older entries fade from the mean
-		r.entries, r.commands, r.bytes = r.entries/2, r.commands/2, r.bytes/2
-	}
 	t.due = true
 	wake.Signal(t.wake)
 }
 
 // keep turns the policy's two limits into a number of entries, which is what the libraries count.
-func (t *trigger) keep() uint64 {
-	r := t.recent
-	if r.commands == 0 || r.bytes == 0 {
-		return t.policy.Keep
-	}
-	share := min(float64(t.policy.Keep)/float64(r.commands), float64(t.policy.KeepBytes)/float64(r.bytes))
-	return uint64(math.Round(share * float64(r.entries)))
-}
+func (t *trigger) keep() uint64 { return t.tail.keep(&t.policy) }
 
 // Snapshot takes one now. The next one that the policy asks for comes no later for it.
 func (n *Node) Snapshot(ctx context.Context) (uint64, error) {
