@@ -133,3 +133,12 @@ func TestStatusesSetTheExitCode(t *testing.T) {
 		t.Errorf("a crash of the only node gave %s", trial.Status)
 	}
 }
+
+func TestPackedWritesOfManyConnectionsPassEveryCheckThroughACrashAndSnapshots(t *testing.T) {
+	t.Parallel()
+	trial := start(t, "--backend custom --workload ycsb-f --clients 400 --connections 200 --operations 6000 --set raft.pack=true"+
+		" --set snapshot.every=1000 --set snapshot.keep=100 --fault do=kill,target=leader,at=0s,for=200ms").sound()
+	if trial.Connections != 200 || trial.Snapshots.Taken == 0 {
+		t.Errorf("%d connections, snapshots %+v", trial.Connections, trial.Snapshots)
+	}
+}

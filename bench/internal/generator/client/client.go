@@ -45,7 +45,6 @@ type Client struct {
 	deliver func([]backends.Reply)
 	loop    *eventloop.Loop
 	inbox   inbox // belongs to the loop's goroutine
-	dialers chan struct{}
 	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -60,6 +59,8 @@ type Client struct {
 	probes  uint64
 	awaited bool // AwaitOpen is waiting, which counts as a request that waits
 
+	toDial    dialQueue
+	dialers   int             // goroutines that work on toDial
 	dials     context.Context // of connections to the current leader
 	stopDials context.CancelFunc
 	dialErr   error // the latest
@@ -84,7 +85,7 @@ func New(cfg Config, deliver func([]backends.Reply)) (*Client, error) {
 	}
 	cfg.Nodes = maps.Clone(cfg.Nodes)
 	c := &Client{
-		cfg: cfg, deliver: deliver, loop: loop, dialers: make(chan struct{}, maxDials), links: map[backends.NodeID]*link{},
+		cfg: cfg, deliver: deliver, loop: loop, links: map[backends.NodeID]*link{},
 		random:  rand.New(rand.NewPCG(cfg.Seed, uint64(cfg.Number))),
 		pool:    newPool(cfg.Connections, cfg.InFlight),
 		pending: inflight.New[request](wire.FirstID(cfg.Number)),
@@ -132,6 +133,9 @@ func (c *Client) Send(reqs []backends.Request) {
 func (c *Client) attempt(r *request) {
 	conn := r.conn
 	if !c.leads(conn.link) || conn.session == 0 {
+		if conn.toDial {
+			c.toDial.push(conn)
+		}
 		return
 	}
 	gap := r.id - conn.first.id

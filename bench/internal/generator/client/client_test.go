@@ -307,3 +307,21 @@ func TestConnectionsTakeTurnsAndAClosedLoopStaysOnItsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestAConnectionThatGetsARequestIsDialledBeforeIdleOnesAndOnlyOnce(t *testing.T) {
+	p, q := newPool(4, 4), dialQueue{}
+	for i := range p.all {
+		q.push(&p.all[i])
+	}
+	p.all[2].first = new(request)
+	for _, i := range []int{2, 2, 1} {
+		q.push(&p.all[i])
+	}
+	var order []int
+	for conn := q.pop(); conn != nil; conn = q.pop() {
+		order = append(order, conn.number)
+	}
+	if !slices.Equal(order, []int{2, 0, 1, 3}) {
+		t.Errorf("dialled %v", order)
+	}
+}

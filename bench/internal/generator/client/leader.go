@@ -93,12 +93,8 @@ func (c *Client) follow() {
 		first.link = c.leader
 	}
 	c.later, c.stalled = nil, nil
-	for _, waiting := range []bool{true, false} { // those with requests dial first
-		for i := range c.pool.all {
-			if conn := &c.pool.all[i]; (conn.first != nil) == waiting {
-				c.resume(conn)
-			}
-		}
+	for i := range c.pool.all {
+		c.resume(&c.pool.all[i])
 	}
 }
 

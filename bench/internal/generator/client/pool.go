@@ -4,10 +4,12 @@ package client
 // socket is replaced.
 type connection struct {
 	number  int
-	link    *link // nil until it is open; it may go to a node that no longer leads
-	dialing bool
-	stalled bool   // it is in Client.stalled
+	link    *link  // nil until it is open; it may go to a node that no longer leads
 	session uint32 // 0 until one is open
+
+	toDial, urgent bool // it is in the dialQueue, and which part of that
+	dialing        bool
+	stalled        bool // it is in Client.stalled
 
 	first, last *request   // its unfinished requests, oldest first
 	batch       []*request // to write at the next flush
