@@ -83,13 +83,13 @@ func Rank(s *results.Summary) (*Comparison, error) {
 	sweeps := Sweeps(cases)
 	for _, sweep := range sweeps {
 		for _, series := range sweep.Series {
-			out.rank(series)
+			out.rank(series, series.Shown()...)
 		}
 	}
 	for _, c := range cases {
 		// A lone backend is in the rows of its sweep. Ranked by itself, it would be the best at every value.
 		if len(c.Groups) > 1 || len(c.First().Swept) == 0 || len(sweeps) == 0 {
-			out.rank(c)
+			out.rank(c, c.Shown()...)
 		}
 		for _, g := range c.Groups {
 			out.noteGroup("", c, g)
@@ -103,18 +103,18 @@ func Rank(s *results.Summary) (*Comparison, error) {
 	return out, nil
 }
 
-// RankValues sets each backend's values of one swept key against the best of them.
-func RankValues(s *Sweep) []Row {
+// RankValues sets each backend's values of one swept key against the best of them, by one metric.
+func RankValues(s *Sweep, m results.Metric) []Row {
 	var out Comparison
 	for _, series := range s.Series {
-		out.rank(series)
+		out.rank(series, m)
 	}
 	out.conclude()
 	return out.Rows
 }
 
-func (out *Comparison) rank(c *Case) {
-	for _, m := range c.Shown() {
+func (out *Comparison) rank(c *Case, metrics ...results.Metric) {
+	for _, m := range metrics {
 		ranked := c.Ranked(m)
 		var best *Group
 		for i, g := range ranked {

@@ -33,6 +33,9 @@ func nameCases(cases []*Case) {
 	}
 }
 
+// stated are the keys that a title has words of its own for.
+var stated = []string{"rate", "clients", "connections", "nodes", "value_size", "keys", "operations", "duration"}
+
 // Title states the work that a trial did. It leaves out the parts that the given suite keys set.
 func Title(t *results.Trial, without ...string) string {
 	parts := []string{t.Workload}
@@ -43,7 +46,7 @@ func Title(t *results.Trial, without ...string) string {
 	}
 	add("scenario", t.Scenario != "" && t.Scenario != "none", t.Scenario)
 	for _, key := range slices.Sorted(maps.Keys(t.Swept)) {
-		add(key, true, key+"="+t.Swept[key])
+		add(key, !slices.Contains(stated, key), key+"="+t.Swept[key])
 	}
 	add("rate", OpenLoop(t), pace(t))
 	if t.Rate > 0 && slices.Contains(without, "rate") { // the shape of the load is still the same at every rate

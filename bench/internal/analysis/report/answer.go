@@ -104,7 +104,7 @@ func (r *Report) findings() []sentence {
 		ranked := c.Ranked(m)
 		var parts []string
 		if len(ranked) > 0 {
-			parts = append(parts, finding(m, ranked))
+			parts = append(parts, finding(m, ranked, contested(r.ranking(), c, m)))
 		}
 		for _, g := range c.Groups {
 			if e := g.Estimate(m); e != nil && results.IsOverTimeout(e.Median) {
@@ -136,6 +136,13 @@ func clearLead(m results.Metric, ranked []*compare.Group) bool {
 	})
 }
 
+// contested reports whether the rows of a ranking, whose p-values are corrected, leave a case's lead in doubt.
+func contested(rows []compare.Row, c *compare.Case, m results.Metric) bool {
+	return slices.ContainsFunc(rows, func(row compare.Row) bool {
+		return row.Case == c.Title && row.Metric == m.Name && row.Rank > 1 && row.Finding != compare.Worse
+	})
+}
+
 func superlative(m results.Metric) string {
 	if m.HigherIsBetter {
 		return "highest " + m.Title
@@ -154,7 +161,7 @@ func named(g *compare.Group) string {
 	return g.Label
 }
 
-func finding(m results.Metric, ranked []*compare.Group) string {
+func finding(m results.Metric, ranked []*compare.Group, contested bool) string {
 	first, best := named(ranked[0]), ranked[0].Estimate(m).Median
 	if len(ranked) == 1 {
 		return fmt.Sprintf("%s had a %s of %s", first, m.Title, units.Format(m, best))
@@ -163,7 +170,7 @@ func finding(m results.Metric, ranked []*compare.Group) string {
 	switch {
 	case units.Format(m, best) == units.Format(m, next):
 		return fmt.Sprintf("%s and %s had the same %s, %s", first, second, m.Title, units.Format(m, best))
-	case clearLead(m, ranked):
+	case clearLead(m, ranked) && !contested:
 		return fmt.Sprintf("%s had the %s, %s, clearly ahead of %s at %s", first, superlative(m), units.Format(m, best), second, units.Format(m, next))
 	case testable(m, ranked):
 		return fmt.Sprintf("No clear winner in %s; %s had %s and %s had %s", m.Title, first, units.Format(m, best), second, units.Format(m, next))
@@ -185,7 +192,7 @@ func (r *Report) tally() []string {
 			}
 			cases++
 			untestable = untestable || !testable(m, ranked)
-			if clearLead(m, ranked) {
+			if clearLead(m, ranked) && !contested(r.ranking(), c, m) {
 				clear++
 			}
 			leader := named(ranked[0])

@@ -50,6 +50,14 @@ func (r *Report) WriteComparison(w io.Writer, format string) error {
 
 func (r *Report) comparison() *compare.Comparison { return r.runs[len(r.runs)-1].comparison }
 
+// ranking returns the rows of [Report.Compare] on a single run, or nil.
+func (r *Report) ranking() []compare.Row {
+	if len(r.runs) > 1 || r.comparison() == nil {
+		return nil
+	}
+	return r.comparison().Rows
+}
+
 // comparisonTables returns the rows, and then what differs between two runs.
 func (r *Report) comparisonTables(later run) []*grid {
 	c := later.comparison

@@ -175,7 +175,7 @@ func testABrokenThreshold(t *testing.T, b *browser) {
 	b.open(f.save().dir)
 	inTable := evaluate[string](b, `[...document.querySelectorAll('#answer tr')].find(r => r.cells[0].textContent == 'slow').querySelector('[data-h=p99]').textContent`)
 	want(t, b.text("#answer"), "slow failed: p99 < 5ms did not hold in 4 of 5 repeats: the median was "+strings.Trim(inTable, "()"),
-		"quick failed: p99 < 5ms did not hold in 1 of 5 repeats", "Every repeat must meet it", "!it was 12", "!it was 13")
+		"quick failed: p99 < 5ms did not hold in 1 of 5 repeats", "every repeat must be", "!it was ")
 	for _, section := range []string{"#thresholds", "#latency", "#time"} {
 		want(t, b.text(section+" .chart text"), "limit: p99 < 5ms")
 	}

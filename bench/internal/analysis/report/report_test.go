@@ -342,3 +342,17 @@ func TestAProductsEndpointsAndServersAreShown(t *testing.T) {
 	}
 	want(t, f.render("md"), "| near | 10 | 700 µs", "| far | 4 | over the timeout", "| 1 | 3.6.1 | etcd --name n1")
 }
+
+func TestARankingsAnswerAgreesWithItsRows(t *testing.T) {
+	f := newFolder(t, "n")
+	for range 4 { // enough for one row, but not for one among five
+		slow, quick := f.add("slow", "", 0, 900), f.add("quick", "", 0, 100)
+		slow.Latency, slow.CPUPerOp = quick.Latency, quick.CPUPerOp
+	}
+	r, err := Load(f.save().dir)
+	f.must(err)
+	_, err = r.Compare(nil)
+	var out strings.Builder
+	f.must(err, r.WriteComparison(&out, "md"))
+	want(t, out.String(), "too few repeats", "!clearly")
+}

@@ -72,12 +72,8 @@ func (r *Report) document(charts bool) document {
 		doc.Tables = append(doc.Tables, r.comparisonTables(later)...)
 	}
 	doc.Tables = slices.DeleteFunc(append(doc.Tables, r.capacities(), overview), (*grid).empty)
-	var ranking *grid
-	if len(r.runs) == 1 && r.comparison() != nil {
-		ranking = rankingTable(r.comparison().Rows)
-	}
 	for _, s := range []section{
-		{"ranking", "Ranking", "", []part{{Grid: ranking}}},
+		{"ranking", "Ranking", "", []part{{Grid: rankingTable(r.ranking())}}},
 		{"thresholds", "What did not pass", "", append(thresholds, beyond("Why each did not pass", r.notPassed(), doc.Answer))},
 		{"sweep", "Sweep", "", r.sweepParts(charts)},
 		{"load", "Latency against load", "A backend has room for more until its curve turns upward.", load},

@@ -134,12 +134,33 @@ func (v *canvas) axes() {
 func (v *canvas) limits() {
 	for _, l := range v.Limits {
 		v.path("limit", fmt.Sprintf("M%d %gH%d", plotLeft, v.y(l.At), plotRight))
-		v.label("strong", plotLeft, max(v.y(l.At)-5, 11), l.Text)
+		width := min(textWidth(shorten(l.Text, 44))*1.15, plotRight-plotLeft)
+		at := v.emptiest(width, point{plotLeft, v.y(l.At) - 5}, point{plotRight - width, v.y(l.At) - 5},
+			point{plotLeft, v.y(l.At) + 14}, point{plotRight - width, v.y(l.At) + 14})
+		v.label("strong", at.X, at.Y, l.Text)
 	}
 	for _, l := range v.Verticals {
 		v.path("limit", fmt.Sprintf("M%g %gV%g", v.x(l.At), v.top, v.bottom))
 		v.label("strong", v.x(l.At), v.bottom-6, l.Text)
 	}
+}
+
+// emptiest picks the place for a text, by the start of its baseline, at which it hides the fewest points.
+func (v *canvas) emptiest(width float64, places ...point) point {
+	hidden := func(at point) (n int) {
+		if at.Y < 11 || at.Y > v.bottom-2 {
+			return math.MaxInt32
+		}
+		for _, l := range v.Lines {
+			for _, p := range l.all() {
+				if x, y := v.x(p.X), v.y(p.Y); x > at.X && x < at.X+width+4 && y > at.Y-14 && y < at.Y+5 {
+					n++
+				}
+			}
+		}
+		return n
+	}
+	return slices.MinFunc(places, func(a, b point) int { return hidden(a) - hidden(b) })
 }
 
 func (v *canvas) line(l line) {

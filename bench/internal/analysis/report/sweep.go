@@ -13,8 +13,9 @@ import (
 // sweepFindings says for each backend how the deciding metric moved with a swept key, and which value was best.
 func (r *Report) sweepFindings() (found []sentence) {
 	for _, s := range r.sweeps {
+		rows := r.sweepRows(s)
 		for _, series := range s.Series {
-			if text := sweepFinding(s, series); text != "" {
+			if text := sweepFinding(s, series, rows); text != "" {
 				found = append(found, sentence{text, s.Title})
 			}
 		}
@@ -22,8 +23,19 @@ func (r *Report) sweepFindings() (found []sentence) {
 	return atMost(found, fewSentences)
 }
 
-func sweepFinding(s *compare.Sweep, series *compare.Case) string {
-	m := series.Deciding()
+// sweepRows ranks the values by the deciding metric. If the whole run was ranked, it takes those rows, so that the two agree.
+func (r *Report) sweepRows(s *compare.Sweep) []compare.Row {
+	m := s.Series[0].Deciding()
+	if r.ranking() == nil {
+		return compare.RankValues(s, m)
+	}
+	return slices.DeleteFunc(slices.Clone(r.ranking()), func(row compare.Row) bool {
+		return row.Metric != m.Name || !slices.ContainsFunc(s.Series, func(series *compare.Case) bool { return series.Title == row.Case })
+	})
+}
+
+func sweepFinding(s *compare.Sweep, series *compare.Case, rows []compare.Row) string {
+	m := s.Series[0].Deciding()
 	groups := slices.DeleteFunc(slices.Clone(series.Groups), func(g *compare.Group) bool { return g.Status() != results.OK || g.Estimate(m) == nil })
 	if len(groups) < 2 {
 		return ""
@@ -51,7 +63,7 @@ func sweepFinding(s *compare.Sweep, series *compare.Case) string {
 	switch ranked := series.Ranked(m); {
 	case len(ranked) < 2:
 		return text
-	case clearLead(m, ranked):
+	case clearLead(m, ranked) && !contested(rows, series, m):
 		return text + ". " + ranked[0].Value + " was clearly the best"
 	case testable(m, ranked):
 		return text + ". The best was " + ranked[0].Value + ", but not clearly"
@@ -64,7 +76,7 @@ func (r *Report) sweepParts(charts bool) (parts []part) {
 	for i, s := range r.sweeps {
 		deciding := s.Series[0].Deciding()
 		p := part{Title: s.Key + ": " + s.Title, Folded: i >= fewCases}
-		p.Grid = rankingTable(slices.DeleteFunc(compare.RankValues(s), func(row compare.Row) bool { return row.Metric != deciding.Name }))
+		p.Grid = rankingTable(r.sweepRows(s))
 		metrics := []results.Metric{deciding}
 		for _, m := range []results.Metric{results.Throughput, results.P50, results.P99} {
 			if m.Name != deciding.Name && len(metrics) < 3 && (m.Name != results.Throughput.Name || s.Key == "rate") {

@@ -114,9 +114,9 @@ func describeBreach(g *compare.Group, rule suite.Threshold) string {
 	if e != nil && !rule.Holds(e.Median) {
 		return fmt.Sprintf("%s: the median was %s", text, units.Format(m, e.Median))
 	}
-	text += ", as when it was " + observed[0]
+	text += ": one had " + observed[0]
 	if e != nil {
-		text += fmt.Sprintf(". Every repeat must meet it, though the median of %s does", units.Format(m, e.Median))
+		text += fmt.Sprintf(". The median of %s is within the limit, but every repeat must be", units.Format(m, e.Median))
 	}
 	return text
 }
