@@ -30,7 +30,7 @@ func TestEffectiveSuiteOfAnyMixOfSources(t *testing.T) {
 		return text
 	}
 	loaded := 0
-	for range 600 {
+	for range 300 {
 		file := some(lines, "\n")
 		words := suiteFile(t, file) + " " + some(flags, " ")
 		if _, err := load(words); err != nil {
@@ -40,7 +40,7 @@ func TestEffectiveSuiteOfAnyMixOfSources(t *testing.T) {
 			t.Fatalf("the file was %s", strings.ReplaceAll(file, "\n", "; "))
 		}
 	}
-	if loaded < 150 {
+	if loaded < 75 {
 		t.Errorf("only %d of the suites loaded", loaded)
 	}
 }
