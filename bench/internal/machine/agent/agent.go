@@ -47,6 +47,8 @@ type Agent interface {
 	// Start runs `raftbench child ROLE` in the scratch folder, with env added to the agent's own, and appends its
 	// output to NAME.log there. The name of a child that has ended starts it again.
 	Start(ctx context.Context, name, role string, env []string) error
+	// StartGroup is Start for a node that starts a program of its own. As with Exec, that program counts as the node.
+	StartGroup(ctx context.Context, name, role string, node backends.NodeID) error
 	// Find returns the absolute path of a program, given its path or its name on this machine's PATH.
 	Find(ctx context.Context, program string) (string, error)
 	// Exec is Start for another program, which is a node's server and takes no calls. It gets a data folder with the
@@ -119,7 +121,7 @@ type Route struct {
 	Upstream    string
 	Backend     string   // callers are named by the Factory.Caller of this backend
 	Transport   bool     // callers are named by transport.Caller
-	ByOwner     bool     // a caller is the node, started by Exec, that owns the dialling socket
+	ByOwner     bool     // a caller is the node, started by Exec or StartGroup, that owns the dialling socket
 	Idents      []string // for ByOwner, the Ident ports of the other machines
 	Connections int      // that clients will open through it
 }

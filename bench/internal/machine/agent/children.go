@@ -13,7 +13,7 @@ import (
 // Start implements Agent.
 func (l *Local) Start(_ context.Context, name, role string, env []string) error {
 	return l.start(name, func(t *trial, log *os.File, earlier Process) (*child, error) {
-		return startChild(role, env, t.dir, log, t.janitor.lifeline, earlier)
+		return startChild(role, 0, env, t.dir, log, t.janitor.lifeline, earlier)
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
+	"github.com/raftbench/raftbench/internal/proc"
 )
 
 // A relay cannot read a product's bytes, so it asks which process owns the dialling socket. That socket may be on
@@ -52,24 +53,16 @@ func (l *Local) answerIdent(conn net.Conn) {
 
 // owner returns the node of this machine that has the connection from one address to another, or 0.
 func (l *Local) owner(from, to netip.AddrPort) backends.NodeID {
-	pids := map[int]backends.NodeID{}
+	pids := map[backends.NodeID]int{}
 	_, _ = inTrial(l, func(t *trial) (none, error) { // with no trial, there is no node
 		for _, c := range t.children {
 			if c.node != 0 && !c.hasEnded() {
-				pids[c.cmd.Process.Pid] = c.node
+				pids[c.node] = c.cmd.Process.Pid
 			}
 		}
 		return none{}, nil
 	})
-	has := hasConnection(from, to)
-	for pid, node := range pids {
-		for _, member := range family(pid) {
-			if has(member) {
-				return node
-			}
-		}
-	}
-	return 0
+	return proc.Dialler(pids, from, to)
 }
 
 // dialler asks this machine first, and then the others' ident ports.

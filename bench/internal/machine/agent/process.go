@@ -2,8 +2,6 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"net"
 	"os"
 	"os/exec"
 	"runtime"
@@ -14,13 +12,14 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/internal/proc"
 )
 
 // child is one incarnation of a child process.
 type child struct {
 	cmd              *exec.Cmd
 	client           *control.Client // nil for another program
-	node             backends.NodeID // set for another program
+	node             backends.NodeID // set if it is, or starts, another program: then its whole process group is the node
 	earlier          Process         // what the incarnations before it used
 	pausing, killing atomic.Bool     // what the agent last asked of it
 	ended            chan struct{}
@@ -43,12 +42,12 @@ func (r *reading) add(other reading) {
 	r.rss, r.rssPeak = r.rss+other.rss, r.rssPeak+other.rssPeak
 }
 
-func startChild(role string, env []string, dir string, log, lifeline *os.File, earlier Process) (*child, error) {
+func startChild(role string, node backends.NodeID, env []string, dir string, log, lifeline *os.File, earlier Process) (*child, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	ours, theirs, err := socketPair()
+	ours, theirs, err := proc.SocketPair()
 	if err != nil {
 		return nil, err
 	}
@@ -58,9 +57,14 @@ func startChild(role string, env []string, dir string, log, lifeline *os.File, e
 	cmd.Env = append(cmd.Environ(), env...)
 	cmd.ExtraFiles = []*os.File{theirs, lifeline}
 
-	c := &child{cmd: cmd, client: control.NewClient(ours), earlier: earlier, ended: make(chan struct{})}
+	c := &child{cmd: cmd, client: control.NewClient(ours), node: node, earlier: earlier, ended: make(chan struct{})}
 	// How it ended is read from cmd.ProcessState. Its stream ends by itself, after any last reply.
-	if err := StartTied(cmd, func(error) { close(c.ended) }); err != nil {
+	if node != 0 {
+		err = startGroup(cmd, func() { close(c.ended) })
+	} else {
+		err = StartTied(cmd, func(error) { close(c.ended) })
+	}
+	if err != nil {
 		c.client.Close()
 		return nil, err
 	}
@@ -86,32 +90,12 @@ func StartTied(cmd *exec.Cmd, ended func(error)) error {
 	return <-started
 }
 
-func socketPair() (net.Conn, *os.File, error) {
-	syscall.ForkLock.RLock() // no other child may inherit these, or the stream would outlive its owner
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "control stream"), os.NewFile(uintptr(fds[1]), "control stream")
-	defer ours.Close()
-	conn, err := net.FileConn(ours)
-	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
-	}
-	return conn, theirs, nil
-}
-
 func (c *child) signal(s syscall.Signal) error {
 	if c.hasEnded() {
 		return os.ErrProcessDone
 	}
 	c.pausing.Store(s == syscall.SIGSTOP)
-	if c.client == nil {
+	if c.node != 0 {
 		return syscall.Kill(-c.cmd.Process.Pid, s)
 	}
 	return c.cmd.Process.Signal(s)
@@ -145,8 +129,8 @@ func (c *child) wait(ctx context.Context) error {
 func (c *child) describe() Process {
 	p := Process{PID: c.cmd.Process.Pid, Running: true}
 	now := readLive(p.PID)
-	if c.client == nil {
-		for _, pid := range family(p.PID)[1:] {
+	if c.node != 0 {
+		for _, pid := range proc.Family(p.PID)[1:] {
 			now.add(readLive(pid))
 		}
 	}

@@ -32,6 +32,18 @@ func (*Local) Find(_ context.Context, program string) (string, error) {
 	return filepath.Abs(path)
 }
 
+type groupRequest struct {
+	Name, Role string
+	Node       backends.NodeID
+}
+
+// StartGroup implements Agent.
+func (l *Local) StartGroup(_ context.Context, name, role string, node backends.NodeID) error {
+	return l.start(name, func(t *trial, log *os.File, earlier Process) (*child, error) {
+		return startChild(role, node, nil, t.dir, log, t.janitor.lifeline, earlier)
+	})
+}
+
 // Exec implements Agent.
 func (l *Local) Exec(_ context.Context, name string, node backends.NodeID, command backends.Command) error {
 	return l.start(name, func(t *trial, log *os.File, earlier Process) (*child, error) {
@@ -113,6 +125,11 @@ func (l *Local) Terminate(_ context.Context, name string) error {
 // Find implements Agent.
 func (r *Remote) Find(ctx context.Context, program string) (string, error) {
 	return callFind.Call(ctx, r, program)
+}
+
+// StartGroup implements Agent.
+func (r *Remote) StartGroup(ctx context.Context, name, role string, node backends.NodeID) error {
+	return act(ctx, r, callStartGroup, groupRequest{name, role, node})
 }
 
 // Exec implements Agent.

@@ -79,6 +79,7 @@ var (
 	callFind       = control.Method[string, string]{Name: "find"}
 	callExec       = control.Method[execRequest, none]{Name: "exec"}
 	callTerminate  = control.Method[string, none]{Name: "terminate"}
+	callStartGroup = control.Method[groupRequest, none]{Name: "start-group"}
 	callIdent      = control.Method[none, string]{Name: "ident"}
 	callKill       = control.Method[string, none]{Name: "kill"}
 	callPowerLoss  = control.Method[powerLossRequest, crashfs.Loss]{Name: "power-loss"}

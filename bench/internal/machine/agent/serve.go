@@ -73,6 +73,9 @@ func (s *service) offerTrial() {
 		return l.Start(ctx, r.Name, r.Role, r.Env)
 	})
 	offer(s, callFind, (*Local).Find)
+	offerAction(s, callStartGroup, func(l *Local, ctx context.Context, r groupRequest) error {
+		return l.StartGroup(ctx, r.Name, r.Role, r.Node)
+	})
 	offerAction(s, callExec, func(l *Local, ctx context.Context, r execRequest) error {
 		return l.Exec(ctx, r.Name, r.Node, r.Command)
 	})

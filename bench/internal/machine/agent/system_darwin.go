@@ -40,10 +40,6 @@ func readEnded(state *os.ProcessState) reading {
 	return reading{cpu: state.UserTime() + state.SystemTime(), rssPeak: uint64(state.SysUsage().(*syscall.Rusage).Maxrss)}
 }
 
-func readSockets() (map[uint32]uint64, error) { return nil, errors.ErrUnsupported }
-
-func socketsOf(int) []uint32 { return nil }
-
 // reservePort lets the system choose a port, and frees it again: macOS would not let a node listen on a port that
 // another socket is bound to.
 func reservePort(ip netip.Addr) (string, io.Closer, error) {

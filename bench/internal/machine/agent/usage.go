@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/raftbench/raftbench/bench/internal/machine/probe"
+	"github.com/raftbench/raftbench/internal/proc"
 )
 
 // Usage implements Agent.
@@ -60,7 +61,7 @@ type socket struct {
 func (m *trafficMeter) read(running map[string]int) Traffic {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	counts, err := readSockets()
+	counts, err := proc.SentBytes()
 	if err != nil {
 		return Traffic{}
 	}
@@ -71,8 +72,8 @@ func (m *trafficMeter) read(running map[string]int) Traffic {
 	owners := sync.OnceValue(func() map[uint32]string {
 		owners := map[uint32]string{}
 		for name, pid := range running {
-			for _, member := range family(pid) {
-				for _, inode := range socketsOf(member) {
+			for _, member := range proc.Family(pid) {
+				for _, inode := range proc.Sockets(member) {
 					owners[inode] = name
 				}
 			}

@@ -14,13 +14,41 @@ import (
 // links holds the faults' rules. Its lock keeps the sets of rules in their order on the way to the agents.
 type links struct {
 	sync.Mutex
-	rules []relay.Rule
+	rules  []relay.Rule
+	idents map[*system.Host]string // the port at which each host names its diallers
 }
 
 // PeerPort reserves a port on which the node hears from its peers. It returns the address to listen on, and the one
 // to dial. They differ if the trial shapes links: relays cost throughput, so other trials have none.
 func (n *Node) PeerPort(ctx context.Context, route agent.Route) (listen, dial string, err error) {
-	return n.port(ctx, route, n.cluster.Uses(system.LinkFaults))
+	relayed := n.cluster.Uses(system.LinkFaults)
+	if relayed && route.ByOwner {
+		if route.Idents, err = n.cluster.identsBeside(ctx, n.Host); err != nil {
+			return "", "", err
+		}
+	}
+	return n.port(ctx, route, relayed)
+}
+
+// identsBeside returns the ident ports of the other hosts, which a relay asks about callers that are not on its own.
+func (c *Cluster) identsBeside(ctx context.Context, own *system.Host) (idents []string, err error) {
+	c.links.Lock()
+	defer c.links.Unlock()
+	if c.links.idents == nil {
+		c.links.idents = map[*system.Host]string{}
+	}
+	for _, h := range c.distinctHosts() {
+		if h == own {
+			continue
+		}
+		if c.links.idents[h] == "" {
+			if c.links.idents[h], err = h.Ident(ctx); err != nil {
+				return nil, err
+			}
+		}
+		idents = append(idents, c.links.idents[h])
+	}
+	return idents, nil
 }
 
 // ClientPort is PeerPort for clients. Faults leave their links alone, but regions do not.

@@ -35,7 +35,6 @@ type System struct {
 	product  backends.Product // for its declarations; the observer's makes the calls
 	token    string
 	observer system.Child
-	idents   map[*system.Host]string // the port that names each host's diallers
 	watcher  sync.WaitGroup
 	unwatch  context.CancelFunc
 
@@ -51,7 +50,7 @@ type System struct {
 // New returns a system that has not been started.
 func New(t suite.Trial, f backends.Factory) *System {
 	s := &System{factory: f, product: f.Product(t.Options), token: rand.Text(), unwatch: func() {},
-		idents: map[*system.Host]string{}, programs: map[backends.NodeID]string{}, drained: map[backends.NodeID]bool{}}
+		programs: map[backends.NodeID]string{}, drained: map[backends.NodeID]bool{}}
 	s.Cluster = cluster.New(t, program{s})
 	s.Disks = cluster.Disks{Faults: true, Product: true}
 	return s
@@ -147,17 +146,10 @@ func (s *System) Start(ctx context.Context, env system.Environment) error {
 	return nil
 }
 
-// prepareHosts starts the observer, and opens the ident ports if relays will have to ask other machines.
+// prepareHosts finds the programs and starts the observer.
 func (s *System) prepareHosts(ctx context.Context, env system.Environment) (err error) {
 	if err := s.findPrograms(ctx, env.Hosts); err != nil {
 		return err
-	}
-	for _, h := range env.Hosts {
-		if h != env.Hosts[0] && slices.Contains(env.Needs, system.LinkFaults) {
-			if err := s.openIdents(ctx, env.Hosts[0], h); err != nil {
-				return err
-			}
-		}
 	}
 	s.observer = system.Child{Host: env.Hosts[0], Name: observer.Role}
 	if err := s.observer.Host.Start(ctx, s.observer.Name, observer.Role, nil); err != nil {
@@ -171,15 +163,6 @@ func (s *System) prepareHosts(ctx context.Context, env system.Environment) (err 
 		}
 	})
 	_, err = observer.CallOpen.Call(ctx, s.observer.Caller(), observer.Config{Backend: s.Trial.Backend, Options: s.Trial.Options})
-	return err
-}
-
-func (s *System) openIdents(ctx context.Context, hosts ...*system.Host) (err error) {
-	for _, h := range hosts {
-		if s.idents[h] == "" && err == nil {
-			s.idents[h], err = h.Ident(ctx)
-		}
-	}
 	return err
 }
 

@@ -23,13 +23,7 @@ type program struct{ *System }
 
 func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 	s := backends.Server{ID: n.ID, Name: n.Name, Dir: path.Join(n.Host.Dir, n.Name), Joiner: !n.Initial}
-	route := agent.Route{ByOwner: true}
-	for host, address := range p.idents {
-		if host != n.Host {
-			route.Idents = append(route.Idents, address)
-		}
-	}
-	if s.PeerListen, n.Address, err = n.PeerPort(ctx, route); err == nil {
+	if s.PeerListen, n.Address, err = n.PeerPort(ctx, agent.Route{ByOwner: true}); err == nil {
 		s.ClientListen, n.ClientAddress, err = n.ClientPort(ctx)
 	}
 	if err == nil {

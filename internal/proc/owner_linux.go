@@ -1,9 +1,10 @@
-package agent
+package proc
 
 import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,12 +13,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// family returns a process and its descendants. It follows the children of each main thread, which covers scripts.
-func family(pid int) []int {
+// Family returns a process and its descendants.
+func Family(pid int) []int {
 	pids := []int{pid}
-	for text := range strings.FieldsSeq(string(procFile(pid, fmt.Sprintf("task/%d/children", pid)))) {
-		if child, err := strconv.Atoi(text); err == nil {
-			pids = append(pids, family(child)...)
+	// Each thread lists the children that it started. A process that has ended has no threads.
+	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	for _, thread := range threads {
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/children", pid, thread.Name()))
+		for text := range strings.FieldsSeq(string(children)) {
+			if child, err := strconv.Atoi(text); err == nil {
+				pids = append(pids, Family(child)...)
+			}
 		}
 	}
 	return pids
@@ -26,7 +32,7 @@ func family(pid int) []int {
 // hasConnection returns a test of whether a process holds the TCP connection from one address to another.
 func hasConnection(from, to netip.AddrPort) func(pid int) bool {
 	inode := socketBetween(from, to)
-	return func(pid int) bool { return inode != 0 && slices.Contains(socketsOf(pid), inode) }
+	return func(pid int) bool { return inode != 0 && slices.Contains(Sockets(pid), inode) }
 }
 
 // socketBetween returns the inode of one socket, or 0. Reading /proc/net/tcp for it would take milliseconds.

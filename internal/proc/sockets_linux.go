@@ -1,4 +1,4 @@
-package agent
+package proc
 
 import (
 	"encoding/binary"
@@ -25,8 +25,8 @@ type diagRequest struct {
 	ID                              [48]byte // inet_diag_sockid, which a dump ignores
 }
 
-// readSockets returns the bytes sent on each established TCP socket of this network namespace, by inode.
-func readSockets() (map[uint32]uint64, error) {
+// SentBytes returns the bytes sent on each established TCP socket of this network namespace, by inode.
+func SentBytes() (map[uint32]uint64, error) {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return nil, err
@@ -80,8 +80,8 @@ func bytesSent(attributes []byte) uint64 {
 	return 0
 }
 
-// socketsOf returns the inodes of a process's sockets; none if it has ended.
-func socketsOf(pid int) (inodes []uint32) {
+// Sockets returns the inodes of a process's sockets; none if it has ended.
+func Sockets(pid int) (inodes []uint32) {
 	dir := fmt.Sprintf("/proc/%d/fd/", pid)
 	entries, _ := os.ReadDir(dir)
 	for _, e := range entries {
