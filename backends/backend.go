@@ -106,8 +106,10 @@ type Config struct {
 	RoundTrip time.Duration
 	Fsync     bool // false only with Capabilities.FsyncOff
 	Options   Options
-	Machine   StateMachine
-	Log       *slog.Logger
+	// Description is what the results say of this replica. An adapter that finds another library on its machine refuses.
+	Description Description
+	Machine     StateMachine
+	Log         *slog.Logger
 
 	// LeaderChanged reports every change of the known leader (0 for none), in order. It does not block.
 	LeaderChanged func(leader NodeID, term uint64)
@@ -141,4 +143,10 @@ type Admitter interface {
 type Purger interface {
 	// Purge deletes them now. It is called between loading and the warm-up, so that loading's files cost the trial nothing.
 	Purge(ctx context.Context) error
+}
+
+// Spawner is an optional interface of a Backend whose replica runs in another process. See Factory.Spawns.
+type Spawner interface {
+	// PID returns the id of that process.
+	PID() int
 }

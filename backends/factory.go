@@ -21,6 +21,12 @@ type Factory struct {
 	// and each key under raft, snapshot and bft, by its full name. Without it, a backend with Open takes them all and
 	// any other takes none. Results list only these, and a key that no backend of a run takes is refused.
 	Settings func(Options) []string
+	// Resolve, if set, returns the factory that the options choose, for a backend that must ask a program what it
+	// can do. It runs once, before the trials. The result has the same name and Open, and may add options.
+	Resolve func(Options) (Factory, error)
+	// Spawns means that Open starts another process, and returns a [Spawner]. That process then counts as the node,
+	// in faults and in resources, and link faults need no Caller.
+	Spawns   bool
 	// Describe says what is being measured, for the results.
 	Describe func(Options) Description
 	// Open starts one replica of a library.
@@ -64,6 +70,7 @@ type Capabilities struct {
 	Snapshots      bool // Snapshot works
 	DiskFaults     bool // Config.BeforeSync is called
 	FsyncOff       bool // Config.Fsync may be false
+	Volatile       bool // its log, term and vote are not synced, so Config.Fsync is false and no replica is restarted
 }
 
 // Description names the parts of a backend that are its own.
@@ -75,6 +82,8 @@ type Description struct {
 	ReadPath  string `json:"read_path,omitempty"`
 	// Compaction says whether a leader keeps more log for a lagging follower, and when files are deleted.
 	Compaction string `json:"compaction,omitempty"`
+	// Overhead names a cost that this backend pays and the others do not. It becomes a warning of every trial.
+	Overhead string `json:"overhead,omitempty"`
 	// Caveat is set when the options weaken a guarantee. It becomes a warning of every trial.
 	Caveat string `json:"caveat,omitempty"`
 }

@@ -3,11 +3,9 @@ package cli
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/units"
 )
@@ -39,7 +37,7 @@ func (a *app) printPlan(w io.Writer, s *suite.Suite) error {
 	plan := runPlan{Name: s.Name, Estimate: took.Seconds()}
 	var lines strings.Builder
 	for _, t := range s.Trials {
-		f := a.backends[slices.IndexFunc(a.backends, func(f backends.Factory) bool { return f.Name == t.Backend })]
+		f, _ := t.Factory(a.backends)
 		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, t.NodesOf(f), 0, t.Clients, t.Connections, t.Work, t.Settings, t.Swept}
 		load := fmt.Sprintf("closed loop of %d", t.Clients)
 		if t.Pace != nil {

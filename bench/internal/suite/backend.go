@@ -1,6 +1,8 @@
 package suite
 
 import (
+	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,10 +13,11 @@ import (
 // backend is an adapter under a label, with its options.
 type backend struct {
 	backends.Factory
-	label   string
-	options backends.Options
-	given   map[string]value  // what the user wrote for each option
-	swept   map[string]string // in one variant of a sweep, its values by BACKEND.OPTION
+	label    string
+	options  backends.Options
+	given    map[string]value  // what the user wrote for each option
+	swept    map[string]string // in one variant of a sweep, its values by BACKEND.OPTION
+	resolved bool              // Factory came from Factory.Resolve
 }
 
 func newBackend(f backends.Factory) backend {
@@ -24,6 +27,22 @@ func newBackend(f backends.Factory) backend {
 // isCalled reports whether an option's BACKEND means this one, by its label or by its adapter.
 func (b backend) isCalled(name string) bool {
 	return strings.EqualFold(b.label, name) || strings.EqualFold(b.Name, name)
+}
+
+// Backend reads the one backend that the flags name, with its options, for a command that runs no trials.
+func (f *Flags) Backend() (backends.Factory, backends.Options, error) {
+	l := &loader{flags: f, user: layer{}, written: layer{}}
+	if err := l.readSources(); err != nil {
+		return backends.Factory{}, nil, err
+	}
+	if len(l.user["backends"].items()) != 1 {
+		return backends.Factory{}, nil, errors.New("name one backend with --backend NAME")
+	}
+	all := l.readBackends()
+	if l.checkBackends(all); l.err != nil {
+		return backends.Factory{}, nil, l.err
+	}
+	return all[0].Factory, all[0].options, nil
 }
 
 func (l *loader) readBackends() []backend {
@@ -52,15 +71,44 @@ func (l *loader) readBackends() []backend {
 		}
 	}
 	l.refuseIdleFlags(all)
-	for _, b := range all {
-		for _, option := range b.Options {
-			if v := b.given[option.Name]; v.isSet() && !v.swept {
-				b.options[option.Name] = l.optionText(option, v)
-			}
+	for i, b := range all {
+		if l.readOptions(b, b.Options); b.Resolve != nil && l.err == nil {
+			all[i] = l.resolve(b)
 		}
 	}
 	l.refusePartialSweeps(all)
 	return all
+}
+
+func (l *loader) readOptions(b backend, options []backends.Option) {
+	for _, option := range options {
+		if v := b.given[option.Name]; v.isSet() && !v.swept {
+			b.options[option.Name] = l.optionText(option, v)
+		}
+	}
+}
+
+// resolve learns what a backend can do under its first options, and then reads the options that it has gained.
+func (l *loader) resolve(b backend) backend {
+	for _, option := range b.Options {
+		if v := b.given[option.Name]; v.swept {
+			l.failf(v, "cannot be swept: give the backend several labels with \"as\"")
+			return b
+		}
+	}
+	f, err := b.Resolve(b.options)
+	if err != nil {
+		l.fail(value{origin: "backend " + b.label}, err)
+		return b
+	}
+	options := f.Defaults()
+	maps.Copy(options, b.options)
+	b.Factory, b.options, b.resolved = f, options, true
+	for _, name := range slices.Sorted(maps.Keys(b.given)) {
+		l.checkOptionName(b, name, b.given[name])
+	}
+	l.readOptions(b, b.Options)
+	return b
 }
 
 // checkBackends has each backend look at its options as a whole.

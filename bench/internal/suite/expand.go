@@ -54,6 +54,12 @@ func (l *loader) expand(p plan, repeats int) []Trial {
 func (l *loader) trialOn(b backend, c combination) (t Trial, runs bool) {
 	t = c.Trial
 	t.Backend, t.Label, t.Options = b.Name, b.label, maps.Clone(b.options)
+	if b.resolved {
+		t.resolved = &b.Factory
+	}
+	if b.Capabilities.Volatile && t.Raft.Fsync {
+		l.failf(value{origin: "backend " + b.label}, "it does not sync its log to disk, so it runs only with --set raft.fsync=false")
+	}
 	t.Work, t.Settings = maps.Clone(t.Work), maps.Clone(t.Settings)
 	maps.DeleteFunc(t.Settings, func(name, _ string) bool { return !b.takes(name) })
 	if t.Swept, runs = c.point.sweptOn(b); runs && b.CheckTimers != nil {

@@ -54,19 +54,26 @@ func (l *loader) leftOut(whose string, v value) bool {
 }
 
 func (l *loader) setOption(b backend, name string, v value) {
+	if b.Resolve == nil { // otherwise its options are not all known yet
+		l.checkOptionName(b, name, v)
+	}
+	if old := b.given[name]; v.isSet() && v.rank >= old.rank {
+		l.overrides(v, old)
+		b.given[name] = v
+	}
+}
+
+func (l *loader) checkOptionName(b backend, name string, v value) {
 	var names []string
 	for _, option := range b.Options {
 		names = append(names, option.Name)
 	}
-	_, isKey := findKey(name)
-	switch old := b.given[name]; {
-	case !slices.Contains(names, name) && isKey:
+	switch _, isKey := findKey(name); {
+	case slices.Contains(names, name):
+	case isKey:
 		l.failf(v, "%s is a key of the suite, not an option of %s: use --set %s=VALUE", name, b.Name, name)
-	case !slices.Contains(names, name):
+	default:
 		l.fail(v, suggest.Unknown(b.Name+" option", name, names))
-	case v.isSet() && v.rank >= old.rank:
-		l.overrides(v, old)
-		b.given[name] = v
 	}
 }
 

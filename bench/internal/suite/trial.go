@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"slices"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
@@ -52,6 +53,19 @@ type Trial struct {
 	Settings map[string]string
 	Swept    map[string]string // what a sweep set, by key or as BACKEND.OPTION; nil outside a sweep
 	Warnings []string          // known before the run
+
+	resolved *backends.Factory // set if the backend has Resolve
+}
+
+// Factory returns the trial's backend, with the capabilities that it has under the trial's options.
+func (t Trial) Factory(all []backends.Factory) (f backends.Factory, found bool) {
+	if t.resolved != nil {
+		return *t.resolved, true
+	}
+	if i := slices.IndexFunc(all, func(f backends.Factory) bool { return f.Name == t.Backend }); i >= 0 {
+		return all[i], true
+	}
+	return f, false
 }
 
 // NodesOf returns how many nodes the trial has on a backend, whatever the suite asks for. It is 0 for a system that

@@ -79,8 +79,7 @@ func newStudy(cfg Config, runner Runner) *study {
 	s := &study{Config: cfg, runner: runner}
 	for _, base := range cfg.Clusters {
 		cand := &candidate{cluster: cluster{base: base, work: base.Workload.Describe()}}
-		if i := slices.IndexFunc(cfg.Factories, func(f backends.Factory) bool { return f.Name == base.Backend }); i >= 0 {
-			f := cfg.Factories[i]
+		if f, found := base.Factory(cfg.Factories); found {
 			cand.nodes, cand.external, cand.can = base.NodesOf(f), f.Attaches(base.Options), f.Capabilities
 		}
 		same := func(o *candidate) bool { return o.base.Label == base.Label && o.nodes == cand.nodes }

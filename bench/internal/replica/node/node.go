@@ -25,6 +25,7 @@ type Config struct {
 	ID           backends.NodeID
 	Backend      string
 	Options      backends.Options
+	Description  backends.Description
 	Dir          string
 	Listen       string // for the backend's peers
 	Address      string
@@ -108,7 +109,7 @@ func (n *Node) backendConfig() backends.Config {
 	c := backends.Config{
 		ID: n.cfg.ID, Dir: n.cfg.Dir, Listen: n.cfg.Listen, Address: n.cfg.Address, Members: n.cfg.Members,
 		Heartbeat: n.cfg.Heartbeat, ElectionTimeout: n.cfg.ElectionTimeout, RoundTrip: n.cfg.RoundTrip, Fsync: n.cfg.Fsync,
-		Options: n.cfg.Options, Machine: n.machine, Log: n.log,
+		Options: n.cfg.Options, Description: n.cfg.Description, Machine: n.machine, Log: n.log,
 		LeaderChanged: n.leaderChanged, Dropped: n.dropped, Failed: n.fail,
 	}
 	if n.cfg.DiskFaults {

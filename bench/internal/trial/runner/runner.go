@@ -126,7 +126,7 @@ func (r *Runner) checkMemory() error {
 // Run runs one trial and adds it to summary.json. A trial that fails is a result. An error means that the run cannot
 // go on: it was interrupted, or a machine is lost or full. The trial is on record even then.
 func (r *Runner) Run(ctx context.Context, t suite.Trial) (results.Trial, error) {
-	factory := r.Factories[slices.IndexFunc(r.Factories, func(f backends.Factory) bool { return f.Name == t.Backend })]
+	factory, _ := t.Factory(r.Factories)
 	if fitClients(&t); r.Replaying() > 0 {
 		return r.replay(t)
 	}

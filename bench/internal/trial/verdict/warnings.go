@@ -26,6 +26,9 @@ func warnings(t suite.Trial, o Observations, r *results.Trial) []results.Warning
 	case n < 1000:
 		d.add("%d operations are too few for p99.9.", n)
 	}
+	if r.Implementation.Overhead != "" {
+		d = append(d, r.Implementation.Overhead)
+	}
 	if r.Implementation.Caveat != "" {
 		d = append(d, r.Implementation.Caveat)
 	}

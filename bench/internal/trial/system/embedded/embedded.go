@@ -66,9 +66,9 @@ func (s *System) Supports(f system.Feature) error {
 	can := s.factory.Capabilities
 	able := map[system.Feature]bool{
 		system.Pauses: true, system.Bugs: true, system.Comparison: true,
-		system.Restarts: can.Replicated, system.DiskFaults: can.DiskFaults, system.FsyncOff: can.FsyncOff,
+		system.Restarts: can.Replicated && !can.Volatile, system.DiskFaults: can.DiskFaults, system.FsyncOff: can.FsyncOff,
 		system.Transfers: can.Transfer, system.Snapshots: can.Snapshots, system.Changes: can.Membership,
-		system.LinkFaults: s.factory.Caller != nil,
+		system.LinkFaults: s.factory.Caller != nil || s.factory.Spawns,
 		system.Audits:     s.Trial.BFT.Enabled && s.Trial.Nodes > 1, // one node has nobody to be compared with
 	}
 	switch {
@@ -76,6 +76,8 @@ func (s *System) Supports(f system.Feature) error {
 		return nil
 	case !can.Replicated:
 		return errors.New("it is one node with no log")
+	case can.Volatile && (f == system.Restarts || f == system.PowerLosses || f == system.DiskFaults):
+		return errors.New("it does not keep its log, term and vote on disk")
 	case f == system.PowerLosses, f == system.DiskFaults:
 		return s.CanMount()
 	case f == system.LinkFaults:
@@ -137,7 +139,10 @@ func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 		RoundTrip: p.RoundTrip + t.Regions.Longest(), // what an operator would know of the network
 		Snapshot:  node.SnapshotPolicy(t.Snapshot), DiskFaults: p.Uses(system.DiskFaults) && !p.Disks.Faults, Connections: t.Connections, Pack: t.Raft.Pack,
 	}
-	if cfg.Listen, n.Address, err = n.PeerPort(ctx, agent.Route{Backend: t.Backend}); err == nil {
+	if cfg.Description = p.Describe().Implementation; !p.factory.Capabilities.Snapshots {
+		cfg.Snapshot = node.SnapshotPolicy{} // the node's own factory has not been resolved
+	}
+	if cfg.Listen, n.Address, err = n.PeerPort(ctx, agent.Route{Backend: t.Backend, ByOwner: p.factory.Spawns}); err == nil {
 		cfg.ClientListen, n.ClientAddress, err = n.ClientPort(ctx)
 	}
 	if err == nil && p.Supports(system.Audits) == nil {
@@ -151,7 +156,11 @@ func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 }
 
 func (p program) Launch(ctx context.Context, n *cluster.Node) (cluster.Server, error) {
-	return &replica{system: p.System, node: n}, n.Host.Start(ctx, n.Name, node.Role, nil)
+	server := &replica{system: p.System, node: n}
+	if p.factory.Spawns {
+		return server, n.Host.StartGroup(ctx, n.Name, node.Role, n.ID)
+	}
+	return server, n.Host.Start(ctx, n.Name, node.Role, nil)
 }
 
 // ask calls a node that is up, for no longer than timeout.
