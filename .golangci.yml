@@ -21,6 +21,7 @@ linters:
             - github.com/raftbench/raftbench/internal/
             - github.com/raftbench/raftbench/bench/
             - github.com/raftbench/raftbench/custom/sim
+            - github.com/raftbench/raftbench/backends/backendtest
         # The controller.
         controller:
           files: ["${base-path}/bench/internal/trial/**", "!$test"]

@@ -7,6 +7,8 @@
 package backendtest
 
 import (
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -14,12 +16,14 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/suggest"
 )
 
 // An Option changes how [Run] tests an adapter.
 type Option func(*settings)
 
 type settings struct {
+	ctx      context.Context // ends every wait
 	factory  backends.Factory
 	options  backends.Options
 	election time.Duration
@@ -44,31 +48,18 @@ func Only(cases ...string) Option {
 // Run tests the adapter, one subtest a case, and skips the cases that need a capability it does not claim.
 func Run(t *testing.T, f backends.Factory, opts ...Option) {
 	t.Helper()
-	if f.Open == nil {
-		t.Fatalf("factory %q has no Open: only libraries can be tested here", f.Name)
-	}
 	s := newSettings(f, opts)
-	for name := range s.options {
-		if _, ok := f.Defaults()[name]; !ok {
-			t.Fatalf("factory %q has no option %q", f.Name, name)
-		}
-	}
-	for _, name := range s.only {
-		if !slices.ContainsFunc(cases, func(c testCase) bool { return c.name == name }) {
-			t.Fatalf("there is no case %q", name)
-		}
+	if err := s.prepare(); err != nil {
+		t.Fatal(err)
 	}
 	slots := make(chan struct{}, casesAtOnce)
 	var wg sync.WaitGroup
-	for _, tc := range cases {
-		if len(s.only) > 0 && !slices.Contains(s.only, tc.name) {
-			continue
-		}
+	for _, tc := range s.cases() {
 		slots <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-slots }()
 			t.Run(tc.name, func(t *testing.T) {
-				if lack := tc.needs.missing(f); lack != "" {
+				if lack := tc.needs.missing(s.factory); lack != "" {
 					t.Skip("needs " + lack)
 				}
 				tc.execute(t, s)
@@ -78,15 +69,49 @@ func Run(t *testing.T, f backends.Factory, opts ...Option) {
 	wg.Wait()
 }
 
+// prepare resolves the factory, and checks the names of options and cases.
+func (s *settings) prepare() (err error) {
+	if s.factory.Open == nil {
+		return fmt.Errorf("%s is not a library: only a backend with Factory.Open can be tested", s.factory.Name)
+	}
+	if s.factory.Resolve != nil {
+		if s.factory, err = s.factory.Resolve(s.options); err != nil {
+			return err
+		}
+	}
+	options := s.factory.Defaults()
+	for name, value := range s.options {
+		if _, ok := options[name]; !ok {
+			return fmt.Errorf("factory %q has no option %q", s.factory.Name, name)
+		}
+		options[name] = value
+	}
+	s.options = options
+	var names []string
+	for _, tc := range cases {
+		names = append(names, tc.name)
+	}
+	for _, name := range s.only {
+		if !slices.Contains(names, name) {
+			return suggest.Unknown("case", name, names)
+		}
+	}
+	return nil
+}
+
+func (s *settings) cases() []testCase {
+	return slices.DeleteFunc(slices.Clone(cases), func(tc testCase) bool { return len(s.only) > 0 && !slices.Contains(s.only, tc.name) })
+}
+
 func newSettings(f backends.Factory, opts []Option) settings {
-	s := settings{factory: f, options: f.Defaults(), election: 300 * time.Millisecond}
+	s := settings{ctx: context.Background(), factory: f, options: f.Defaults(), election: 300 * time.Millisecond}
 	for _, o := range opts {
 		o(&s)
 	}
 	return s
 }
 
-// reporter is the part of testing.T that cases use, so that this package's tests can watch one fail.
+// reporter is the part of testing.T that cases use, so that they can run outside a test.
 type reporter interface {
 	Helper()
 	TempDir() string
@@ -97,9 +122,10 @@ type reporter interface {
 }
 
 type testCase struct {
-	name  string
-	needs needs
-	run   func(*cluster)
+	name     string
+	needs    needs
+	run      func(*cluster)
+	expected string
 }
 
 func (tc testCase) execute(t reporter, s settings) {
@@ -109,26 +135,46 @@ func (tc testCase) execute(t reporter, s settings) {
 }
 
 var cases = []testCase{
-	{"description", 0, testDescription},
-	{"commit", 0, testCommit},
-	{"read-barrier", 0, testReadBarrier},
-	{"close", 0, testClose},
-	{"unsupported", 0, testUnsupported},
-	{"no-commit-without-majority", replicated, testNoCommitWithoutMajority},
-	{"no-read-without-majority", replicated, testNoReadWithoutMajority},
-	{"failover", replicated, testFailover},
-	{"deposed-leader", replicated | caller, testDeposedLeader},
-	{"restart", replicated, testRestart},
-	{"fsync-off", replicated | fsyncOff, testFsyncOff},
-	{"transfer", replicated | transfer, testTransfer},
-	{"snapshot", replicated | snapshots, testSnapshot},
-	{"snapshot-catch-up", replicated | snapshots, testSnapshotCatchUp},
-	{"membership", replicated | membership, testMembership},
-	{"learner-has-no-vote", replicated | membership, testLearnerHasNoVote},
-	{"join-after-compaction", replicated | membership | snapshots, testJoinAfterCompaction},
-	{"joint-change", replicated | membership | joint, testJointChange},
-	{"slow-sync", replicated | diskFaults, testSlowSync},
-	{"failing-sync", replicated | diskFaults, testFailingSync},
+	{"description", 0, testDescription,
+		"The backend has a name and a summary, names its library, and explains its options."},
+	{"commit", 0, testCommit,
+		"Every node applies a burst of writes, each once and in the same order."},
+	{"read-barrier", 0, testReadBarrier,
+		"Every read barrier is answered, and passes only after all earlier writes are applied."},
+	{"close", 0, testClose,
+		"A closed node frees its port, answers its waiting reads, and accepts nothing more."},
+	{"unsupported", 0, testUnsupported,
+		"A call whose capability is off returns errors.ErrUnsupported."},
+	{"no-commit-without-majority", replicated, testNoCommitWithoutMajority,
+		"A write is applied, and so acknowledged, only once a majority has the entry."},
+	{"no-read-without-majority", replicated, testNoReadWithoutMajority,
+		"A read barrier passes only once a majority has confirmed the leader."},
+	{"failover", replicated, testFailover,
+		"When the leader stops, another takes over with every committed write."},
+	{"deposed-leader", replicated | caller, testDeposedLeader,
+		"A leader that is cut off serves nothing, and follows the new leader when it is back."},
+	{"restart", replicated | durable, testRestart,
+		"Terms and committed writes outlive a restart of all nodes."},
+	{"fsync-off", replicated | fsyncOff | durable, testFsyncOff,
+		"With syncs off, committed writes still outlive a restart of all nodes."},
+	{"transfer", replicated | transfer, testTransfer,
+		"A transfer returns once the chosen node leads, and loses no write."},
+	{"snapshot", replicated | snapshots, testSnapshot,
+		"Applies go on while a snapshot is written, and a restart restores it."},
+	{"snapshot-catch-up", replicated | snapshots | durable, testSnapshotCatchUp,
+		"A snapshot deletes the log before it, and is sent to a follower that needs that log."},
+	{"membership", replicated | membership, testMembership,
+		"Nodes are added, promoted and removed, and the configuration outlives restarts."},
+	{"learner-has-no-vote", replicated | membership, testLearnerHasNoVote,
+		"A learner counts towards no majority, for writes or for reads."},
+	{"join-after-compaction", replicated | membership | snapshots, testJoinAfterCompaction,
+		"A new node catches up from a snapshot, and snapshots hold the configuration."},
+	{"joint-change", replicated | membership | joint, testJointChange,
+		"All voters are replaced in one change."},
+	{"slow-sync", replicated | diskFaults, testSlowSync,
+		"A write is applied only once a majority has synced the entry."},
+	{"failing-sync", replicated | diskFaults | durable, testFailingSync,
+		"A failed sync is reported, and its entry does not count as stored."},
 }
 
 // needs is a set of capabilities.
@@ -143,6 +189,7 @@ const (
 	diskFaults
 	fsyncOff
 	caller
+	durable
 )
 
 // missing names a needed capability that f lacks, or returns "".
@@ -159,7 +206,8 @@ func (n needs) missing(f backends.Factory) string {
 		{snapshots, f.Capabilities.Snapshots, "Capabilities.Snapshots"},
 		{diskFaults, f.Capabilities.DiskFaults, "Capabilities.DiskFaults"},
 		{fsyncOff, f.Capabilities.FsyncOff, "Capabilities.FsyncOff"},
-		{caller, f.Caller != nil, "Factory.Caller"},
+		{caller, f.Caller != nil || f.Spawns, "Factory.Caller"},
+		{durable, !f.Capabilities.Volatile, "a durable log"},
 	} {
 		if n&c.need != 0 && !c.has {
 			return c.name

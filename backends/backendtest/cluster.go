@@ -33,7 +33,7 @@ type cluster struct {
 
 func newCluster(t reporter, s settings) *cluster {
 	l := newLedger()
-	return &cluster{settings: s, t: t, dir: t.TempDir(), ledger: l, network: newNetwork(s.factory.Caller, l)}
+	return &cluster{settings: s, t: t, dir: t.TempDir(), ledger: l, network: newNetwork(s.factory, l), fsyncOff: s.factory.Capabilities.Volatile}
 }
 
 // bootstrap starts three voters, or one if the backend does not replicate, and commits a first write.
@@ -84,8 +84,9 @@ func (c *cluster) await(what string, done func() bool) {
 	ok := eventually(func() bool {
 		finished := done()
 		violation = c.ledger.takeViolation()
-		return finished || violation != nil
+		return finished || violation != nil || c.ctx.Err() != nil
 	})
+	c.must(c.ctx.Err())
 	c.must(violation)
 	if !ok {
 		c.t.Fatalf("gave up waiting for %s; last error: %v%s", what, c.lastErr, c.describe())
@@ -240,9 +241,9 @@ func (c *cluster) awaitRead() {
 	})
 }
 
-// blockInbound stops connections from reaching nodes, and returns the function that undoes it. It takes a leader's
+// cutOff breaks the connections of nodes, and returns the function that undoes it. It takes a leader's
 // majority away at once, whereas closing the followers can take so long that the leader notices.
-func (c *cluster) blockInbound(nodes []*node) (undo func()) {
+func (c *cluster) cutOff(nodes []*node) (undo func()) {
 	for _, n := range nodes {
 		c.network.route(n.id, "")
 	}

@@ -54,12 +54,10 @@ func testMembership(c *cluster) {
 	added := c.join()
 	c.reconfigure(append(voters(initial), added.learner()))
 	c.converge()
-	c.stop(added) // it must come back as a learner
-	c.start(added)
+	c.restart(added) // it must come back as a learner
 	c.converge()
 	c.reconfigure(voters(c.nodes))
-	c.stop(added) // and now as a voter
-	c.start(added)
+	c.restart(added) // and now as a voter
 
 	c.remove(c.running(c.leader(), added)[0])
 	last := c.leader()
@@ -70,8 +68,7 @@ func testMembership(c *cluster) {
 	c.converge() // two of the four, so only the new configuration can commit
 
 	left := c.running()
-	c.stop(left...)
-	c.start(left...)
+	c.restart(left...)
 	c.converge()
 	c.awaitMembers(voters(left))
 }
@@ -83,7 +80,7 @@ func testLearnerHasNoVote(c *cluster) {
 	c.reconfigure(append(voters(initial), learner.learner()))
 	c.converge()
 	leader := c.leader()
-	heal := c.blockInbound(c.running(leader, learner))
+	heal := c.cutOff(c.running(leader, learner))
 	b := c.read(leader)
 	c.expectNoCommit(leader, "only a learner could be reached")
 	c.expectRefused(b, "only a learner could be reached")
@@ -103,8 +100,7 @@ func testJoinAfterCompaction(c *cluster) {
 	}
 	c.reconfigure(voters(c.nodes))
 	c.compact()
-	c.stop(c.nodes...) // the configuration is now in the snapshots alone
-	c.start(c.nodes...)
+	c.restart(c.nodes...) // the configuration is now in the snapshots alone
 	c.converge()
 	c.awaitMembers(voters(c.nodes))
 }
@@ -121,8 +117,7 @@ func testJointChange(c *cluster) {
 	c.stop(old...)
 	c.awaitRead()
 	c.converge()
-	c.stop(fresh...)
-	c.start(fresh...)
+	c.restart(fresh...)
 	c.converge()
 	c.awaitMembers(voters(fresh))
 }

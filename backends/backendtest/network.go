@@ -3,10 +3,12 @@ package backendtest
 import (
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"sync"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/proc"
 )
 
 // maxHead is how many bytes Factory.Caller gets to name a caller.
@@ -14,14 +16,16 @@ const maxHead = 4 << 20
 
 // network stands in front of every node's port, as the relay does in a trial.
 type network struct {
-	caller func([]byte) (backends.NodeID, bool)
-	ledger *ledger
-	wg     sync.WaitGroup
+	caller  func([]byte) (backends.NodeID, bool)
+	byOwner bool // a caller is the node whose process holds the dialling socket
+	ledger  *ledger
+	wg      sync.WaitGroup
 
 	mu       sync.Mutex
 	held     []io.Closer
 	known    map[backends.NodeID]bool
 	upstream map[backends.NodeID]string // of the nodes that run
+	pids     map[backends.NodeID]int
 	isolated backends.NodeID
 	links    map[*link]bool
 }
@@ -32,9 +36,11 @@ type link struct {
 	conn     net.Conn
 }
 
-func newNetwork(caller func([]byte) (backends.NodeID, bool), l *ledger) *network {
+func newNetwork(f backends.Factory, l *ledger) *network {
 	return &network{
-		caller:   caller,
+		caller:   f.Caller,
+		byOwner:  f.Spawns,
+		pids:     map[backends.NodeID]int{},
 		ledger:   l,
 		known:    map[backends.NodeID]bool{},
 		upstream: map[backends.NodeID]string{},
@@ -119,6 +125,10 @@ func (n *network) forward(l *link) {
 
 // identify gives Caller more and more of a connection's first bytes, at first one by one, as a slow network might.
 func (n *network) identify(l *link) (from backends.NodeID, head []byte, ok bool) {
+	if n.byOwner {
+		from = n.owner(l.conn)
+		return from, nil, from != 0 // a node that is still opening dials again
+	}
 	if n.caller == nil {
 		return 0, nil, true
 	}
@@ -142,6 +152,18 @@ func (n *network) identify(l *link) (from backends.NodeID, head []byte, ok bool)
 	return 0, nil, false
 }
 
+// own notes which process runs a node's replica.
+func (n *network) own(id backends.NodeID, pid int) {
+	n.change(func() { n.pids[id] = pid })
+}
+
+func (n *network) owner(conn net.Conn) backends.NodeID {
+	n.mu.Lock()
+	pids := maps.Clone(n.pids)
+	n.mu.Unlock()
+	return proc.Dialler(pids, conn.RemoteAddr().(*net.TCPAddr).AddrPort(), conn.LocalAddr().(*net.TCPAddr).AddrPort())
+}
+
 // admit returns where a link leads, or "" if it is cut.
 func (n *network) admit(l *link, from backends.NodeID) string {
 	n.mu.Lock()
@@ -161,8 +183,9 @@ func (n *network) forget(l *link) {
 	delete(n.links, l)
 }
 
+// isCut looks at both ends, since a library may send on a connection that the receiver dialled.
 func (n *network) isCut(l *link) bool {
-	return n.upstream[l.to] == "" || n.isolated != 0 && (l.from == n.isolated || l.to == n.isolated)
+	return n.upstream[l.to] == "" || l.from != 0 && n.upstream[l.from] == "" || n.isolated != 0 && (l.from == n.isolated || l.to == n.isolated)
 }
 
 // change alters the network, and breaks the connections that it no longer allows.

@@ -76,7 +76,19 @@ func (c *cluster) start(nodes ...*node) {
 		if r.backend, err = c.factory.Open(c.config(n, r)); err != nil {
 			c.t.Fatalf("opening node %d: %v", n.id, err)
 		}
+		if spawner, ok := r.backend.(backends.Spawner); ok {
+			c.network.own(n.id, spawner.PID())
+		}
 		n.replica = r
+	}
+}
+
+// restart stops nodes and starts them again, unless the backend keeps nothing to start from.
+func (c *cluster) restart(nodes ...*node) {
+	c.t.Helper()
+	if !c.factory.Capabilities.Volatile {
+		c.stop(nodes...)
+		c.start(nodes...)
 	}
 }
 

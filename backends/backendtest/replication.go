@@ -103,7 +103,7 @@ func (c *cluster) expectNoCommit(n *node, why string) {
 	cmds := c.propose(n, 3)
 	c.waitForViolation()
 	if applied, _ := c.ledger.outcomes(cmds); applied > 0 {
-		c.t.Fatalf("a command was applied before it was committed: %s", why)
+		c.t.Fatalf("a command was applied before it was committed, so a client would have had its reply before a majority had the entry: %s", why)
 	}
 }
 
@@ -117,7 +117,7 @@ func (c *cluster) expectRefused(b *barrier, why string) {
 func testNoCommitWithoutMajority(c *cluster) {
 	c.bootstrap()
 	leader := c.leader()
-	heal := c.blockInbound(c.running(leader))
+	heal := c.cutOff(c.running(leader))
 	c.expectNoCommit(leader, "no follower could be reached")
 	heal()
 	c.converge()
@@ -127,7 +127,7 @@ func testNoReadWithoutMajority(c *cluster) {
 	c.bootstrap()
 	c.awaitRead()
 	leader := c.leader()
-	heal := c.blockInbound(c.running(leader))
+	heal := c.cutOff(c.running(leader))
 	b := c.read(leader)
 	c.waitForViolation()
 	c.expectRefused(b, "no follower could be reached")
@@ -143,7 +143,9 @@ func testFailover(c *cluster) {
 	c.stop(old)
 	c.awaitRead() // before any write of the new term
 	c.write(50)
-	c.start(old)
+	if !c.factory.Capabilities.Volatile {
+		c.start(old)
+	}
 	c.converge()
 }
 
@@ -166,8 +168,7 @@ func testDeposedLeader(c *cluster) {
 	c.await("the deposed leader to answer its read barriers", func() bool {
 		return early.answered.Load() && late.answered.Load()
 	})
-	c.stop(old) // with a log whose end was cut off and written over
-	c.start(old)
+	c.restart(old) // with a log whose end was cut off and written over
 	c.converge()
 }
 

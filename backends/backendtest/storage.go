@@ -47,11 +47,10 @@ func testSnapshot(c *cluster) {
 	}
 	c.snapshot(c.nodes[0], 0) // with nothing new
 	c.write(100)
-	c.stop(c.nodes...)
-	c.start(c.nodes...)
+	c.restart(c.nodes...)
 	c.converge()
 	for _, n := range c.nodes {
-		if n.machine.restores.Load() == 0 {
+		if n.machine.restores.Load() == 0 && !c.factory.Capabilities.Volatile {
 			c.t.Errorf("node %d restarted without restoring its snapshot", n.id)
 		}
 	}
@@ -93,8 +92,7 @@ func testSnapshotCatchUp(c *cluster) {
 		c.t.Fatalf("node %d caught up without a snapshot, so the others did not delete their logs", behind.id)
 	}
 	c.write(20)
-	c.stop(behind) // what it was sent must be on its disk, and fit the log that follows
-	c.start(behind)
+	c.restart(behind) // what it was sent must be on its disk, and fit the log that follows
 	c.converge()
 }
 

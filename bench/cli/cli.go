@@ -28,7 +28,7 @@ type app struct {
 
 var commands = []func(*app) *cobra.Command{
 	newRunCommand, newCompareCommand, newCapacityCommand, newReportCommand, newCheckCommand, newWorkloadCommand,
-	newBFTCommand, newSimCommand, newListCommand, newInitCommand, newDoctorCommand, newVersionCommand,
+	newConformCommand, newBFTCommand, newSimCommand, newListCommand, newInitCommand, newDoctorCommand, newVersionCommand,
 	newAgentCommand, newChildCommand,
 }
 
