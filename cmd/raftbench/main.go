@@ -6,6 +6,7 @@ import (
 	"github.com/raftbench/raftbench/backends/dragonboat"
 	"github.com/raftbench/raftbench/backends/etcd"
 	"github.com/raftbench/raftbench/backends/etcdraft"
+	"github.com/raftbench/raftbench/backends/external"
 	"github.com/raftbench/raftbench/backends/hashicorp"
 	"github.com/raftbench/raftbench/backends/nats"
 	"github.com/raftbench/raftbench/backends/noop"
@@ -13,5 +14,5 @@ import (
 )
 
 func main() {
-	cli.Main(customraft.Factory(), etcdraft.Factory(), dragonboat.Factory(), hashicorp.Factory(), etcd.Factory(), nats.Factory(), noop.Factory())
+	cli.Main(customraft.Factory(), etcdraft.Factory(), dragonboat.Factory(), hashicorp.Factory(), etcd.Factory(), nats.Factory(), external.Factory(), noop.Factory())
 }
