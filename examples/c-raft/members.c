@@ -164,5 +164,6 @@ void advance_members(void)
     report_leader();
     report_members();
     advance_change();
+    report_members(); /* a step that has just begun may be over by the next turn */
     advance_transfer();
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -147,12 +148,7 @@ func (s *server) receive(kind frame.Type, body *frame.Body) {
 	case frame.Read:
 		s.backend.ReadBarrier(func(err error) { s.answer(call, 0, err) })
 	case frame.Reconfigure:
-		to := body.Members()
-		go func() {
-			err := s.backend.Reconfigure(ctx, to)
-			s.reportStatus()
-			s.answer(call, 0, err)
-		}()
+		go s.reconfigure(call, body.Members())
 	case frame.Transfer:
 		to := backends.NodeID(body.Number())
 		go func() { s.answer(call, 0, s.backend.TransferLeader(ctx, to)) }()
@@ -165,6 +161,18 @@ func (s *server) receive(kind frame.Type, body *frame.Body) {
 	case frame.Chunk:
 		s.machine.deliver(call, body.Bytes())
 	}
+}
+
+// reconfigure watches the status closely, since a change may be under way for only a millisecond.
+func (s *server) reconfigure(call uint64, to []backends.Member) {
+	done := make(chan error, 1)
+	go func() { done <- s.backend.Reconfigure(context.Background(), to) }()
+	for began := time.Now(); len(done) == 0 && time.Since(began) < statusInterval; runtime.Gosched() {
+		s.reportStatus()
+	}
+	err := <-done
+	s.reportStatus()
+	s.answer(call, 0, err)
 }
 
 // propose waits for a busy backend, as a node does, but not so long that the program would look hung.
