@@ -53,6 +53,7 @@ type logFiles interface {
 type journal struct {
 	store      *logstore.Log // the snapshots and the folder's lock; with log=raftbench, the log too
 	fsync      bool
+	ownLog     bool // log=raftbench: the store calls BeforeSync and counts its syncs, as it does for custom
 	beforeSync func() error
 	syncs      atomic.Uint64
 
@@ -73,14 +74,16 @@ type recovered struct {
 
 func openJournal(cfg backends.Config) (_ *journal, found recovered, err error) {
 	options, ownLog := logstore.Options{NoSync: !cfg.Fsync}, cfg.Options[optLog] == logRaftbench
-	if !ownLog { // its log stays empty, so it must not spend the disk's time on preparing segments
+	if ownLog {
+		options.BeforeSync, options.Log = cfg.BeforeSync, cfg.Log
+	} else { // its log stays empty, so it must not spend the disk's time on preparing segments
 		options.Inline, options.SegmentBytes = true, 4096
 	}
 	store, stored, err := logstore.Open(filepath.Join(cfg.Dir, "store"), options)
 	if err != nil {
 		return nil, found, err
 	}
-	j := &journal{store: store, fsync: cfg.Fsync, beforeSync: cfg.BeforeSync}
+	j := &journal{store: store, fsync: cfg.Fsync, ownLog: ownLog, beforeSync: cfg.BeforeSync}
 	if found, err = findBase(stored.Snapshot, cfg.Members); err == nil {
 		if ownLog {
 			j.files, err = openStoreLog(store, stored, &found)
@@ -174,7 +177,7 @@ func (j *journal) sync(write func() error) {
 		return
 	}
 	var err error
-	if j.beforeSync != nil {
+	if j.beforeSync != nil && !j.ownLog {
 		err = j.beforeSync()
 	}
 	if err == nil {
@@ -185,6 +188,13 @@ func (j *journal) sync(write func() error) {
 	} else if j.fsync {
 		j.syncs.Add(1)
 	}
+}
+
+func (j *journal) syncCount() uint64 {
+	if j.ownLog {
+		return j.store.Syncs()
+	}
+	return j.syncs.Load()
 }
 
 func (j *journal) close() error { return errors.Join(j.files.close(), j.store.Close()) }

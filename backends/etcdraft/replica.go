@@ -168,7 +168,7 @@ func (r *replica) Status() backends.Status {
 	r.statusMu.Lock()
 	defer r.statusMu.Unlock()
 	s := r.status
-	s.Members, s.Syncs = slices.Clone(s.Members), r.journal.syncs.Load()
+	s.Members, s.Syncs = slices.Clone(s.Members), r.journal.syncCount()
 	return s
 }
 
