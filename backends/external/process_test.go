@@ -84,7 +84,7 @@ func TestBadDeclarations(t *testing.T) {
 		`hello`:                                                                  "not the JSON",
 		`{"protocol": 2, "groups": true}`:                                        "for protocol 2",
 		`{"protocol": 1, "name": "x"}`:                                           "needs a name and a version",
-		start + `"capabilites": []}`:                                             `unknown field "capabilites"`,
+		start + `"abilities": []}`:                                               `unknown field "abilities"`,
 		start + `"capabilities": ["snapshot"]}`:                                  `did you mean "snapshots"`,
 		start + `"capabilities": ["joint_consensus"]}`:                           "needs membership",
 		start + `"log_files": "["}`:                                              "log_files",

@@ -165,7 +165,7 @@ func TestThePageAgreesWithTheCode(t *testing.T) {
 	for _, capability := range frame.Capabilities {
 		contains(t, string(page), "\n| `"+capability+"` |")
 	}
-	example := regexp.MustCompile("at index 7 is (.*)\\.").FindSubmatch(page)[1]
+	example := regexp.MustCompile(`at index 7 is (.*)\.`).FindSubmatch(page)[1]
 	stream, _ := hex.DecodeString(strings.NewReplacer("`", "", " ", "").Replace(string(example)))
 	if applied, _ := feed(t, stream, frame.CanReads); fmt.Sprint(applied) != "[7:hi]" {
 		t.Errorf("the example applies %v", applied)

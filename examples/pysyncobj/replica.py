@@ -73,10 +73,10 @@ class Replica(SyncObj):
         self.node, self.id = node, body.number()
         _dir, listen, address = (body.data().decode() for _ in range(3))
         heartbeat, election = body.number() / 1e6, body.number() / 1e6
-        _round_trip, _fsync = body.number(), body.number()
+        body.take(16)  # the round trip and fsync
         self.ids: dict[str, int] = {}
         for _ in range(body.number()):
-            member, _learner = body.number(), body.number()
+            member, _ = body.number(), body.number()  # all are voters
             self.ids[body.data().decode()] = member
         self.heartbeat, self.reported = heartbeat, (0, 0)
         super().__init__(address, list(self.ids), SyncObjConf(
