@@ -67,7 +67,8 @@ func (c *Client) heardOfLeader(from *link, leader backends.NodeID, term uint64) 
 	switch {
 	case leader != from.node:
 		c.refusedBy(from.node, leader)
-	case term > c.term, term == c.term && c.leader == nil:
+	// Terms go back in a cluster that has lost its data. It must still be reached, so that the loss is seen.
+	case term > c.term, c.leader == nil && (term == c.term || c.quiet > c.cfg.RetryAfter):
 		if c.leader != nil {
 			c.former = c.leader
 		}
