@@ -66,6 +66,7 @@ type Client struct {
 	dialErr   error // the latest
 
 	pool      pool
+	holders   map[uint32]*connection // the last to be given each session
 	pending   *inflight.Table[request]
 	later     []uint64      // requests to send on the next tick
 	stalled   []*connection // to resume when the leader next answers an Ask
@@ -88,6 +89,7 @@ func New(cfg Config, deliver func([]backends.Reply)) (*Client, error) {
 		cfg: cfg, deliver: deliver, loop: loop, links: map[backends.NodeID]*link{},
 		random:  rand.New(rand.NewPCG(cfg.Seed, uint64(cfg.Number))),
 		pool:    newPool(cfg.Connections, cfg.InFlight),
+		holders: map[uint32]*connection{},
 		pending: inflight.New[request](wire.FirstID(cfg.Number)),
 	}
 	c.ctx, c.stop = context.WithCancel(context.Background())

@@ -265,6 +265,27 @@ func TestOnlyTheWritesOfABrokenConnectionAreSentAgain(t *testing.T) {
 	}
 }
 
+func TestNoTwoConnectionsShareASessionAfterTheClusterHasLostItsState(t *testing.T) {
+	s := newStageOf(t, 2, 2)
+	s.open()
+	s.client.mu.Lock()
+	idle := s.client.pool.all[1].session
+	s.client.mu.Unlock()
+	s.do(func() { s.answer[1], s.sessions = wire.NoSession, uint64(idle)-1 }) // the next to open gets the idle one's number
+	s.put(0)
+	<-s.replies
+	s.open()
+	s.do(func() { s.answer[1] = wire.Done })
+	s.put(1)
+	s.put(2)
+	s.await("the writes", func() bool { return len(s.puts[1]) == 3 })
+	s.do(func() {
+		if p := s.puts[1]; p[1].Session == p[2].Session {
+			t.Errorf("both connections write in session %d", p[1].Session)
+		}
+	})
+}
+
 func TestWaitingForConnectionsEndsWithTheCountIfNoNodeLeads(t *testing.T) {
 	c, err := New(Config{Number: 1, Connections: 3}, nil)
 	if err != nil {

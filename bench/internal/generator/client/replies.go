@@ -58,6 +58,17 @@ func (c *Client) opener(id uint64) *connection {
 	return nil
 }
 
+// setSession gives a connection the session that it opened. A cluster that has lost its state gives out the same numbers
+// again. The earlier holder must then open another, or each would have the other's writes refused as too old.
+func (c *Client) setSession(conn *connection, session uint32) {
+	if other := c.holders[session]; other != nil && other.session == session {
+		other.session = 0
+		c.stall(other)
+	}
+	conn.session, c.holders[session] = session, conn
+	c.resume(conn)
+}
+
 func (c *Client) succeeded(l *link, reply *wire.Reply) (err error) {
 	if c.leads(l) {
 		c.quiet = 0
@@ -65,8 +76,7 @@ func (c *Client) succeeded(l *link, reply *wire.Reply) (err error) {
 	r, in := c.pending.Get(reply.ID), &c.inbox
 	if r == nil && reply.ID&probeBit == 0 {
 		if conn := c.opener(reply.ID); conn != nil && conn.session == 0 {
-			conn.session = uint32(reply.Seen)
-			c.resume(conn)
+			c.setSession(conn, uint32(reply.Seen))
 		}
 		return nil
 	}
