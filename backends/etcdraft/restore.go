@@ -4,10 +4,24 @@ import (
 	"fmt"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/raftbench/raftbench/backends"
 )
 
-// maxLoopBacklog is how many commands that waited for a restore may be applied on the loop.
-const maxLoopBacklog = 1024
+// These bound the entries that waited for a restore and are then applied on the loop. Bytes count too, as one entry may
+// pack many commands.
+const maxLoopBacklog, maxLoopBacklogBytes = 1024, 4 << 20
+
+func fitsOnLoop(backlog []backends.Entry) bool {
+	if len(backlog) > maxLoopBacklog {
+		return false
+	}
+	size := 0
+	for _, e := range backlog {
+		size += len(e.Data)
+	}
+	return size <= maxLoopBacklogBytes
+}
 
 // restoring is set while another goroutine has the state machine, to load a leader's snapshot and then apply what was
 // committed meanwhile. As in the etcd server, the loop goes on answering heartbeats and appending entries. It belongs
@@ -47,7 +61,7 @@ func (r *replica) continueRestore() {
 			}
 			return r.journal.store.Snapshots().Prune(index)
 		})
-	case len(backlog) > maxLoopBacklog:
+	case !fitsOnLoop(backlog):
 		r.commands = nil
 		r.offLoop(func() error {
 			r.cfg.Machine.Apply(backlog)

@@ -118,3 +118,18 @@ func TestAFollowerGoesOnAppendingWhileItRestoresASnapshot(t *testing.T) {
 		})
 	}
 }
+
+func TestAFewLargeEntriesThatWaitedForARestoreAreNotAppliedOnTheLoop(t *testing.T) {
+	machine := new(tape)
+	r := &replica{cfg: backends.Config{Machine: machine}, ctx: t.Context(), calls: make(chan func(), 1), restoring: &restoring{}}
+	pack := make([]byte, 256<<10)
+	for index := range uint64(32) {
+		r.commands = append(r.commands, backends.Entry{Index: index + 1, Data: pack})
+	}
+	if r.continueRestore(); r.restoring == nil {
+		t.Fatal("the loop applied 8 MiB itself")
+	}
+	if (<-r.calls)(); r.restoring != nil || len(machine.String()) != 32*len(pack) {
+		t.Errorf("%d bytes were applied, and the loop has the state machine back: %t", len(machine.String()), r.restoring == nil)
+	}
+}
