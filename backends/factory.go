@@ -26,7 +26,7 @@ type Factory struct {
 	Resolve func(Options) (Factory, error)
 	// Spawns means that Open starts another process, and returns a [Spawner]. That process then counts as the node,
 	// in faults and in resources, and link faults need no Caller.
-	Spawns   bool
+	Spawns bool
 	// Describe says what is being measured, for the results.
 	Describe func(Options) Description
 	// Open starts one replica of a library.
