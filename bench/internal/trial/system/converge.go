@@ -24,6 +24,9 @@ type Convergence struct {
 	Final   bool   // waiting cannot change the answer
 }
 
+// NoVoters is the Reason when the leader's configuration is empty. With nobody to compare, nothing has been shown.
+const NoVoters = "the leader reports no voters in its configuration"
+
 // ProgressTimeout is how long a cluster with no fault in force may show no progress.
 func ProgressTimeout(electionTimeout time.Duration) time.Duration {
 	return 20*time.Second + 20*electionTimeout

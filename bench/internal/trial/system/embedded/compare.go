@@ -46,6 +46,9 @@ func (s *System) comparePositions(ctx context.Context) (system.Convergence, []ba
 	}
 	lead := reports[leader]
 	c := system.Convergence{Voters: system.Voters(lead.Members), Slowest: lead.Applied}
+	if len(c.Voters) == 0 {
+		return system.Convergence{Reason: system.NoVoters}, nil
+	}
 	if lead.Changing {
 		return system.Convergence{Voters: c.Voters, Reason: "a membership change has not ended"}, nil
 	}

@@ -20,7 +20,17 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-func TestMain(m *testing.M) { systemtest.Main(m, customraft.Factory()) }
+func TestMain(m *testing.M) { systemtest.Main(m, customraft.Factory(), memberless()) }
+
+// memberless leads, and never says who the members are.
+func memberless() backends.Factory {
+	f := noop.Factory()
+	f.Name, f.Open = "memberless", func(cfg backends.Config) (backends.Backend, error) {
+		cfg.Members = nil
+		return noop.Factory().Open(cfg)
+	}
+	return f
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -29,22 +39,27 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// start returns three real nodes that have been loaded with records.
-func start(t *testing.T, flags string) *System {
-	factory := customraft.Factory()
+// launch returns real nodes that hold nothing yet.
+func launch(t *testing.T, factory backends.Factory, flags string) (*System, *agent.Local) {
 	local, err := agent.NewLocal("here", netip.MustParseAddr("127.0.0.1"), t.TempDir(), []backends.Factory{factory})
 	must(t, err)
 	dir, err := local.Begin(t.Context())
 	must(t, err)
-	s, host := New(systemtest.Suite(t, "--backend custom "+flags, factory).Trials[0], factory), &system.Host{Agent: local, Dir: dir}
+	s, host := New(systemtest.Suite(t, "--backend "+factory.Name+" "+flags, factory).Trials[0], factory), &system.Host{Agent: local, Dir: dir}
 	t.Cleanup(func() {
 		s.Stop()
 		must(t, local.Close())
 	})
 	must(t, s.Start(t.Context(), system.Environment{Hosts: []*system.Host{host}, Fail: func(err error) { t.Error(err) },
 		Moved: func(context.Context, map[backends.NodeID]string) error { return nil }}))
+	return s, local
+}
+
+// start returns three real nodes that have been loaded with records.
+func start(t *testing.T, flags string) *System {
+	s, local := launch(t, customraft.Factory(), flags)
 	must(t, local.Start(t.Context(), "generator", driver.Role, nil))
-	_, err = driver.CallOpen.Call(t.Context(), local.Child("generator"), driver.Config{Origin: time.Now(), RetryAfter: time.Second,
+	_, err := driver.CallOpen.Call(t.Context(), local.Child("generator"), driver.Config{Origin: time.Now(), RetryAfter: time.Second,
 		Nodes: s.Clients().Addresses, Token: s.Clients().Token,
 		Load: driver.Load{Workload: s.Trial.Workload, Share: driver.Share{Of: 1}, Clients: 1, Connections: 1, Timeout: time.Minute}})
 	must(t, err)
@@ -136,5 +151,28 @@ func TestOnlyAVoterWhoseLastRecoveryFailedIsUnrecoverable(t *testing.T) {
 	}
 	if _, stuck := recoveries(reports, []backends.NodeID{1, 2}); !stuck {
 		t.Error("node 2 is stuck")
+	}
+}
+
+func TestALeaderWithNoVotersHasNotConverged(t *testing.T) {
+	t.Parallel()
+	s, _ := launch(t, memberless(), "")
+	c := s.Compare(t.Context())
+	for c.Reason == system.ErrNoLeader.Error() { // a busy node missed the poll
+		c = s.Compare(t.Context())
+	}
+	if c.Digest != "" || c.Reason != system.NoVoters {
+		t.Errorf("%+v", c)
+	}
+}
+
+func TestALeaderThatDoesNotExistFailsTheTrial(t *testing.T) {
+	factory := customraft.Factory()
+	s := New(systemtest.Suite(t, "--backend custom", factory).Trials[0], factory)
+	var failure error
+	s.Fail = func(err error) { failure = err }
+	s.note(2, node.Event{Kind: node.Elected, Node: 99, Term: 7})
+	if failure == nil || !strings.Contains(failure.Error(), "node 2 named node 99") || s.LastLeader() != 0 {
+		t.Errorf("%v, and node %d is taken to lead", failure, s.LastLeader())
 	}
 }

@@ -123,6 +123,10 @@ func (s *System) note(by backends.NodeID, e node.Event) {
 	event := system.Event{At: e.At, Node: by, Took: e.Took, Bytes: e.Bytes}
 	switch e.Kind {
 	case node.Elected:
+		if e.Node > backends.NodeID(len(s.Nodes())) { // a fault on the leader would be aimed at it
+			s.Fail(fmt.Errorf("node %d named node %d as the leader, and the trial has no such node", by, e.Node))
+			return
+		}
 		s.Elected(e.Node, e.Term, e.At)
 		return
 	case node.Saved:

@@ -13,7 +13,8 @@ import (
 
 // Compare implements [system.Replicas]. It reads every member's whole store, once they have applied the same entries.
 func (s *System) Compare(ctx context.Context) system.Convergence {
-	c, v := s.comparePositions(ctx)
+	v := s.survey(ctx)
+	c := v.comparePositions(s.Members())
 	if c.Reason != "" {
 		// A member can get the store back from its peers, but a lone one has none.
 		members := s.Members()
@@ -40,22 +41,21 @@ func (s *System) Compare(ctx context.Context) system.Convergence {
 }
 
 // comparePositions gives no reason if all members have the store, and agree on the leader and how far they have applied.
-func (s *System) comparePositions(ctx context.Context) (c system.Convergence, v survey) {
-	v = s.survey(ctx)
+func (v survey) comparePositions(expected []backends.Member) (c system.Convergence) {
 	lead := v.statuses[v.leader]
 	c.Voters, c.Slowest = system.Voters(lead.Members), lead.Applied
-	members := slices.Concat(s.Members(), lead.Members)
+	members := slices.Concat(expected, lead.Members)
 	for _, m := range members {
 		if v.statuses[m.ID].StoreGone {
 			c.Reason, c.Slowest = fmt.Sprintf("%v on node %d", backends.ErrStoreGone, m.ID), 0
-			return c, v
+			return c
 		}
 	}
 	for _, m := range members {
 		switch status := v.statuses[m.ID]; {
 		case v.errors[m.ID] != nil:
 			c.Reason, c.Slowest = fmt.Sprintf("node %d does not answer: %v", m.ID, v.errors[m.ID]), 0
-			return c, v
+			return c
 		case v.leader == 0:
 			c.Reason = system.ErrNoLeader.Error()
 		case status.Applied != lead.Applied:
@@ -65,14 +65,17 @@ func (s *System) comparePositions(ctx context.Context) (c system.Convergence, v 
 		}
 		c.Slowest = min(c.Slowest, v.statuses[m.ID].Applied)
 	}
-	return c, v
+	if c.Reason == "" && len(c.Voters) == 0 {
+		c.Reason = system.NoVoters
+	}
+	return c
 }
 
 // caughtUp compares positions only, which is cheap.
 type caughtUp struct{ *System }
 
 func (s caughtUp) Compare(ctx context.Context) system.Convergence {
-	c, _ := s.comparePositions(ctx)
+	c := s.survey(ctx).comparePositions(s.Members())
 	c.Final = c.Reason == ""
 	return c
 }
