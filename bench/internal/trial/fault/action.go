@@ -42,6 +42,8 @@ type Action struct {
 	Start   time.Time       // of the window
 	Load    context.Context // ends when the load has, and whatever is still in force then heals
 	Record  results.Fault
+	// Warning says what the fault may have left broken outside the trial. It is shown even after Ctrl-C.
+	Warning string
 
 	began  time.Time
 	active atomic.Bool

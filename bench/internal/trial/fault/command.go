@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-	"unicode"
 )
 
 // Command is the kind that runs the user's own programs. It needs nothing of a system, so it can break one that
@@ -44,14 +43,15 @@ func init() {
 	})
 }
 
-// parseArguments reads a JSON array, which is how a suite file's list arrives, or words apart by spaces or "+".
+// parseArguments reads a JSON array, which is how a suite file's list arrives, or words apart by spaces. Text with
+// no space is split at "+", as the other lists of a fault are.
 func parseArguments(text string) (args []string, err error) {
 	if strings.HasPrefix(text, "[") {
 		err = json.Unmarshal([]byte(text), &args)
 	} else if strings.ContainsAny(text, "\"'`$|&;<>*\\") {
 		err = errors.New("is not run by a shell: put it in a script, or in a suite file write [sh, -c, '...']")
-	} else {
-		args = strings.FieldsFunc(text, func(r rune) bool { return r == '+' || unicode.IsSpace(r) })
+	} else if args = strings.Fields(text); len(args) == 1 {
+		args = strings.FieldsFunc(args[0], func(r rune) bool { return r == '+' })
 	}
 	if err == nil && (len(args) == 0 || args[0] == "") {
 		err = errors.New("names no program")
@@ -74,12 +74,16 @@ func command(ctx context.Context, a *Action) error {
 		a.end()
 		return nil
 	}
+	if a.For > 0 { // a command that outlasts the fault is healed at once, and has not made the controller late
+		a.For = max(a.For, time.Since(a.began))
+	}
 	if ok {
 		a.last()
 	}
 	// The system is the user's own, so it is healed even after a failure or Ctrl-C.
 	outcome, ok = execute(context.WithoutCancel(ctx), a.HealCommand)
 	if a.Record.Evidence += "; " + outcome; !ok {
+		a.Warning = fmt.Sprintf("What %s broke may still be broken: %s.", a.RunCommand[0], outcome)
 		return errors.New("it may not have healed: " + outcome)
 	}
 	return nil
@@ -94,7 +98,7 @@ func execute(ctx context.Context, args []string) (outcome string, ok bool) {
 	if err != nil {
 		return err.Error(), false
 	}
-	defer os.Remove(output.Name())
+	_ = os.Remove(output.Name()) // at once, so that it is gone however this process ends
 	defer output.Close()
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = output, output, &syscall.SysProcAttr{Setsid: true}

@@ -76,6 +76,16 @@ func (n *Nemesis) Finish() (records []results.Fault) {
 	return records
 }
 
+// Warnings returns what the faults may have left broken. Call it after Finish.
+func (n *Nemesis) Warnings() (warnings []string) {
+	for _, a := range n.actions {
+		if a.Warning != "" {
+			warnings = append(warnings, a.Warning)
+		}
+	}
+	return warnings
+}
+
 // InForce returns the kinds of the faults that are in force now.
 func (n *Nemesis) InForce() (kinds []fault.Kind) {
 	n.mu.Lock()

@@ -207,6 +207,7 @@ func (t *trial) measure(ctx context.Context) error {
 		t.fail(err)
 	}
 	r.Faults = faults.Finish()
+	t.seen.Notes = append(t.seen.Notes, faults.Warnings()...)
 	compared := ctx.Err() == nil && t.system.Supports(system.Comparison) == nil
 	var end system.Convergence
 	if compared {
