@@ -39,6 +39,8 @@ func (l *leaderLog) note(cluster *memberList, s *pb.StatusResponse) {
 		return
 	}
 	switch last := &l.changes[len(l.changes)-1]; {
+	case last.Term == 0 && change.Leader == last.Leader: // a status tells the term of an election that a metrics page showed
+		last.Term = change.Term
 	case change.Term > last.Term, change.Term == 0 && change.Leader != last.Leader: // the metrics page has no term
 		l.changes = append(l.changes, change)
 	case change.Term == last.Term:
