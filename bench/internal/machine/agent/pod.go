@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// podPatience is how long a pod waits for its agent. The controller starts one as soon as it sees the pod run.
-const podPatience = 25 * time.Second
+// podTimeout is how long a pod waits for its agent. The controller starts one as soon as it sees the pod run.
+const podTimeout = 25 * time.Second
 
 // KeepPod is the main process of a pod, whose agent is started beside it by `kubectl exec`. It returns, and so ends
 // the pod, when that agent ends or if none comes. (An agent that was the main process would have its whole stream
@@ -22,7 +22,7 @@ func KeepPod(ctx context.Context, socket string) error {
 	}
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { listener.Close() })()
-	if err := listener.SetDeadline(time.Now().Add(podPatience)); err != nil {
+	if err := listener.SetDeadline(time.Now().Add(podTimeout)); err != nil {
 		return fmt.Errorf("waiting for the agent: %w", err)
 	}
 	conn, err := listener.Accept()
@@ -38,7 +38,7 @@ func KeepPod(ctx context.Context, socket string) error {
 // JoinPod keeps the pod alive until the result is closed or this process ends.
 func JoinPod(socket string) (io.Closer, error) {
 	// The pod counts as running a moment before KeepPod listens.
-	for deadline := time.Now().Add(podPatience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(podTimeout); ; time.Sleep(20 * time.Millisecond) {
 		conn, err := net.Dial("unix", socket)
 		if err == nil {
 			return conn, nil

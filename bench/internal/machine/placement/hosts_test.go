@@ -61,11 +61,11 @@ func TestOverSSH(t *testing.T) {
 		if link == "" {
 			t.Skip("RAFTBENCH_TEST_SSH_LINK names no program that takes a host's link down and up")
 		}
-		const witness = ".cache/raftbench/witness"
+		const listing = ".cache/raftbench/listing"
 		r := s.startLongRun(t)
 		// The host itself notes what runs at the limit, since bringing the link back would also end the agent.
 		limit := time.After(cleanUpLimit + time.Second)
-		on(hosts[1], fmt.Sprintf(`(sleep %.0f; %s; echo seen) >%s 2>&1 </dev/null & true`, cleanUpLimit.Seconds(), list, witness))
+		on(hosts[1], fmt.Sprintf(`(sleep %.0f; %s; echo seen) >%s 2>&1 </dev/null & true`, cleanUpLimit.Seconds(), list, listing))
 		must(t, exec.Command(link, hosts[1], "down").Run())
 		restore := sync.OnceFunc(func() { must(t, exec.Command(link, hosts[1], "up").Run()) })
 		defer restore()
@@ -74,10 +74,10 @@ func TestOverSSH(t *testing.T) {
 		restore()
 		var seen string
 		await(t, time.Minute, "the host is back", func() bool {
-			seen = on(hosts[1], "cat "+witness)
+			seen = on(hosts[1], "cat "+listing)
 			return strings.HasSuffix(seen, "seen\n")
 		})
-		if left := strings.TrimSuffix(seen, "seen\n") + on(hosts[1], "rm "+witness) + s.running(); left != "" {
+		if left := strings.TrimSuffix(seen, "seen\n") + on(hosts[1], "rm "+listing) + s.running(); left != "" {
 			t.Errorf("left on the hosts:\n%s", left)
 		}
 	})

@@ -97,18 +97,18 @@ func echo(conn net.Conn) {
 	}
 }
 
-// patience is how long an echo may take to accept a connection, and to answer beyond the budget.
-const patience = 10 * time.Second
+// echoTimeout is how long an echo may take to accept a connection, and to answer beyond the budget.
+const echoTimeout = 10 * time.Second
 
 // RoundTrips times one byte to an Echo and back.
 func RoundTrips(ctx context.Context, address string, budget time.Duration) (Times, error) {
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
+	conn, err := (&net.Dialer{Timeout: echoTimeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return Times{}, err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err := conn.SetDeadline(time.Now().Add(budget + patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(budget + echoTimeout)); err != nil {
 		return Times{}, err
 	}
 	b := make([]byte, 1)

@@ -14,7 +14,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // bed is a relay in front of node 1. A caller names itself in its second byte.
 type bed struct {
@@ -54,7 +54,7 @@ func (b *bed) keep(conn net.Conn, err error) *net.TCPConn {
 	b.Helper()
 	b.must(err)
 	b.Cleanup(func() { conn.Close() })
-	b.must(conn.SetDeadline(time.Now().Add(patience)))
+	b.must(conn.SetDeadline(time.Now().Add(timeout)))
 	return conn.(*net.TCPConn)
 }
 
@@ -101,12 +101,12 @@ func (b *bed) expectSilence(conn net.Conn) {
 	if n, err := conn.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
 		b.Fatalf("read %d, %v through a held link", n, err)
 	}
-	b.must(conn.SetReadDeadline(time.Now().Add(patience)))
+	b.must(conn.SetReadDeadline(time.Now().Add(timeout)))
 }
 
 func (b *bed) await(from, to backends.NodeID, holds func(Counters) bool) Counters {
 	b.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		for _, c := range b.Counters() {
 			if c.From == from && c.To == to && holds(c) {
 				return c
