@@ -42,7 +42,7 @@ func (c *client) Do(ctx context.Context, call *backends.Call) (backends.Reply, e
 		if err = rpctypes.Error(err); refused(err) {
 			call.Refused()
 		}
-		if again := dropped(err) || !call.Writes() && unavailable(err); !again || !sleep(ctx, resendDelay) {
+		if again := unsent(err) || !call.Writes() && unavailable(err); !again || !sleep(ctx, resendDelay) {
 			return backends.Reply{Cause: cause(err)}, err
 		}
 	}

@@ -63,8 +63,11 @@ func explain(err error) error {
 // the write that fills it, and reports the error all the same.
 func refused(err error) bool {
 	return errors.Is(err, rpctypes.ErrTooManyRequests) || errors.Is(err, rpctypes.ErrRequestTooLarge) ||
-		errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, errFenced) || dropped(err)
+		errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, errFenced) || unsent(err)
 }
+
+// unsent reports whether a request reached no leader, and so may be sent again whatever it is.
+func unsent(err error) bool { return errors.Is(err, errNoConnection) || dropped(err) }
 
 // dropped reports whether Raft turned a proposal away, as it does while leadership is handed over.
 func dropped(err error) bool { return status.Convert(err).Message() == "raft proposal dropped" }

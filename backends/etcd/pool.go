@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/peer"
 )
 
 // pool spreads requests over the connections that are up, in turn, as etcd's client does over its endpoints. Doing
@@ -36,6 +37,16 @@ type connection struct {
 	*grpc.ClientConn
 	kv      pb.KVClient
 	address string
+}
+
+// Invoke tells apart a call that found its connection down. etcd's own client would have taken another.
+func (c *connection) Invoke(ctx context.Context, method string, request, response any, options ...grpc.CallOption) error {
+	var reached peer.Peer
+	err := c.ClientConn.Invoke(ctx, method, request, response, append(options, grpc.Peer(&reached))...)
+	if err != nil && reached.Addr == nil && unavailable(err) {
+		return errNoConnection
+	}
+	return err
 }
 
 // readySet is the connections that are up, until replaced is closed.
@@ -86,9 +97,9 @@ func (p *pool) open(address string, count int) error {
 	e := &endpoint{client: client}
 	p.endpoints[address] = e
 	for conn := client.ActiveConnection(); ; {
-		e.conns = append(e.conns, &connection{conn, pb.NewKVClient(conn), address})
-		watched := conn
-		p.watchers.Go(func() { p.watch(watched) })
+		c := &connection{ClientConn: conn, address: address}
+		c.kv, e.conns = pb.NewKVClient(c), append(e.conns, c)
+		p.watchers.Go(func() { p.watch(c.ClientConn) })
 		if len(e.conns) == count {
 			return nil
 		}

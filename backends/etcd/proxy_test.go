@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/raftbench/raftbench/backends"
 )
 
@@ -158,6 +160,24 @@ func TestErrorsNameTheirCauseAndEndpoint(t *testing.T) {
 		s.send(backends.Request{Op: backends.Put, Key: []byte(key)})
 		if got, err := s.next(); got.Outcome != want.Outcome || got.Cause != want.Cause || got.Endpoint != busy {
 			t.Errorf("%s ended as %+v, %v", key, got, err)
+		}
+	}
+}
+
+func TestOnlyAWriteThatNeverLeftMayBeSentAgain(t *testing.T) {
+	t.Parallel()
+	breaking := proxy(t, "", func(string, http.ResponseWriter, *http.Request, http.Handler) {})
+	dropping := proxy(t, "", func(_ string, w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Header().Set("Content-Type", "application/grpc")
+		w.Header().Set("Grpc-Status", "14")
+	})
+	for address, want := range map[string]bool{freeAddresses(t, 1)[0]: true, breaking: false, dropping: false} {
+		client, err := new(settings).dial(address)
+		check(t, err)
+		defer client.Close()
+		_, err = pb.NewKVClient(&connection{ClientConn: client.ActiveConnection()}).Put(t.Context(), &pb.PutRequest{Key: []byte("k")})
+		if err == nil || unsent(err) != want {
+			t.Errorf("got %v, want unsent %t", err, want)
 		}
 	}
 }

@@ -110,6 +110,8 @@ func (c *cluster) probe(condition Condition, rate float64, lost backends.NodeID)
 		inject(&t, fault.Kill, node(lost), 0)
 	}
 	switch {
+	case condition == Rebuilding && !c.can.Snapshots: // as for a product: the new node catches up in its own way
+		inject(&t, fault.Replace, node(lost), length*3/10)
 	case condition == Rebuilding:
 		// The new node gets a snapshot only if the log has been cut, so less than was written must be kept.
 		written := float64(c.work.Records) + rate*c.writeShare()*t.Warmup.Seconds()

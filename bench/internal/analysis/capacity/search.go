@@ -42,8 +42,8 @@ func newSearch(cand *candidate, condition Condition) *search {
 	case !cand.survives():
 		sr.end(results.OK, "without one of its nodes it has no majority")
 		sr.Rate, sr.Low, sr.High, sr.LimitedBy = new(0.0), new(0.0), new(0.0), byQuorum
-	case condition == Rebuilding && (!cand.can.Membership || !cand.can.Snapshots):
-		sr.end(results.Unsupported, "it cannot replace a node by snapshot")
+	case condition == Rebuilding && !cand.can.Membership:
+		sr.end(results.Unsupported, "it cannot replace a node")
 	}
 	return sr
 }
@@ -172,7 +172,7 @@ func (sr *search) conclude() {
 	}
 	confirmed := sr.confirmed()
 	installs := func(t *results.Trial) bool { return t.Snapshots != nil && t.Snapshots.Installed > 0 }
-	if sr.condition == Rebuilding && len(confirmed) > 0 && !slices.ContainsFunc(confirmed, installs) {
+	if sr.condition == Rebuilding && sr.can.Snapshots && len(confirmed) > 0 && !slices.ContainsFunc(confirmed, installs) {
 		sr.end(results.Undecided, "the replacement caught up without a snapshot, so this condition was not tested")
 		sr.Rate, sr.Low, sr.High, sr.LimitedBy = nil, nil, nil, ""
 	}

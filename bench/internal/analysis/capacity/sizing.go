@@ -117,7 +117,7 @@ func (z *sizing) rebuilding() {
 	// A follower rejoins if the log that was written while its snapshot travelled is still there.
 	transfer := median(sr.confirmed(), transferMillis)
 	kept := z.entries(z.base.Snapshot.Keep, z.base.Snapshot.KeepBytes)
-	if transfer > 0 {
+	if transfer > 0 && z.can.Snapshots {
 		z.add("rejoin_write_rate", kept/(transfer/1e3), "per_s", modelled,
 			fmt.Sprintf("%s entries kept, over %s to get a snapshot", units.Number(kept), units.Millis(transfer)))
 	}

@@ -183,8 +183,11 @@ func (h *keyHistory) overtaken(e *event, v *version, other *event) *violation {
 	if shown := h.versions[left(other)]; shown.once {
 		origin = top(shown.writers)
 	}
-	return h.violation(h.cite(other)+" had ended before it began, and no write can have brought that back",
-		e, writer, inPlace, other, origin)
+	but := h.cite(other) + " had ended before it began, and no write can have brought that back"
+	if e.kind == backends.Get {
+		but += ": a stale read"
+	}
+	return h.violation(but, e, writer, inPlace, other, origin)
 }
 
 // violation describes a finding against the first of the events. The others may be nil or repeat.

@@ -182,7 +182,16 @@ func (s *spool) valueName(value uint64) string {
 	if value == absent {
 		return "nothing"
 	}
-	return "write " + strconv.FormatUint(value, 10)
+	return "write " + idName(value)
 }
 
-func (s *spool) refName(ref uint64) string { return "request " + strconv.FormatUint(ref, 10) }
+func (s *spool) refName(ref uint64) string { return "request " + idName(ref) }
+
+// idName writes an id as its generator's number and that generator's count of requests, which a reader can tell apart.
+func idName(id uint64) string {
+	const countBits = 48
+	if id>>countBits == 0 {
+		return strconv.FormatUint(id, 10)
+	}
+	return fmt.Sprintf("%d.%d", id>>countBits, id&(1<<countBits-1))
+}
