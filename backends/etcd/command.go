@@ -88,6 +88,7 @@ func (p *product) Command(c backends.Cluster, s backends.Server) backends.Comman
 		}
 	}
 	args := []string{
+		"--quota-backend-bytes=8589934592", // the most that etcd advises; nothing compacts, so a long run would fill 2 GiB
 		"--name=" + s.Name, "--data-dir=" + s.Dir,
 		"--listen-client-urls=" + urlOf(s.ClientListen), "--advertise-client-urls=" + urlOf(s.ClientListen),
 		"--listen-peer-urls=" + urlOf(s.PeerListen), "--initial-advertise-peer-urls=" + urlOf(s.PeerAddress),

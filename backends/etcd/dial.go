@@ -42,12 +42,17 @@ func (s *settings) identified() bool {
 
 // dial returns a client that has logged in, and sends to the endpoints in turn.
 func (s *settings) dial(endpoints ...string) (*clientv3.Client, error) {
+	return s.dialWith(nil, endpoints...)
+}
+
+func (s *settings) dialWith(options []grpc.DialOption, endpoints ...string) (*clientv3.Client, error) {
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: endpoints, TLS: s.tls, Username: s.user, Password: s.password,
 		DialTimeout: answerTimeout, Logger: zap.NewNop(),
 		// A member that vanishes without closing its connections is then left out. The server allows a ping in 5 s.
 		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 2 * time.Second,
-		DialOptions: []grpc.DialOption{
+		DialOptions: append(options,
+			grpc.WithNoProxy(), // HTTPS_PROXY would get the login, and be timed with the load
 			// The limit that counts is the server's.
 			grpc.WithDefaultCallOptions(grpc.MaxCallSendMsgSize(math.MaxInt32), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 			// gRPC would wait a second and more before it dials again, which would count as the cluster's downtime.
@@ -55,7 +60,7 @@ func (s *settings) dial(endpoints ...string) (*clientv3.Client, error) {
 				Backoff:           backoff.Config{BaseDelay: redialDelay, Multiplier: 1, Jitter: 0.2, MaxDelay: redialDelay},
 				MinConnectTimeout: 20 * time.Second, // gRPC's default
 			}),
-		},
+		),
 		MaxCallSendMsgSize: 1 << 30,
 	})
 	if err != nil {

@@ -90,7 +90,13 @@ func (p *pool) SetEndpoints(addresses []string) error {
 }
 
 func (p *pool) open(address string, count int) error {
-	client, err := p.settings.dial(address)
+	// With flow-control windows that are fixed, and as large as gRPC would grow them, it sends no pings to size them.
+	const window = 16 << 20
+	options := []grpc.DialOption{grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window)}
+	if p.settings.user == "" { // the client's interceptor would only add cost: its one job here is to renew a login
+		options = append(options, grpc.WithUnaryInterceptor(nil))
+	}
+	client, err := p.settings.dialWith(options, address)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Command plugin is raftbench with one more backend, which lives in this module and not in raftbench's.
+// Command plugin is raftbench with two more backends, a library and a product, which live in this module and not in raftbench's.
 package main
 
 import (
@@ -10,12 +10,13 @@ import (
 	"github.com/raftbench/raftbench/backends/noop"
 	"github.com/raftbench/raftbench/bench/cli"
 
+	"example.com/plugin/jot"
 	"example.com/plugin/tiny"
 )
 
 func main() {
 	cli.Main(
 		customraft.Factory(), etcdraft.Factory(), dragonboat.Factory(), hashicorp.Factory(), etcd.Factory(), noop.Factory(),
-		tiny.Factory(),
+		tiny.Factory(), jot.Factory(),
 	)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/gcpace"
 )
 
 // Observed is what a generator has learnt about a running system.
@@ -18,7 +19,7 @@ type Observed struct {
 func (p *process) dialProduct(ctx context.Context, product backends.Product, cfg Config) (err error) {
 	load := backends.Load{Endpoints: endpoints(cfg.Nodes), Connections: cfg.Demand.Connections, Unchecked: cfg.Demand.Unchecked}
 	if p.product, err = product.Dial(ctx, load); err == nil {
-		p.generator.engine.use(backends.NewClientTarget(p.product, p.generator.deliver))
+		p.use(backends.NewClientTarget(p.product, p.generator.deliver))
 	}
 	return err
 }
@@ -36,13 +37,15 @@ func (p *process) attach(ctx context.Context, f backends.Factory, cfg Config) (f
 	found.Description, found.Nodes = system.Describe()
 	target, err := system.Dial(p.generator.deliver)
 	if err == nil {
-		p.generator.engine.use(target)
+		p.use(target)
 	}
 	return found, err
 }
 
 // use gives the engine a target that is not raftbench's own client.
-func (e *engine) use(target backends.Target) {
+func (p *process) use(target backends.Target) {
+	go gcpace.Run(p.halted) // a client library allocates for each request, which raftbench's own does not
+	e := &p.generator.engine
 	e.target = target
 	if _, stamps := target.(*backends.ClientTarget); stamps {
 		e.stampSize = backends.StampSize

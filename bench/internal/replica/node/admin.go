@@ -9,6 +9,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
+	"github.com/raftbench/raftbench/bench/internal/machine/gcpace"
 	"github.com/raftbench/raftbench/bench/internal/machine/profile"
 	"github.com/raftbench/raftbench/bench/internal/replica/detector"
 )
@@ -103,7 +104,7 @@ func handle[Req, Resp any](s *control.Server, p *process, m control.Method[Req, 
 func Serve(ctx context.Context, factories []backends.Factory, log *slog.Logger) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go paceCollector(ctx)
+	go gcpace.Run(ctx)
 	s, p := control.NewServer(), &process{started: make(chan struct{})}
 	control.Handle(s, CallStart, func(_ context.Context, cfg Config) (struct{}, error) {
 		i := slices.IndexFunc(factories, func(f backends.Factory) bool { return f.Name == cfg.Backend })

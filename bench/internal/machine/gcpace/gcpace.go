@@ -1,4 +1,5 @@
-package node
+// Package gcpace paces the garbage collector of a process whose speed is measured.
+package gcpace
 
 import (
 	"context"
@@ -8,15 +9,15 @@ import (
 	"time"
 )
 
-// gcPercent lets a small heap grow ninefold between collections, as the libraries that allocate for each entry do
+// gcPercent lets a small heap grow ninefold between collections, as the libraries that allocate for each request do
 // best that way, and falls to Go's default as the heap gets large, so that memory stays in proportion.
 func gcPercent(live uint64) int {
 	const headroom = 256 << 20
 	return int(min(800, max(100, headroom*100/max(live, 1))))
 }
 
-// paceCollector applies gcPercent, the same for every backend, unless the user set GOGC.
-func paceCollector(ctx context.Context) {
+// Run applies gcPercent, the same for every backend, unless the user set GOGC.
+func Run(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
