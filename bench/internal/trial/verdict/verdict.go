@@ -60,7 +60,7 @@ func Judge(t suite.Trial, o Observations) results.Trial {
 	var v reasons
 	v.safety(t, o)
 	v.convictions(&r, t.Expect)
-	v.schedule(r.Faults)
+	onSchedule := v.schedule(r.Faults)
 	if r.Ops != nil && r.Ops.Intended == 0 {
 		v.doubt("no operation was due in the window")
 	} else if r.Ops != nil && r.Ops.OK == 0 {
@@ -70,8 +70,10 @@ func Judge(t suite.Trial, o Observations) results.Trial {
 		outcome := rule.Judge(&r)
 		if r.Thresholds = append(r.Thresholds, outcome); outcome.Held == nil {
 			v.doubt("%s was not measured", outcome.Rule)
-		} else if !*outcome.Held {
+		} else if !*outcome.Held && onSchedule {
 			v.fail("%s did not hold: it was %s", outcome.Rule, outcome.Observed)
+		} else if !*outcome.Held { // a node that was restarted late, say, is no fault of the backend's
+			v.doubt("%s did not hold: it was %s", outcome.Rule, outcome.Observed)
 		}
 	}
 	switch r.Status, r.Reason = results.OK, strings.Join(append(v.failed, v.undecided...), "; "); {

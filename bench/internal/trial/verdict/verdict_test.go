@@ -83,6 +83,15 @@ func TestStatus(t *testing.T) {
 			s.happened(results.Fault{Do: "kill", TookEffect: true, LateMillis: 4000})
 			s.limit("downtime<300ms")
 		}},
+		"a late heal breaks a limit": {undecided, "downtime<300ms did not hold", func(s *scene) {
+			s.happened(results.Fault{Do: "kill", TookEffect: true, LateMillis: 4000})
+			*s.r.DowntimeMillis = 4200
+			s.limit("downtime<300ms")
+		}},
+		"a late fault excuses no loss": {failed, "1 acknowledged", func(s *scene) {
+			s.happened(results.Fault{Do: "kill", TookEffect: true, LateMillis: 4000})
+			*s.r.LostWrites = 1
+		}},
 		"a slightly late fault":  {ok, "", func(s *scene) { s.happened(results.Fault{Do: "kill", TookEffect: true, LateMillis: 80}) }},
 		"a fault with no effect": {undecided, "the load ended", func(s *scene) { s.happened(results.Fault{Do: "kill", Evidence: "the load ended"}) }},
 		"chaos with some effect": {ok, "", func(s *scene) {
