@@ -179,6 +179,12 @@ func (a *app) printCapacity(study *results.CapacityStudy, dir string, stdout, st
 }
 
 func verdictOfStudy(study *results.CapacityStudy, trials []results.Trial) error {
+	trials = slices.Clone(trials)
+	for i := range trials {
+		if capacity.OffSchedule(&trials[i]) { // the study has dealt with it
+			trials[i].Status = results.OK
+		}
+	}
 	if err := verdictOf(trials); err != nil {
 		return err
 	}

@@ -219,6 +219,33 @@ func TestRebuildingMustBeRealAndFinish(t *testing.T) {
 	}
 }
 
+func TestNoAnswerRestsOnAFaultThatDidNotHappen(t *testing.T) {
+	answer := func(spared func(nth int) bool) *results.CapacityStudy {
+		q, seen := &queue{capacity: map[string]float64{"none": 5000, "one-down": 2000}}, map[string]int{}
+		q.tamper = func(trial suite.Trial, r *results.Trial) {
+			if seen[trial.Scenario]++; trial.Scenario != "none" && spared(seen[trial.Scenario]) {
+				whole, _ := steady(5000).run(t.Context(), trial)
+				*r = whole
+				r.Status, r.Reason, r.DowntimeMillis = results.Undecided, "the fault kill had no effect", new(1.0)
+			}
+		}
+		cfg := question(t, "p99<50ms", Healthy, OneDown)
+		cfg.Need = 3000
+		return q.answer(t, cfg)
+	}
+	if study := answer(func(int) bool { return true }); study.Capacities[1].Rate != nil || study.Verdict != Undecided {
+		t.Errorf("with no node ever down, the verdict is %s: %+v", study.Verdict, study.Capacities[1])
+	}
+	study := answer(func(nth int) bool { return nth <= 2 })
+	if c := study.Capacities[1]; c.Rate == nil || *c.Rate > 2040 || study.Verdict != No {
+		t.Errorf("the verdict is %s: %+v", study.Verdict, c)
+	}
+	figures := study.Plans[0].Figures
+	if !slices.ContainsFunc(figures, func(f results.Figure) bool { return f.Name == "failover_downtime" && f.Value > 600 }) {
+		t.Errorf("want the downtime of the one real kill in %+v", figures)
+	}
+}
+
 func TestEveryProbeHasASnapshot(t *testing.T) {
 	for _, rate := range []float64{5000, 100_000, 900_000} {
 		q := steady(rate)

@@ -108,6 +108,11 @@ func rebuild(t *results.Trial) *results.Change {
 	return change
 }
 
+// OffSchedule reports a trial that is undecided because its faults were late or had no effect. No answer rests on one.
+func OffSchedule(t *results.Trial) bool {
+	return t.Status == results.Undecided && t.Linearizable != "unknown"
+}
+
 // brokeSafety reports a lost write or a history that is not linearizable, which no lower rate would excuse.
 func brokeSafety(t *results.Trial) bool {
 	return t.Linearizable == "no" || t.LostWrites != nil && *t.LostWrites > 0

@@ -87,7 +87,9 @@ func (s *study) plan(ctx context.Context, cand *candidate) error {
 		if err != nil {
 			return err
 		}
-		failovers = append(failovers, t)
+		if !OffSchedule(t) {
+			failovers = append(failovers, t)
+		}
 	}
 	size.failover(failovers, rate)
 	alone, err := s.scale(ctx, cand)

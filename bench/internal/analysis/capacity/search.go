@@ -27,6 +27,7 @@ type search struct {
 	lost      backends.NodeID
 	bisection bisection
 	trials    []*results.Trial // one for each of Capacity.Probes
+	voided    int              // probes that met the SLO, but not under the condition
 	done      bool
 }
 
@@ -141,7 +142,12 @@ func (s *study) probe(ctx context.Context, sr *search, rate float64) error {
 		return err
 	}
 	p, overloaded := judge(t, s.SLO, sr.condition)
-	p.Rate = rate
+	if p.Rate = rate; p.Met && OffSchedule(t) { // the same rate comes again
+		if sr.voided++; sr.voided > s.Repeats {
+			sr.end(results.Undecided, fmt.Sprintf("the faults of %d probes did not happen as scheduled: %s (%s)", sr.voided, firstLine(t.Reason), t.Dir))
+		}
+		return nil
+	}
 	if brokeSafety(t) {
 		p.Met, p.Cause, p.Reason = false, byFailure, firstLine(t.Reason)
 	}
