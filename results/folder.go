@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	"github.com/google/renameio/v2"
 )
@@ -37,11 +39,29 @@ func Read(dir string) (*Summary, error) {
 		if err := s.Trials[i].validate(); err != nil {
 			return nil, fmt.Errorf("%s is damaged: trial %d %w", path, i+1, err)
 		}
-		if s.Format == 1 {
+	}
+	if s.Format == 1 {
+		connections := formerConnections(s.Trials)
+		for i := range s.Trials {
+			s.Trials[i].Connections = max(1, min(connections, s.Trials[i].Clients))
 			s.Trials[i].upgrade()
 		}
 	}
 	return s, nil
+}
+
+// formerConnections returns the connections of a run of format 1. That was one, except for etcd, which had an option
+// for their number to each endpoint. Where the backends differed it returns 1, so that they are still ranked together.
+func formerConnections(trials []Trial) (all int) {
+	for _, t := range trials {
+		each, _ := strconv.Atoi(t.Options["connections"]) // 0 if it has no such option
+		count := each * (1 + strings.Count(strings.Trim(t.Options["endpoints"], ", "), ","))
+		if t.Backend != "etcd" || all != 0 && count != all {
+			return 1
+		}
+		all = count
+	}
+	return all
 }
 
 // notAResult points to the folder that was probably meant: users often name runs/, or a trial's folder.

@@ -70,3 +70,17 @@ func keeps(t *testing.T, path string, opened, stored json.RawMessage) {
 		t.Errorf("%s was stored as %s, but opens as %s", path, stored, opened)
 	}
 }
+
+// The run's own suite.yaml repeats it with this many, and a gate refuses runs whose connections differ.
+func TestAStoredRunOnEtcdKeepsItsConnections(t *testing.T) {
+	const etcd = `{"backend": "etcd", "status": "ok", "clients": 64, "options": {"connections": "4", "endpoints": "a:1,b:1,c:1"}}`
+	for trials, want := range map[string]int{etcd + "," + etcd: 12, etcd + `, {"backend": "custom", "status": "ok", "clients": 64}`: 1} {
+		dir := t.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, results.SummaryFile), []byte(`{"format": 1, "trials": [`+trials+`]}`), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if s, err := results.Read(dir); err != nil || s.Trials[0].Connections != want || s.Trials[1].Connections != want {
+			t.Errorf("got %+v, %v; want %d connections", s, err, want)
+		}
+	}
+}

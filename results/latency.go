@@ -174,7 +174,6 @@ func (t *Trial) errorTimeout(ops *Ops) time.Duration {
 
 // upgrade fills in what a trial of format 1 did not store.
 func (t *Trial) upgrade() {
-	t.Connections = 1
 	if t.Ops == nil {
 		return
 	}

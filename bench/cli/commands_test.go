@@ -207,3 +207,8 @@ func TestCheck(t *testing.T) {
 		"check missing": "no such file", "check .": "keep_history", "check . --initial 0": "is for a file",
 	})
 }
+
+func TestAStoredSuiteOnEtcdKeepsItsConnections(t *testing.T) {
+	inFolderWith(t, map[string]string{"old.yaml": "format: 1\nbackends: [{name: etcd, options: {connections: 2, endpoints: '[::1]:1,[::1]:2,[::1]:3'}}]"})
+	succeeds(t, map[string]string{"run old.yaml --dry-run": "over 6 connections"})
+}

@@ -1,8 +1,10 @@
 package suite
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -14,7 +16,7 @@ const (
 )
 
 // migrate rewrites a file of format 1 so that it keeps its meaning. Every backend then had one connection, except for
-// etcd, which had an option for their number.
+// etcd, which had an option for their number to each endpoint.
 func migrate(file layer, source string) {
 	var counts []value
 	from := provenance{rank: fromFile, migrated: true}
@@ -29,7 +31,7 @@ func migrate(file layer, source string) {
 			etcdLabels = append(etcdLabels, entry.fields["as"].text)
 		}
 	}
-	shared := value{text: "1"}
+	var shared value
 	if options := file["options"]; options.isSet() {
 		options.list = slices.DeleteFunc(append([]value{}, options.items()...), func(item value) bool {
 			whose, count, found := strings.Cut(item.text, ".connections=")
@@ -42,16 +44,16 @@ func migrate(file layer, source string) {
 	}
 	for _, entry := range file.get("backends").items() {
 		options := entry.fields["options"].fields
-		switch own := options["connections"]; {
-		case !strings.EqualFold(entry.text+entry.fields["name"].text, "etcd"):
+		if !strings.EqualFold(entry.text+entry.fields["name"].text, "etcd") {
 			add(value{text: "1"})
-		case own.isSet() && shared.text == "1":
-			add(own)
-			delete(options, "connections")
-		default:
-			add(shared)
-			delete(options, "connections")
+			continue
 		}
+		count := cmp.Or(shared.text, options["connections"].text, "4")
+		if each, err := strconv.Atoi(count); err == nil { // anything else is refused as a value of connections
+			count = strconv.Itoa(each * (1 + strings.Count(strings.Trim(options["endpoints"].text, ", "), ",")))
+		}
+		add(value{text: count})
+		delete(options, "connections")
 	}
 	// Where the backends differed, each runs at every count. That includes all the trials of the old file.
 	if !file["connections"].isSet() && len(counts) > 0 {

@@ -422,6 +422,8 @@ func TestConnections(t *testing.T) {
 		{etcd + "]", "", "64/4 "},
 		{etcd + "]", "--clients 2", "2/2 "},
 		{etcd + "]\noptions: etcd.connections=7", "", "64/7 "},
+		{"format: 1\nbackends: etcd", "", "64/4 "},
+		{etcd + "]\noptions: etcd.connections=1", "", "64/1 "},
 		{etcd + ", custom]", "", "64/4 64/4 64/1 64/1 "},
 	} {
 		var got string
