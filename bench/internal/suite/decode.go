@@ -12,7 +12,6 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
-	"github.com/spf13/viper"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -27,35 +26,22 @@ const (
 
 var errNotASuite = errors.New("not a suite, which is a map of keys such as backends and rate (a YCSB file or trace goes after --workload)")
 
-// noValue stands for null. Viper would drop a key whose value is nil, even a misspelt one.
+// noValue stands for null, and for an empty map.
 type noValue struct{}
 
-// decoder reads one document of a syntax: yaml, toml or json. It serves viper as both registry and decoder.
-type decoder struct {
-	syntax string
-	values int
-}
+// decoder reads one document, and counts its values.
+type decoder struct{ values int }
 
-func (d *decoder) Decoder(string) (viper.Decoder, error) { return d, nil }
-
-func (d *decoder) Decode(text []byte, into map[string]any) error {
-	root, err := d.decode(text)
+// decodeSuite returns the keys of a suite in a syntax: yaml, toml or json.
+func decodeSuite(syntax string, text []byte) (map[string]any, error) {
+	d := new(decoder)
+	read := map[string]func([]byte) (any, error){"yaml": d.yaml, "toml": d.toml, "json": d.json}[syntax]
+	root, err := read(text)
 	fields, isMap := root.(map[string]any)
 	if err == nil && !isMap && root != (noValue{}) {
-		return errNotASuite
+		return nil, errNotASuite
 	}
-	maps.Copy(into, fields)
-	return err
-}
-
-func (d *decoder) decode(text []byte) (any, error) {
-	switch d.syntax {
-	case "json":
-		return d.json(text)
-	case "toml":
-		return d.toml(text)
-	}
-	return d.yaml(text)
+	return fields, err
 }
 
 // count charges one value against the limits.

@@ -2,15 +2,12 @@ package suite
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/spf13/viper"
 
 	"github.com/raftbench/raftbench/internal/suggest"
 	"github.com/raftbench/raftbench/internal/textfile"
@@ -46,17 +43,16 @@ func readSuite(source string) (layer, error) {
 }
 
 func parseSuite(source, syntax, dir, text string) (layer, error) {
-	config := viper.NewWithOptions(viper.WithDecoderRegistry(&decoder{syntax: syntax}))
-	config.SetConfigType(syntax)
-	if err := config.ReadConfig(strings.NewReader(text)); err != nil {
-		return nil, fmt.Errorf("%s: %w%s", source, cmp.Or(errors.Unwrap(err), err), pasteHint(text, syntax))
+	all, err := decodeSuite(syntax, []byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w%s", source, err, pasteHint(text, syntax))
 	}
 	// The format comes first, since a newer one may have keys that this build does not know.
-	format := config.GetString(formatKey)
-	if config.IsSet(formatKey) && format != firstFormat && format != newestFormat {
+	format, _ := all[formatKey].(string)
+	if all[formatKey] != nil && format != firstFormat && format != newestFormat {
 		return nil, fmt.Errorf("%s: %s is %.40q, but this raftbench reads suites of formats 1 and %s", source, formatKey, format, newestFormat)
 	}
-	l, all := layer{}, config.AllSettings()
+	l := layer{}
 	delete(all, formatKey)
 	from := provenance{rank: fromFile, dir: dir, migrated: format == firstFormat}
 	for _, name := range slices.Sorted(maps.Keys(all)) {
