@@ -152,7 +152,7 @@ func (d *decoder) yamlNode(n *yaml.Node, depth int) (any, error) {
 	case n.Kind == yaml.AliasNode:
 		return d.yamlNode(n.Alias, depth+1)
 	case !strings.HasPrefix(n.ShortTag(), "!!") || n.ShortTag() == "!!binary":
-		return nil, atLine(n.Line, errors.New("YAML's tags are not read: put quotes round a text that starts with !"))
+		return nil, atLine(n.Line, errors.New("YAML's tags are not read: if a text starts with !, put quotes round it"))
 	case n.Kind == yaml.MappingNode:
 		return d.yamlMap(n, depth)
 	case n.ShortTag() == "!!null":
