@@ -63,7 +63,7 @@ struct log_write {
     raft_io_append_cb done;
 };
 
-/* The library would go on after a failed write, and leaves it to its user to stop. */
+/* A replica must not go on after a failed write to its log. */
 static void on_appended(struct raft_io_append *request, int status)
 {
     struct log_write *pending = request->data;
