@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"errors"
 	"io"
 	"net"
 	"net/netip"
