@@ -49,6 +49,7 @@ linters:
             - github.com/raftbench/raftbench/bench/internal/analysis/
             - github.com/raftbench/raftbench/bench/internal/suite
             - github.com/raftbench/raftbench/bench/internal/trial/fault
+            - github.com/raftbench/raftbench/bench/internal/trial/system$
         # A suite is checked against the faults' definitions.
         suite:
           files: ["${base-path}/bench/internal/suite/**", "!$test"]

@@ -50,7 +50,7 @@ func newCapacityCommand(a *app) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		cfg, err := typed.Config(where.Suite, a.backends)
+		cfg, err := typed.Config(where.Suite, a.systemOf)
 		if err != nil {
 			return exit.With(exit.BadInput, err)
 		}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
+	"github.com/raftbench/raftbench/bench/internal/trial/system/choose"
 	"github.com/raftbench/raftbench/bench/internal/units"
 )
 
@@ -37,8 +39,7 @@ func (a *app) printPlan(w io.Writer, s *suite.Suite) error {
 	plan := runPlan{Name: s.Name, Estimate: took.Seconds()}
 	var lines strings.Builder
 	for _, t := range s.Trials {
-		f, _ := t.Factory(a.backends)
-		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, t.NodesOf(f), 0, t.Clients, t.Connections, t.Work, t.Settings, t.Swept}
+		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, a.systemOf(t).Describe().Nodes, 0, t.Clients, t.Connections, t.Work, t.Settings, t.Swept}
 		load := fmt.Sprintf("closed loop of %d", t.Clients)
 		if t.Pace != nil {
 			p.Rate, load = t.Pace.Rate, fmt.Sprintf("%g a second, at most %d in flight", t.Pace.Rate, t.Clients)
@@ -66,3 +67,9 @@ func extent(s *suite.Suite) string {
 }
 
 func roughly(d time.Duration) time.Duration { return max(time.Second, d.Round(time.Second)) }
+
+// systemOf returns a trial's system, to ask what it is and what it can do. It starts nothing.
+func (a *app) systemOf(t suite.Trial) system.System {
+	f, _ := t.Factory(a.backends) // the suite has checked the name
+	return choose.System(t, f)
+}

@@ -15,6 +15,9 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
+	"github.com/raftbench/raftbench/bench/internal/trial/system/attached"
+	"github.com/raftbench/raftbench/bench/internal/trial/system/embedded"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
@@ -79,8 +82,10 @@ func question(t *testing.T, slo string, under ...Condition) Config {
 			Backend: "b", Label: "b", Workload: &spec, Scenario: "none", Nodes: 3, Leader: 1, Clients: 4096, Connections: 64, Duration: 4 * time.Second,
 			Warmup: time.Second, Snapshot: suite.Snapshot{Every: 500_000, Keep: 50_000},
 		}},
-		Factories: []backends.Factory{{Name: "b", Capabilities: backends.Capabilities{Replicated: true, Membership: true, Snapshots: true}}},
-		SLO:       rules, Conditions: under, Repeats: 3, MTBF: units.Year, MTTR: time.Hour,
+		System: func(t suite.Trial) system.System {
+			return embedded.New(t, backends.Factory{Capabilities: backends.Capabilities{Replicated: true, Membership: true, Snapshots: true}})
+		},
+		SLO: rules, Conditions: under, Repeats: 3, MTBF: units.Year, MTTR: time.Hour,
 	}
 }
 
@@ -361,9 +366,7 @@ func TestSpans(t *testing.T) {
 func TestARunningSystemIsPlannedAtItsOwnSize(t *testing.T) {
 	cfg := question(t, "p99<50ms", Healthy, OneDown, Rebuilding)
 	cfg.Need = 1000
-	cfg.Factories[0].Connect = func(context.Context, backends.Options, backends.Demand) (backends.System, error) {
-		return nil, errors.ErrUnsupported
-	}
+	cfg.System = func(t suite.Trial) system.System { return attached.New(t, backends.Factory{}) }
 	q := steady(5000)
 	q.tamper = func(_ suite.Trial, r *results.Trial) { r.Nodes, r.PerNode, r.Generator.Cores = 5, nil, 0.5 }
 	runner := q.runner()

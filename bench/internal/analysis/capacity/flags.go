@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/internal/suggest"
 )
 
@@ -23,8 +23,8 @@ type Flags struct {
 }
 
 // Config checks the flags against a suite. Every error is bad input.
-func (typed Flags) Config(s *suite.Suite, factories []backends.Factory) (cfg Config, err error) {
-	cfg = Config{Factories: factories, Repeats: leastRepeats, Command: typed.arguments()}
+func (typed Flags) Config(s *suite.Suite, systemOf func(suite.Trial) system.System) (cfg Config, err error) {
+	cfg = Config{System: systemOf, Repeats: leastRepeats, Command: typed.arguments()}
 	for _, t := range s.Trials {
 		if first := s.Trials[0]; t.WorkloadName != first.WorkloadName || t.Scenario != first.Scenario ||
 			t.Clients != first.Clients || t.Connections != first.Connections || t.Workload.Records != first.Workload.Records ||

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
@@ -33,7 +34,9 @@ func (s *study) verdict(cand *candidate) *results.Plan {
 	plan := &results.Plan{Backend: cand.base.Backend, Label: cand.base.Label, Nodes: cand.nodes, Verdict: No}
 	short := func(sr *search) bool { return sr.Rate != nil && *sr.Rate < s.Need && !atLeast(sr.Capacity) }
 	// A backend with no replicas is judged as it is; for one that has them, an untested condition is an open question.
-	open := func(sr *search) bool { return sr.Rate == nil && (cand.can.Replicated || sr.condition == Healthy) }
+	open := func(sr *search) bool {
+		return sr.Rate == nil && (cand.nodes != 1 || cand.can(system.Restarts) || sr.condition == Healthy)
+	}
 	failed := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.Status == results.Failed })
 	least := cand.tightest()
 	switch {

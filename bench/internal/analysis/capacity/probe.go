@@ -11,6 +11,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/internal/workloads"
 )
 
@@ -23,11 +24,18 @@ const (
 
 // cluster is one backend at one size, and the trials that can be made of it.
 type cluster struct {
-	base     suite.Trial
-	nodes    int  // 0 until an external system has told its size
-	external bool // raftbench does not start its nodes, and so neither sees nor controls them
-	can      backends.Capabilities
-	work     workloads.Description
+	base   suite.Trial
+	system system.System // never started; it says what the trials' systems can do
+	nodes  int           // 0 until a system that is running already has told its size
+	work   workloads.Description
+}
+
+func (c *cluster) can(f system.Feature) bool { return c.system.Supports(f) == nil }
+
+// seesNodes reports whether the nodes' usage is measured.
+func (c *cluster) seesNodes() bool {
+	_, hosted := c.system.(system.Hosted)
+	return hosted
 }
 
 // writeShare is the share of operations that add an entry to the log.
@@ -49,7 +57,7 @@ func (c *cluster) entries(count, bytes uint64) float64 {
 func (c *cluster) window(rate float64) (length time.Duration, snapshots bool) {
 	length = c.base.Duration
 	every := c.entries(c.base.Snapshot.Every, c.base.Snapshot.EveryBytes)
-	if every == 0 || c.writeShare() <= 0 || c.external || !c.can.Snapshots {
+	if every == 0 || c.writeShare() <= 0 || !c.can(system.Snapshots) {
 		return length, true // this load never meets one, so none is forced either
 	}
 	seconds := 1.1 * every / (rate * c.writeShare())
@@ -110,7 +118,7 @@ func (c *cluster) probe(condition Condition, rate float64, lost backends.NodeID)
 		inject(&t, fault.Kill, node(lost), 0)
 	}
 	switch {
-	case condition == Rebuilding && !c.can.Snapshots: // as for a product: the new node catches up in its own way
+	case condition == Rebuilding && !c.can(system.Snapshots): // as for a product: the new node catches up in its own way
 		inject(&t, fault.Replace, node(lost), length*3/10)
 	case condition == Rebuilding:
 		// The new node gets a snapshot only if the log has been cut, so less than was written must be kept.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
@@ -38,12 +39,12 @@ func newSearch(cand *candidate, condition Condition) *search {
 	}}
 	switch {
 	case condition == Healthy:
-	case cand.external || !cand.can.Replicated:
+	case !cand.can(system.Restarts):
 		sr.end(results.Unsupported, "it has no replica that raftbench could take away")
 	case !cand.survives():
 		sr.end(results.OK, "without one of its nodes it has no majority")
 		sr.Rate, sr.Low, sr.High, sr.LimitedBy = new(0.0), new(0.0), new(0.0), byQuorum
-	case condition == Rebuilding && !cand.can.Membership:
+	case condition == Rebuilding && !cand.can(system.Changes):
 		sr.end(results.Unsupported, "it cannot replace a node")
 	}
 	return sr
@@ -67,7 +68,7 @@ func (s *study) begin(ctx context.Context, sr *search) (err error) {
 		if sr.peak, err = s.runTrial(ctx, sr.closed(sr.base.Clients), "peak"); err != nil {
 			return err
 		}
-		if sr.external {
+		if sr.nodes == 0 {
 			sr.nodes = sr.peak.Nodes
 		}
 	}
@@ -178,7 +179,7 @@ func (sr *search) conclude() {
 	}
 	confirmed := sr.confirmed()
 	installs := func(t *results.Trial) bool { return t.Snapshots != nil && t.Snapshots.Installed > 0 }
-	if sr.condition == Rebuilding && sr.can.Snapshots && len(confirmed) > 0 && !slices.ContainsFunc(confirmed, installs) {
+	if sr.condition == Rebuilding && sr.can(system.Snapshots) && len(confirmed) > 0 && !slices.ContainsFunc(confirmed, installs) {
 		sr.end(results.Undecided, "the replacement caught up without a snapshot, so this condition was not tested")
 		sr.Rate, sr.Low, sr.High, sr.LimitedBy = nil, nil, nil, ""
 	}

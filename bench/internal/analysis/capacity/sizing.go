@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/stat/distuv"
 
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
@@ -32,7 +33,7 @@ func (z *sizing) headroom(least *search) {
 	z.add("capacity", *least.Rate, "per_s", measured, fmt.Sprintf("when %s; limited by %s", least.condition, least.LimitedBy))
 	z.add("headroom", *least.Rate/z.study.Need-1, "share", measured, "capacity over the need, less one")
 	confirmed := least.confirmed()
-	if len(confirmed) == 0 || z.external {
+	if len(confirmed) == 0 || !z.seesNodes() {
 		return
 	}
 	// The resource that is nearest its limit at capacity is the one to buy more of.
@@ -117,7 +118,7 @@ func (z *sizing) rebuilding() {
 	// A follower rejoins if the log that was written while its snapshot travelled is still there.
 	transfer := median(sr.confirmed(), transferMillis)
 	kept := z.entries(z.base.Snapshot.Keep, z.base.Snapshot.KeepBytes)
-	if transfer > 0 && z.can.Snapshots {
+	if transfer > 0 && z.can(system.Snapshots) {
 		z.add("rejoin_write_rate", kept/(transfer/1e3), "per_s", modelled,
 			fmt.Sprintf("%s entries kept, over %s to get a snapshot", units.Number(kept), units.Millis(transfer)))
 	}
@@ -182,7 +183,7 @@ func (z *sizing) scaling() {
 // electionTimeout suggests ten broadcast times, as the Raft paper does, but no less than twice the longest stall under
 // load: a timeout that a snapshot outlasts would depose a working leader.
 func (z *sizing) electionTimeout(alone *results.Trial, loaded []*results.Trial) {
-	if z.external || z.nodes < 2 {
+	if !z.seesNodes() || z.nodes < 2 {
 		return
 	}
 	roundTrip := float64(z.farthest().Microseconds())

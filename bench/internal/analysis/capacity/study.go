@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/suite"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
@@ -31,7 +31,7 @@ var conditions = []Condition{Healthy, OneDown, Rebuilding}
 // Config says what to search for.
 type Config struct {
 	Clusters   []suite.Trial // one for each backend and size, with the least length of a probe
-	Factories  []backends.Factory
+	System     func(suite.Trial) system.System
 	SLO        []suite.Threshold
 	Conditions []Condition
 	Repeats    int // how many probes must meet the SLO at the rate that is reported
@@ -78,10 +78,8 @@ func Run(ctx context.Context, cfg Config, runner Runner) (*results.CapacityStudy
 func newStudy(cfg Config, runner Runner) *study {
 	s := &study{Config: cfg, runner: runner}
 	for _, base := range cfg.Clusters {
-		cand := &candidate{cluster: cluster{base: base, work: base.Workload.Describe()}}
-		if f, found := base.Factory(cfg.Factories); found {
-			cand.nodes, cand.external, cand.can = base.NodesOf(f), f.Attaches(base.Options), f.Capabilities
-		}
+		cand := &candidate{cluster: cluster{base: base, system: cfg.System(base), work: base.Workload.Describe()}}
+		cand.nodes = cand.system.Describe().Nodes
 		same := func(o *candidate) bool { return o.base.Label == base.Label && o.nodes == cand.nodes }
 		if slices.ContainsFunc(s.candidates, same) {
 			continue
@@ -220,4 +218,4 @@ func Estimate(cfg Config) (searches []string, trials int, length time.Duration) 
 func (cand *candidate) name() string { return cand.base.Label + " on " + units.Nodes(cand.nodes) }
 
 // survives reports whether a node can be taken away, and leave a majority.
-func (cand *candidate) survives() bool { return !cand.external && cand.nodes >= 3 }
+func (cand *candidate) survives() bool { return cand.can(system.Restarts) && cand.nodes >= 3 }
