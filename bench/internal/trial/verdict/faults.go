@@ -24,18 +24,28 @@ func judgeEffects(r *results.Trial, expect fault.Expect) []results.Fault {
 
 // schedule doubts a trial whose faults did not happen as they were scheduled, since it has not shown what it was to
 // show. Of a stream of background faults, it is enough that one had an effect.
-func (v *reasons) schedule(faults []results.Fault) (kept bool) {
+func (v *reasons) schedule(planned []fault.Fault, faults []results.Fault) (kept bool) {
 	if i := slices.IndexFunc(faults, func(f results.Fault) bool { return f.LateMillis > lateLimit }); i >= 0 {
 		v.doubt("the fault %s was %s behind its schedule: raftbench was suspended, or its machine overloaded",
 			faults[i].Do, units.Millis(faults[i].LateMillis))
 		return false
 	}
 	kept = true
-	streamWorked := slices.ContainsFunc(faults, func(f results.Fault) bool { return f.Background && f.TookEffect })
+	// A stream is the repetitions of one kind of fault, or else all that chaos drew.
+	stream := func(f results.Fault) string {
+		if slices.ContainsFunc(planned, func(p fault.Fault) bool { return p.Every > 0 && string(p.Do) == f.Do }) {
+			return f.Do
+		}
+		return string(fault.Chaos)
+	}
+	answered := map[string]bool{}
 	for _, f := range faults {
-		if !f.TookEffect && (!f.Background || !streamWorked) {
+		answered[stream(f)] = answered[stream(f)] || f.Background && f.TookEffect
+	}
+	for _, f := range faults {
+		if !f.TookEffect && (!f.Background || !answered[stream(f)]) {
 			v.doubt("the fault %s at %.1f s had no effect: %s", f.Do, f.AtMillis/1000, f.Evidence)
-			kept, streamWorked = false, streamWorked || f.Background // the first speaks for the rest
+			kept, answered[stream(f)] = false, answered[stream(f)] || f.Background // the first speaks for the rest
 		}
 	}
 	return kept

@@ -60,7 +60,7 @@ func Judge(t suite.Trial, o Observations) results.Trial {
 	var v reasons
 	v.safety(t, o)
 	v.convictions(&r, t.Expect)
-	onSchedule := v.schedule(r.Faults)
+	onSchedule := v.schedule(t.Faults, r.Faults)
 	if r.Ops != nil && r.Ops.Intended == 0 {
 		v.doubt("no operation was due in the window")
 	} else if r.Ops != nil && r.Ops.OK == 0 {

@@ -97,6 +97,10 @@ func TestStatus(t *testing.T) {
 		"chaos with some effect": {ok, "", func(s *scene) {
 			s.happened(results.Fault{Background: true}, results.Fault{Background: true, TookEffect: true})
 		}},
+		"one of two repeating faults never acts": {undecided, "slow-disk", func(s *scene) {
+			s.Faults = []fault.Fault{{Do: fault.Kill, Every: time.Second}, {Do: fault.SlowDisk, Every: time.Second}}
+			s.happened(results.Fault{Do: "kill", Background: true, TookEffect: true}, results.Fault{Do: "slow-disk", Background: true})
+		}},
 		"chaos with none": {undecided, "no effect", func(s *scene) { s.happened(results.Fault{Background: true}) }},
 		"no snapshot was sent": {undecided, "no node had to be sent one", func(s *scene) {
 			s.happened(results.Fault{Do: "snapshot", TookEffect: true})
