@@ -17,6 +17,8 @@ scenarios:
   - follower-crash
   - rolling-restart
   - all-crash
+  - leader-power-loss
+  - all-power-loss
   - leader-pause
   - snapshot-catch-up
   - grow
