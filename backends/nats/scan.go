@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -33,7 +34,13 @@ func (c *sortedCopy) scan(ctx context.Context, js jetstream.JetStream, from []by
 // refresh returns once the leader's last revision is that of the copy.
 func (c *sortedCopy) refresh(ctx context.Context, js jetstream.JetStream) error {
 	for {
-		stream, err := js.Stream(ctx, streamName)
+		// Just after a restart NATS may drop a request without a reply, so one attempt must not take all the time.
+		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
+		stream, err := js.Stream(attempt, streamName)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			continue
+		}
 		if errors.Is(err, jetstream.ErrStreamNotFound) { // it has vanished, so every write counts as lost
 			c.revision, c.items = 0, nil
 			return nil
