@@ -43,8 +43,9 @@ func (l *leaderLog) note(cluster *memberList, s *pb.StatusResponse) {
 		last.Term = change.Term
 	case change.Term > last.Term, change.Term == 0 && change.Leader != last.Leader: // the metrics page has no term
 		l.changes = append(l.changes, change)
-	case change.Term == last.Term:
-		// A member reads its leader and its term one after the other, so it can pair a new term with the old leader.
+	case change.Term == last.Term && len(l.changes) > 1 && l.changes[len(l.changes)-2].Leader == last.Leader:
+		// A member can pair a new term with the old leader, which this corrects. It can also pair the old term with the
+		// new leader, which must change nothing: its next status has the new term.
 		last.Leader, last.Name = change.Leader, change.Name
 	}
 }
