@@ -68,7 +68,7 @@ func (s *settings) parseEndpoints(list string) (map[string]bool, error) {
 		}
 	}
 	if len(s.endpoints) == 0 {
-		return nil, errors.New("--endpoints names no address: give HOST:PORT,...")
+		return nil, errors.New("--endpoints names no address: give a list of HOST:PORT")
 	}
 	return schemes, nil
 }
