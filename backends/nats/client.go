@@ -45,7 +45,7 @@ func (c *client) Do(ctx context.Context, call *backends.Call) (backends.Reply, e
 		if unsent || leaderless || errors.Is(err, nats.ErrMaxPayload) {
 			call.Refused()
 		}
-		// A scan is not measured, and takes many requests, any of which an election can swallow.
+		// A scan is not measured, and takes many requests, any of which may go unanswered.
 		if again := unsent || leaderless || call.Op == backends.Scan || !call.Writes() && unavailable(err); !again {
 			return backends.Reply{Cause: cause(err)}, err
 		}

@@ -11,6 +11,9 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
+// answerTimeout bounds each request of reading a replica, since NATS may drop one without a reply.
+const answerTimeout = 3 * time.Second
+
 // Contents implements backends.Product. A deleted key is a record too, with no value, as the stream keeps its marker.
 func (p *product) Contents(ctx context.Context, _ backends.Cluster, s backends.Server, visit func(backends.Record)) (uint64, error) {
 	r, err := p.replicaOn(ctx, s)
@@ -37,7 +40,9 @@ func readReplica(ctx context.Context, js jetstream.JetStream, server string, vis
 	}
 	defer messages.Stop()
 	for pending := consumer.CachedInfo().NumPending; pending > 0; {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
+		waiting, cancel := context.WithTimeout(ctx, answerTimeout)
+		msg, err := messages.Next(jetstream.NextContext(waiting))
+		cancel()
 		if err != nil {
 			return fmt.Errorf("read the bucket on %s: %w", server, err)
 		}
@@ -57,7 +62,7 @@ func consumerOn(ctx context.Context, js jetstream.JetStream, server string) (jet
 	const attempts = 200
 	config := jetstream.ConsumerConfig{Replicas: 1, MemoryStorage: true, AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: time.Minute}
 	for range attempts {
-		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+		attempt, cancel := context.WithTimeout(ctx, answerTimeout)
 		consumer, err := js.CreateConsumer(attempt, streamName, config)
 		cancel()
 		if err != nil {

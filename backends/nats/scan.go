@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -35,7 +34,7 @@ func (c *sortedCopy) scan(ctx context.Context, js jetstream.JetStream, from []by
 func (c *sortedCopy) refresh(ctx context.Context, js jetstream.JetStream) error {
 	for {
 		// Just after a restart NATS may drop a request without a reply, so one attempt must not take all the time.
-		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
+		attempt, cancel := context.WithTimeout(ctx, answerTimeout)
 		stream, err := js.Stream(attempt, streamName)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
