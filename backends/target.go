@@ -57,9 +57,20 @@ type Demand struct {
 	Writes int64
 	Bytes  int64 // keys and values
 
-	Spent       map[string]int64 // by service, what a SpaceMeter last returned in this run
-	Connections int              // 0 leaves the number to the System
-	Unchecked   bool             // no history is checked, so replies to writes need no Seen
+	Spent       *Spending // by earlier trials of this run; may be nil
+	Connections int       // 0 leaves the number to the System
+	Unchecked   bool      // no history is checked, so replies to writes need no Seen
+}
+
+// Spending holds, by service, what a SpaceMeter last returned.
+type Spending map[string]int64
+
+// Of returns what has been spent on a service.
+func (s *Spending) Of(service string) int64 {
+	if s == nil {
+		return 0
+	}
+	return (*s)[service]
 }
 
 // Op is a kind of request.

@@ -14,7 +14,9 @@ type Timeline struct {
 	Format     int     `json:"format"`
 	StepMillis float64 `json:"step_ms"`
 	Series     []Point `json:"series"`
-	Events     []Event `json:"events"`
+	// Nodes holds, for each step of Series, what the nodes used. It is absent where they cannot be seen.
+	Nodes  [][]NodeStep `json:"nodes,omitempty"`
+	Events []Event      `json:"events"`
 }
 
 // Point is one step of the measured window.
@@ -23,9 +25,8 @@ type Point struct {
 	// Arrived counts the ok replies that came in this step, whenever they were due.
 	Arrived int64 `json:"arrived"`
 	// Ops and Latency describe the operations that were due in this step, whenever they ended.
-	Ops     Ops        `json:"ops"`
-	Latency *Latency   `json:"latency_us,omitempty"`
-	Nodes   []NodeStep `json:"nodes,omitempty"`
+	Ops     Ops      `json:"ops"`
+	Latency *Latency `json:"latency_us,omitempty"`
 }
 
 // NodeStep is what one node used in one step. A node that had no process throughout has none.

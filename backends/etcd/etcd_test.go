@@ -287,7 +287,7 @@ func TestARunTakesATenthOfTheQuotaUnlessAskedFor(t *testing.T) {
 	first.do(backends.Request{Op: backends.Put, Key: []byte("k"), Value: make([]byte, 1<<20)})
 	first.end()
 	service, spent := first.System.(backends.SpaceMeter).Spent()
-	second := beginWith(t, c.options, backends.Demand{Spent: map[string]int64{service: spent, "another": quota}})
+	second := beginWith(t, c.options, backends.Demand{Spent: &backends.Spending{service: spent, "another": quota}})
 	wantError(t, second.fill(2000), "budget of 2.0 MiB", "earlier trials took 1.0 MiB", "--etcd-budget")
 	second.end()
 	status, err := c.client.Status(t.Context(), c.endpoints[0])

@@ -70,7 +70,7 @@ func newGuard(cluster *memberList, demand backends.Demand, s *settings, halt fun
 	}
 	quota := slices.MinFunc(members, func(a, b *member) int { return cmp.Compare(a.quota, b.quota) }).quota
 	g := &guard{
-		members: members, halt: halt, budget: cmp.Or(s.budget, quota/budgetShare), earlier: demand.Spent[cluster.name],
+		members: members, halt: halt, budget: cmp.Or(s.budget, quota/budgetShare), earlier: demand.Spent.Of(cluster.name),
 		seed: maphash.MakeSeed(), polls: make([][sizeLag]int64, len(members)), keys: map[uint64]bool{},
 	}
 	for _, m := range members {

@@ -71,11 +71,13 @@ func (f *folder) timeline(t *results.Trial) *results.Timeline {
 		timeline.Series = append(timeline.Series, results.Point{AtMillis: at, Arrived: int64(*t.Throughput / 10 / noise), Latency: &results.Latency{P99: t.Latency.P99 * noise}})
 		point := &timeline.Series[len(timeline.Series)-1]
 		point.Latency.P50 = t.Latency.P50 * noise
+		var nodes []results.NodeStep
 		for node := uint64(1); node <= 3 && f.resources; node++ {
 			if down := node == 1 && t.Scenario != "none" && at >= 3000 && at < 6000; !down {
-				point.Nodes = append(point.Nodes, results.NodeStep{Node: node, Cores: 0.5 / float64(node), RSSBytes: (38 + 2*node) << 20})
+				nodes = append(nodes, results.NodeStep{Node: node, Cores: 0.5 / float64(node), RSSBytes: (38 + 2*node) << 20})
 			}
 		}
+		timeline.Nodes = append(timeline.Nodes, nodes)
 	}
 	if t.Scenario == "none" {
 		return timeline

@@ -119,16 +119,21 @@ func timeAxis(seconds float64) axis {
 type step struct {
 	results.Point
 	middle, length float64
+	Nodes          []results.NodeStep
 }
 
 func stepsOf(t *results.Trial, timeline *results.Timeline) (steps []step) {
-	for _, p := range timeline.Series {
+	for i, p := range timeline.Series {
+		var nodes []results.NodeStep
+		if i < len(timeline.Nodes) {
+			nodes = timeline.Nodes[i]
+		}
 		length := timeline.StepMillis
 		if t.WindowMillis > 0 {
 			length = min(length, t.WindowMillis-p.AtMillis)
 		}
 		if length > timeline.StepMillis/4 && length > 0.001 { // a sliver at the end has too few operations to give a rate
-			steps = append(steps, step{p, (p.AtMillis + length/2) / 1e3, length / 1e3})
+			steps = append(steps, step{p, (p.AtMillis + length/2) / 1e3, length / 1e3, nodes})
 		}
 	}
 	return steps

@@ -141,7 +141,6 @@ func (t *trial) describeWindow() error {
 	r, load, events := &t.seen.Result, t.load, append(t.system.Events(), t.watched...)
 	load.Fill(r)
 	t.series.FillTotals(r, load.Window, load.Replies())
-	t.series.FillSteps(load.Series, load.Step)
 	t.seen.Machines = t.series.Machines(load.Window, t.hosts, func(h *system.Host) string {
 		return cmp.Or(t.runner.Machines.Host(h.Agent).Machine, h.Name())
 	})
@@ -163,5 +162,6 @@ func (t *trial) describeWindow() error {
 		return err
 	}
 	return errors.Join(load.WriteLog(f, t.start), f.Close(),
-		results.WriteTimeline(t.dir, &results.Timeline{StepMillis: steps.StepMillis, Series: load.Series, Events: timeline.Events(r, events, t.start)}))
+		results.WriteTimeline(t.dir, &results.Timeline{StepMillis: steps.StepMillis, Series: load.Series,
+			Nodes: t.series.Steps(len(load.Series), load.Step), Events: timeline.Events(r, events, t.start)}))
 }

@@ -170,5 +170,5 @@ func (t *trial) demand() backends.Demand {
 		ops += t.Pace.StartRate() * t.Warmup.Seconds()
 	}
 	writes := ops * (1 - d.Mix[workloads.Read.String()] - d.Mix[workloads.Scan.String()])
-	return backends.Demand{Spent: t.runner.spent, Writes: d.Records + int64(writes), Bytes: d.LoadBytes + int64(writes*(d.MeanKeySize+d.MeanValueSize))}
+	return backends.Demand{Spent: new(backends.Spending(t.runner.spent)), Writes: d.Records + int64(writes), Bytes: d.LoadBytes + int64(writes*(d.MeanKeySize+d.MeanValueSize))}
 }

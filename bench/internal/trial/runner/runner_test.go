@@ -100,8 +100,8 @@ func TestARunRecordsUsageAndSaysOnceThatItSharesAMachine(t *testing.T) {
 		if err != nil || readErr != nil || result.Status != results.OK || strings.Contains(strings.Join(result.Warnings, " "), "share a machine") {
 			t.Fatalf("%+v: %v, %v", result, err, readErr)
 		}
-		last := timeline.Series[len(timeline.Series)-1]
-		if len(last.Nodes) != 1 || last.Nodes[0].RSSBytes == 0 || runtime.GOOS == "linux" && last.Nodes[0].SentBytesPerSec == nil {
+		last := timeline.Nodes[len(timeline.Series)-1]
+		if len(last) != 1 || last[0].RSSBytes == 0 || runtime.GOOS == "linux" && last[0].SentBytesPerSec == nil {
 			t.Errorf("%+v", last)
 		}
 		if files, _ := filepath.Glob(filepath.Join(r.Dir, result.Dir, "*"+profile.CPUSuffix)); len(files) != 2 {

@@ -76,12 +76,14 @@ func TestEveryStepHasEachRunningNodesUsage(t *testing.T) {
 	for m, mostAsks := range map[*machine]int{{sockets: 10}: 21, {sockets: 4000}: 3, {sockets: 10, moreLoad: 2}: 5} {
 		sockets := m.sockets
 		s, _, _ := sample(t, m, 0)
-		points := make([]results.Point, 20)
-		s.FillSteps(points, 100*time.Millisecond)
-		for i, p := range points {
-			if i >= 10 && p.Nodes != nil || i < 10 && (len(p.Nodes) != 1 || !near(&p.Nodes[0].Cores, 0.5) || p.Nodes[0].RSSBytes != 800 ||
-				!near(p.Nodes[0].DiskBytesPerSec, 1000) || !near(p.Nodes[0].SentBytesPerSec, 3000)) {
-				t.Errorf("%d sockets, step %d: %+v", sockets, i, p.Nodes)
+		steps := s.Steps(20, 100*time.Millisecond)
+		if len(steps) != 20 {
+			t.Fatalf("%d steps", len(steps))
+		}
+		for i, nodes := range steps {
+			if i >= 10 && nodes != nil || i < 10 && (len(nodes) != 1 || !near(&nodes[0].Cores, 0.5) || nodes[0].RSSBytes != 800 ||
+				!near(nodes[0].DiskBytesPerSec, 1000) || !near(nodes[0].SentBytesPerSec, 3000)) {
+				t.Errorf("%d sockets, step %d: %+v", sockets, i, nodes)
 			}
 		}
 		if m.asks > mostAsks {

@@ -123,21 +123,23 @@ func rounded(v *float64) *float64 {
 	return new(units.Round(*v))
 }
 
-// FillSteps gives each point of a timeline what every node used in its step.
-func (s *Series) FillSteps(points []results.Point, step time.Duration) {
-	if len(s.samples) < 2 {
-		return
+// Steps returns what every node used in each of so many steps.
+func (s *Series) Steps(count int, step time.Duration) [][]results.NodeStep {
+	if len(s.samples) < 2 || len(s.nodes) == 0 {
+		return nil
 	}
+	steps := make([][]results.NodeStep, count)
 	for _, c := range s.nodes {
 		cpu, disk := s.cpu(c), s.disk(c)
-		for i := range points {
+		for i := range steps {
 			from, until := time.Duration(i)*step, time.Duration(i+1)*step
 			// The sample for a step's end is taken just after it.
 			end := s.samples[sort.Search(len(s.samples)-1, func(i int) bool { return s.samples[i].At >= until })]
 			if cores := orZero(cpu.rate(from, until)); end.process(c).Running || cores > 0 {
-				points[i].Nodes = append(points[i].Nodes, results.NodeStep{Node: uint64(c.Node), Cores: units.Round(cores), RSSBytes: end.process(c).RSSBytes,
+				steps[i] = append(steps[i], results.NodeStep{Node: uint64(c.Node), Cores: units.Round(cores), RSSBytes: end.process(c).RSSBytes,
 					DiskBytesPerSec: rounded(disk.rate(from, until)), SentBytesPerSec: rounded(s.sent[c].rate(from, until))})
 			}
 		}
 	}
+	return steps
 }

@@ -22,10 +22,10 @@ import (
 type service struct{ spent int64 }
 
 var factory = backends.Factory{Name: "service", Connect: func(_ context.Context, _ backends.Options, d backends.Demand) (backends.System, error) {
-	if d.Spent["ours"]+40 > 100 {
+	if d.Spent.Of("ours")+40 > 100 {
 		return nil, errors.New("over the budget")
 	}
-	return &service{d.Spent["ours"] + 40}, nil
+	return &service{d.Spent.Of("ours") + 40}, nil
 }}
 
 func (*service) Describe() (backends.Description, int) {
