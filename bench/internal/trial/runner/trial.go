@@ -226,7 +226,11 @@ func (t *trial) measure(ctx context.Context) error {
 	if !t.Check || compared && end.Voters == nil { // with no leader, nothing can be read
 		return nil
 	}
-	return callEach(ctx, t.generators.all[:1], driver.CallReadBack, struct{}{})
+	err := callEach(ctx, t.generators.all[:1], driver.CallReadBack, struct{}{})
+	if compared && end.Digest == "" && t.Expect.Converged != "any" && ctx.Err() == nil {
+		return nil // the trial fails anyway, and why the members disagree says more than a read that got no answer
+	}
+	return err
 }
 
 // window runs the load, with the sampler and the profiler beside it.
