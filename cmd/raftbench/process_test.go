@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"errors"
 	"os"
 	"os/signal"
@@ -111,7 +112,10 @@ func TestAClosedPipeCountsAsCtrlC(t *testing.T) {
 	r := prepare(t, long)
 	r.cmd.Stdout, r.cmd.Stderr = writer, writer
 	r.begin()
-	if _, err := reader.Read(make([]byte, 1)); errors.Join(err, reader.Close()) != nil {
+	// This is the last line before the first trial, so the next write is of that trial's result.
+	for lines := bufio.NewScanner(reader); lines.Scan() && !strings.Contains(lines.Text(), ": 2 trials"); {
+	}
+	if err := reader.Close(); err != nil {
 		t.Fatal(err)
 	}
 	if trials := r.finish(130); !finished(trials[0]) || r.leftBehind() != nil {

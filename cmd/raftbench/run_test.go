@@ -87,7 +87,7 @@ func TestServiceComesBackAfterALeaderCrash(t *testing.T) {
 				t.Error(err)
 			}
 		}
-		if entries, _ := os.ReadDir(r.dir); len(entries) != 4 {
+		if entries, _ := os.ReadDir(r.dir); len(entries) != 5 { // the trial, the report, the suite, the summary, and what --resume needs
 			t.Errorf("the nodes' data is left behind: %v", entries)
 		}
 	})
