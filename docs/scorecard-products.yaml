@@ -25,5 +25,10 @@ scenarios:
   - chained
   - quorum-loss
   - constrained-election
+  - slow-follower
+  - leader-disk-stall
+  - disk-error
   - crash-loop
+  - leader-power-loss
+  - all-power-loss
   - chaos

@@ -43,7 +43,7 @@ func (p *pool) open(ctx context.Context, i int, endpoints []string) error {
 	if err != nil {
 		return err
 	}
-	stream, err := js.Stream(ctx, streamName)
+	stream, err := askUntilAnswered(ctx, time.Second, func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, streamName) })
 	if err != nil {
 		js.Conn().Close()
 		return fmt.Errorf("open the bucket: %w", err)
@@ -52,6 +52,18 @@ func (p *pool) open(ctx context.Context, i int, endpoints []string) error {
 	p.opened = append(p.opened, conn)
 	p.conns[i].Store(conn)
 	return nil
+}
+
+// askUntilAnswered asks again whenever an attempt times out. A server drops a request without a word while its routes
+// to its peers are still forming.
+func askUntilAnswered(ctx context.Context, each time.Duration, ask func(context.Context) (jetstream.Stream, error)) (jetstream.Stream, error) {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, each)
+		stream, err := ask(attempt)
+		if cancel(); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+			return stream, err
+		}
+	}
 }
 
 func rotated(addresses []string, n int) []string {
