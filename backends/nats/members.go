@@ -2,9 +2,12 @@ package nats
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -42,6 +45,9 @@ func (p *product) RemoveServer(ctx context.Context, c backends.Cluster, leader, 
 		return err
 	}
 	defer system.Conn().Close()
+	if err := p.moveMetadataLeader(ctx, system, leader, s); err != nil {
+		return err
+	}
 	if err := call(ctx, system, "SERVER.REMOVE", fmt.Sprintf(`{"peer": %q}`, s.Name)); err != nil && !hasCode(err, codeNotMember) {
 		return err
 	}
@@ -53,6 +59,38 @@ func (p *product) RemoveServer(ctx context.Context, c backends.Cluster, leader, 
 		return fmt.Errorf("the bucket still has a replica on %s", s.Name)
 	}
 	return p.setReplicas(ctx, leader, othersThan(c, s))
+}
+
+// moveMetadataLeader returns nil once a server other than the leaving one leads the cluster's metadata. One that
+// removes itself may stop before it has taken its replicas out of their groups, and then they stay listed for ever.
+func (p *product) moveMetadataLeader(ctx context.Context, system jetstream.JetStream, via, leaving backends.Server) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+via.AdminListen+"/jsz", nil)
+	if err != nil {
+		return err
+	}
+	response, err := p.http.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	var page struct {
+		Meta struct{ Leader string } `json:"meta_cluster"`
+	}
+	if err := json.NewDecoder(response.Body).Decode(&page); err != nil {
+		return fmt.Errorf("/jsz answers %s: %w", response.Status, err)
+	}
+	switch page.Meta.Leader {
+	case "":
+		return errors.New("the cluster's metadata has no leader")
+	case leaving.Name:
+		err := call(ctx, system, "META.LEADER.STEPDOWN", "")
+		select { // or the next attempt could depose its successor too
+		case <-time.After(300 * time.Millisecond):
+		case <-ctx.Done():
+		}
+		return errors.Join(fmt.Errorf("%s leads the cluster's metadata", leaving.Name), err)
+	}
+	return nil
 }
 
 // othersThan counts the voters beside a server.
