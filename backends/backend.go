@@ -36,6 +36,8 @@ type Backend interface {
 	// ReadBarrier calls done(nil) once a local read is linearizable: a majority confirmed this node's leadership
 	// after the call, and everything committed before the call has been applied. It does not wait. done is called
 	// exactly once, with an error if leadership is lost or the backend closes, and may use the state machine.
+	// With Config.FollowerReads, a replica that does not lead asks the leader for its read index after the call, and
+	// waits until it has applied that far. It gives an error if it gets no answer within two election timeouts.
 	ReadBarrier(done func(error))
 
 	// Reconfigure, on the leader, makes `to` the configuration and returns once that is committed and final.
@@ -105,7 +107,11 @@ type Config struct {
 	// RoundTrip is the longest that the trial gives a link between nodes, for sizing a pipeline. 0 on a local network.
 	RoundTrip time.Duration
 	Fsync     bool // false only with Capabilities.FsyncOff
-	Options   Options
+	// TLS, set only with Capabilities.TLS, must guard every connection between nodes.
+	TLS *Credentials
+	// FollowerReads, set only with Capabilities.FollowerReads, lets ReadBarrier succeed on a follower or a learner.
+	FollowerReads bool
+	Options       Options
 	// Description is what the results say of this replica. An adapter that finds another library on its machine refuses.
 	Description Description
 	Machine     StateMachine

@@ -31,6 +31,8 @@ type Factory struct {
 	Describe func(Options) Description
 	// Open starts one replica of a library.
 	Open func(Config) (Backend, error)
+	// OpenGroups starts a node's replicas of two or more groups. Without it, more than one group is unsupported.
+	OpenGroups func(HostConfig) (Host, error)
 	// Caller names the node that opened a peer connection from its first bytes, or returns false if it needs
 	// more of them. Without it, link faults and regions are unsupported.
 	Caller func(head []byte) (NodeID, bool)
@@ -70,6 +72,8 @@ type Capabilities struct {
 	Snapshots      bool // Snapshot works
 	DiskFaults     bool // Config.BeforeSync is called
 	FsyncOff       bool // Config.Fsync may be false
+	TLS            bool // Config.TLS is honoured
+	FollowerReads  bool // Config.FollowerReads is honoured
 	Volatile       bool // its log, term and vote are not synced, so Config.Fsync is false and no replica is restarted
 }
 

@@ -78,8 +78,10 @@ type Trial struct {
 	Rate     float64 `json:"rate,omitempty"` // absent in a closed loop
 	Clients  int     `json:"clients"`
 	// Connections is how many connections the clients shared. Format 1 does not store it, and reads as 1.
-	Connections int   `json:"connections,omitempty"`
-	Keys        int64 `json:"keys"`
+	Connections int `json:"connections,omitempty"`
+	// Groups is the number of Raft groups. Format 1 does not store it, and reads as 1.
+	Groups int   `json:"groups,omitempty"`
+	Keys   int64 `json:"keys"`
 	// ValueSize is the mean, where sizes vary.
 	ValueSize   int    `json:"value_size"`
 	RepeatIndex int    `json:"repeat_index"`

@@ -23,6 +23,9 @@ type Trial struct {
 	Workload     *workloads.Spec
 	Nodes        int
 	Leader       backends.NodeID // where leadership is put before warm-up
+	Groups       int             // Raft groups, from 1
+	TLS          bool
+	ReadsAny     bool // reads go to a client's nearest or assigned replica, not to the leader
 
 	Pace    *workloads.Pace // nil in a closed loop, and with Speed
 	Speed   float64         // above 0: a trace runs at its recorded pace, times this

@@ -33,6 +33,9 @@ type Config struct {
 	Token        string
 	Connections  int // that clients will open
 	Members      []backends.Member
+	Groups       int                   // from 1
+	TLS          *backends.Credentials // nil for none
+	ReadsAny     bool                  // a replica answers reads even if it does not lead
 
 	Heartbeat       time.Duration
 	ElectionTimeout time.Duration
