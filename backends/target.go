@@ -95,6 +95,8 @@ type Request struct {
 	Limit  int    // Scan returns at most this many items
 	// ExpectAt is the Position of the Get that returned Expect, for a service that compares revisions.
 	ExpectAt uint64
+	// Group is the Raft group that owns Key, counted from 0. A Scan stays within it.
+	Group int
 }
 
 // Outcome is how a request ended.

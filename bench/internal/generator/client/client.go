@@ -25,6 +25,13 @@ type Config struct {
 	InFlight    int // the most requests that the load keeps unfinished, which are shared out evenly
 	RetryAfter  time.Duration
 	Seed        uint64
+
+	Groups   int                   // 0 means 1
+	TLS      *backends.Credentials // nil for none
+	ReadsAny bool                  // reads go to each connection's replica, and not to the leader
+	// RoundTrips says how far each node is from this client, for ReadsAny. The connections are spread evenly over the
+	// nearest nodes. It may name nodes that are yet to be added. A node that it leaves out counts as 0.
+	RoundTrips map[backends.NodeID]time.Duration
 }
 
 // request is one that has not been answered.
@@ -212,6 +219,9 @@ func (c *Client) Probe(key []byte) (id uint64, sent bool) {
 	c.former.send(backends.Request{ID: id, Op: backends.Get, Key: key})
 	return id, true
 }
+
+// ProbeGroup is Probe for a key of one group.
+func (c *Client) ProbeGroup(_ int, key []byte) (id uint64, sent bool) { return c.Probe(key) }
 
 // Abandon implements backends.Target.
 func (c *Client) Abandon(id uint64) backends.Outcome {

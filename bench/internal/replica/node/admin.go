@@ -27,13 +27,41 @@ var (
 	CallSnapshot    = control.Method[struct{}, uint64]{Name: "node.snapshot"}
 	CallQuiesce     = control.Method[struct{}, struct{}]{Name: "node.quiesce"}
 	CallMarkAll     = control.Method[struct{}, struct{}]{Name: "node.mark-all"}
+
+	// CallDigests returns the digest of each group.
+	CallDigests = control.Method[struct{}, []Digest]{Name: "node.digests"}
+
+	// These act on many groups at once, and return when all have ended.
+	CallReconfigureGroups = control.Method[[]Change, []Failure]{Name: "node.reconfigure-groups"}
+	CallTransferGroups    = control.Method[[]Transfer, []Failure]{Name: "node.transfer-groups"}
+	CallSnapshotGroups    = control.Method[[]int, []Failure]{Name: "node.snapshot-groups"}
+	CallMarkGroups        = control.Method[[]int, []Failure]{Name: "node.mark-groups"} // an audit of the whole state
 )
+
+// Change asks the leader of a group for new members.
+type Change struct {
+	Group int
+	To    []backends.Member
+}
+
+// Transfer asks the leader of a group to hand over.
+type Transfer struct {
+	Group int
+	To    backends.NodeID
+}
+
+// Failure names a group that a call failed for.
+type Failure struct {
+	Group int
+	Error string
+}
 
 // Poll is what the controller sends when it asks for a Report.
 type Poll struct {
 	Seen   uint64           // the last event that it has
 	Faults *Faults          // nil leaves them as they are
 	Roster *detector.Roster // set if nodes have been added
+	Brief  bool             // leave Report.Groups out, which takes a question to the library for each group
 }
 
 // Poll takes in what the controller sent, and reports.
@@ -44,7 +72,10 @@ func (n *Node) Poll(p Poll) (r Report, err error) {
 	if p.Faults != nil {
 		n.setFaults(*p.Faults)
 	}
-	return n.Report(p.Seen), err
+	if r = n.Report(p.Seen); p.Brief {
+		r.Groups = nil
+	}
+	return r, err
 }
 
 // Report is a node's state, and what it saw lately.
@@ -54,6 +85,7 @@ type Report struct {
 	// Snapshotting is set from when a snapshot is due until it is durable and the log compacted.
 	Snapshotting bool
 	Detector     detector.State
+	Groups       GroupReports
 	Events       []Event
 	Evidence
 }
@@ -65,6 +97,7 @@ func (n *Node) Report(seq uint64) Report {
 	if n.detector != nil {
 		r.Detector = n.detector.State()
 	}
+	r.Groups = GroupReports{{r.Leader, r.Term, r.Members, r.Changing, r.Applied, r.Snapshotting, r.Detector}}
 	r.Events = n.journal.after(seq) // last, so that they cover all that the state shows
 	return r
 }
@@ -129,7 +162,26 @@ func Serve(ctx context.Context, factories []backends.Factory, log *slog.Logger) 
 	return nil
 }
 
+func failures(err error) ([]Failure, error) {
+	if err != nil {
+		return []Failure{{Error: err.Error()}}, nil
+	}
+	return nil, nil
+}
+
 func (p *process) handle(s *control.Server) {
+	handle(s, p, CallDigests, func(_ context.Context, n *Node, _ struct{}) ([]Digest, error) { return []Digest{n.Digest()}, nil })
+	handle(s, p, CallMarkGroups, func(_ context.Context, n *Node, _ []int) ([]Failure, error) { return failures(n.markAll()) })
+	handle(s, p, CallSnapshotGroups, func(ctx context.Context, n *Node, _ []int) ([]Failure, error) {
+		_, err := n.Snapshot(ctx)
+		return failures(err)
+	})
+	handle(s, p, CallReconfigureGroups, func(ctx context.Context, n *Node, all []Change) ([]Failure, error) {
+		return failures(n.reconfigure(ctx, all[0].To))
+	})
+	handle(s, p, CallTransferGroups, func(ctx context.Context, n *Node, all []Transfer) ([]Failure, error) {
+		return failures(n.backend.TransferLeader(ctx, all[0].To))
+	})
 	handle(s, p, CallPoll, func(_ context.Context, n *Node, poll Poll) (Report, error) { return n.Poll(poll) })
 	handle(s, p, CallDigest, func(_ context.Context, n *Node, _ struct{}) (Digest, error) { return n.Digest(), nil })
 	handle(s, p, CallSnapshot, func(ctx context.Context, n *Node, _ struct{}) (uint64, error) { return n.Snapshot(ctx) })

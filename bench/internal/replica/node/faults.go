@@ -36,6 +36,7 @@ type Bug struct {
 	Seed  uint64
 	Once  bool
 	Fatal bool
+	Group int // from 1: the only group that it acts in; 0 is all
 }
 
 // The names of the bugs, which are those of the faults that plant them.

@@ -27,6 +27,7 @@ type Event struct {
 	Seq   uint64 // from 1 in each process
 	At    time.Time
 	Kind  EventKind
+	Group int             `json:",omitempty"`
 	Node  backends.NodeID `json:",omitempty"`
 	Term  uint64          `json:",omitempty"`
 	Index uint64          `json:",omitempty"`

@@ -69,6 +69,7 @@ type Bug struct {
 	Seed  uint64
 	Once  bool // it acts once, and not again after a restart
 	Fatal bool // it ends the process
+	Group int  // from 1: the only group that it acts in; 0 is all
 }
 
 // And combines the conditions of two faults. Their delays add up.
