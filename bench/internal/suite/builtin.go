@@ -21,7 +21,7 @@ type Builtin struct {
 }
 
 func builtinNames() []string {
-	return strings.Fields("quick throughput latency ycsb failures durability membership byzantine wan etcd-perf-s etcd-perf-m etcd-perf-l etcd-perf-xl")
+	return strings.Fields("quick throughput groups latency ycsb failures durability membership byzantine wan etcd-perf-s etcd-perf-m etcd-perf-l etcd-perf-xl")
 }
 
 func builtinText(name string) ([]byte, error) {

@@ -69,6 +69,8 @@ func commonDefaults(s *Suite) layer {
 		}
 	}
 	add("nodes", func(t *Trial) string { return strconv.Itoa(t.Nodes) })
+	// "false" stays out, or the file would turn TLS off when it is later run across machines.
+	add("tls", func(t *Trial) string { return map[bool]string{true: "true"}[t.TLS] })
 	add("retry_after", func(t *Trial) string { return t.RetryAfter.String() })
 	add("clients", func(t *Trial) string {
 		if t.Speed > 0 || t.Workload.Requested.Rate > 0 && !s.IsSet("rate") {
@@ -138,7 +140,7 @@ func (s *Suite) Digest() string {
 			rate = t.Pace.Rate
 		}
 		fmt.Fprintf(hash, "%q %v\n", []any{t.Dir, t.Backend, t.Label, options, t.Work, t.Settings, t.Swept},
-			[]any{t.Seed, t.Nodes, rate, t.Clients, t.Connections, t.Workload.Records, t.Expect, t.Thresholds})
+			[]any{t.Seed, t.Nodes, t.Groups, rate, t.Clients, t.Connections, t.Workload.Records, t.Expect, t.Thresholds})
 	}
 	return fmt.Sprintf("%.16x", hash.Sum(nil))
 }

@@ -1,8 +1,8 @@
 # A raftbench suite. Run it with "raftbench run FILE"; --dry-run shows its trials first.
 # Flags override RAFTBENCH_* variables, which override this file. Paths start from this file's folder.
 #
-# There is a trial for every combination of backends, workloads, scenarios, nodes, rate, clients, connections,
-# keys and value_size. Each of them takes one value or a list.
+# There is a trial for every combination of backends, workloads, scenarios, nodes, groups, rate, clients,
+# connections, keys and value_size. Each of them takes one value or a list.
 
 backends:                    # raftbench list backends
   - custom
@@ -20,6 +20,9 @@ scenarios: [none, leader-crash]   # raftbench list scenarios
 # faults:                    # added to every trial
 #   - {do: pause, target: follower, at: 70%, for: 1s}
 # nodes: 3                   # unset, it grows to what a scenario needs
+# groups: 1                  # Raft groups, each on every node with a share of the keys
+# reads: leader              # or any: at the client's nearest or assigned replica
+# tls: true                  # unset, it is on when nodes listen beyond loopback
 
 rate: 2000                   # operations a second; without it, a closed loop at full speed
 # clients: 4096              # in flight: the size of a closed loop (64), or a cap under a rate (4096)

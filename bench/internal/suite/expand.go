@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 	"github.com/raftbench/raftbench/internal/workloads"
 )
@@ -95,22 +96,35 @@ func (l *loader) combine(p plan, spec *workloads.Spec, s scenario, point sweepPo
 	base.Workload, base.WorkloadName, base.Regions, base.Thresholds = spec, spec.Name, p.regions, p.thresholds
 	base.Seed = l.seed(l.user.get("seed"))
 	l.setLength(&base)
+	base.ReadsAny = l.choice(l.user.get("reads"), "leader", "any") == "any"
+	if base.TLS = l.input.BeyondLoopback; l.user["tls"].isSet() {
+		base.TLS = l.boolean(l.user["tls"])
+	}
 	var all []combination
 	for _, nodes := range l.axis("nodes") {
-		for _, rate := range l.axis("rate") {
-			for _, clients := range l.axis("clients") {
-				var used []int
-				for _, connections := range l.axis("connections") {
-					t := base
-					l.setNodes(&t, nodes, s)
-					l.setLoad(&t, rate, clients, connections)
-					if slices.Contains(used, t.Connections) { // two counts were both cut down to the clients
-						continue
-					}
-					used = append(used, t.Connections)
-					l.checkThresholds(&t)
-					t.Work = t.work(slices.Concat(s.faults, p.faults))
-					all = append(all, combination{t, s, point})
+		for _, groups := range l.axis("groups") {
+			l.setNodes(&base, nodes, s)
+			base.Groups = int(l.whole(groups, 1, backends.MaxGroups))
+			for _, t := range l.underEachLoad(base) {
+				l.checkThresholds(&t)
+				t.Work = t.work(slices.Concat(s.faults, p.faults))
+				all = append(all, combination{t, s, point})
+			}
+		}
+	}
+	return all
+}
+
+// underEachLoad returns the trial at every rate, number of clients and number of connections.
+func (l *loader) underEachLoad(base Trial) (all []Trial) {
+	for _, rate := range l.axis("rate") {
+		for _, clients := range l.axis("clients") {
+			var used []int
+			for _, connections := range l.axis("connections") {
+				t := base
+				l.setLoad(&t, rate, clients, connections)
+				if !slices.Contains(used, t.Connections) { // two counts may both be cut down to the clients
+					used, all = append(used, t.Connections), append(all, t)
 				}
 			}
 		}

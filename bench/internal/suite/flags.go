@@ -48,7 +48,7 @@ func AddFlags(set *pflag.FlagSet, factories []backends.Factory, names ...string)
 		}
 	}
 	for _, k := range keys {
-		add(k.flag, k.help, k.name == "check")
+		add(k.flag, k.help, k.name == "check" || k.name == "tls")
 	}
 	add("set", "any key of a suite, as `KEY=VALUE`, such as raft.fsync=false (repeatable)", false)
 	for _, factory := range factories {
@@ -68,7 +68,7 @@ func (f *Flags) texts(flag string) []string {
 
 // ChooseLoad reports whether the flags say what to run, as opposed to changing how.
 func (f *Flags) ChooseLoad() bool {
-	choosers := []string{"workload", "scenario", "fault", "rate", "clients", "duration", "operations", "connections", "sweep"}
+	choosers := []string{"workload", "scenario", "fault", "rate", "clients", "duration", "operations", "connections", "groups", "sweep"}
 	return slices.ContainsFunc(choosers, func(flag string) bool { return len(f.texts(flag)) > 0 })
 }
 

@@ -15,8 +15,8 @@ const (
 	newestFormat = "2"
 )
 
-// migrate rewrites a file of format 1 so that it keeps its meaning. Every backend then had one connection, except for
-// etcd, which had an option for their number to each endpoint.
+// migrate rewrites a file of format 1 so that it keeps its meaning. There was no TLS, and every backend had one connection,
+// except for etcd, which had an option for their number to each endpoint.
 func migrate(file layer, source string) {
 	var counts []value
 	from := provenance{rank: fromFile, migrated: true}
@@ -24,6 +24,9 @@ func migrate(file layer, source string) {
 		if !slices.ContainsFunc(counts, func(other value) bool { return other.text == count.text }) {
 			counts = append(counts, value{text: count.text, origin: fmt.Sprintf("%s: %s %s", source, formatKey, firstFormat), provenance: from})
 		}
+	}
+	if !file["tls"].isSet() {
+		file["tls"] = value{text: "false", origin: fmt.Sprintf("%s: %s %s", source, formatKey, firstFormat), provenance: from}
 	}
 	var etcdLabels []string
 	for _, entry := range file["backends"].items() {

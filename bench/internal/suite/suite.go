@@ -38,6 +38,8 @@ type Input struct {
 	Defaults map[string]string
 	// AllowCommands lets a suite file name programs to run.
 	AllowCommands bool
+	// BeyondLoopback means that other machines can reach the nodes' ports, which turns TLS on unless the user says otherwise.
+	BeyondLoopback bool
 }
 
 const commandDefault = "the command's default"
@@ -185,7 +187,7 @@ func lastOf(origin string, from rank, texts ...string) value {
 }
 
 // numberAxes are the keys that take a list of numbers, with a trial for each.
-var numberAxes = []string{"nodes", "rate", "clients", "connections", "keys", "value_size"}
+var numberAxes = []string{"nodes", "groups", "rate", "clients", "connections", "keys", "value_size"}
 
 // axis returns the values that trials take for a key: at least one, which is not set if the key is not.
 func (l *loader) axis(name string) []value {

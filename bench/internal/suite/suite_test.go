@@ -137,7 +137,7 @@ func TestDefaults(t *testing.T) {
 	got.Workload, got.Work, got.Settings = nil, nil, nil
 	want := Trial{
 		Dir: "001-custom-write-none", Seed: 1, Backend: "custom", Label: "custom", Options: backends.Options{},
-		WorkloadName: "write", Nodes: 3, Leader: 1, Clients: 64, Connections: 64, Duration: 10 * time.Second, Warmup: 2 * time.Second,
+		WorkloadName: "write", Nodes: 3, Leader: 1, Groups: 1, Clients: 64, Connections: 64, Duration: 10 * time.Second, Warmup: 2 * time.Second,
 		Timeout: 5 * time.Second, RetryAfter: 250 * time.Millisecond, Scenario: "none", Check: true, KeepHistory: "failed",
 		Raft:     Raft{50 * time.Millisecond, 500 * time.Millisecond, true, false},
 		Snapshot: Snapshot{Every: 500000, EveryBytes: 256 << 20, Keep: 50000, KeepBytes: 64 << 20},

@@ -29,6 +29,13 @@ func (t *Trial) work(faults []fault.Spec) map[string]string {
 			m["rate_profile"] = profileText(t.Pace.Profile)
 		}
 	}
+	// These two are absent at their defaults, as they are in results of format 1.
+	if t.ReadsAny {
+		m["reads"] = "any"
+	}
+	if t.TLS {
+		m["tls"] = "true"
+	}
 	if len(faults) > 0 {
 		m["faults"] = joinTexts(faults, "; ", fault.Spec.String)
 	}
