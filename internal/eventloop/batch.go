@@ -18,11 +18,15 @@ func (b *Batch) Add(c *Conn, data []byte) {
 		c.fail(err)
 		return
 	}
-	if len(c.out)+len(data) >= eagerBytes {
+	gathered := &c.out
+	if c.tls != nil {
+		gathered = &c.unsealed
+	}
+	if len(*gathered)+len(data) >= eagerBytes {
 		c.send(data)
 		return
 	}
-	if c.out = append(c.out, data...); !c.batched {
+	if *gathered = append(*gathered, data...); !c.batched {
 		c.batched, b.conns = true, append(b.conns, c)
 	}
 }

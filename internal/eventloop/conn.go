@@ -2,11 +2,14 @@ package eventloop
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/raftbench/raftbench/internal/tlsconn"
 )
 
 // ErrFull means that nothing was written, because too much is waiting for the peer to read it.
@@ -16,6 +19,7 @@ var ErrFull = errors.New("the send queue is full")
 type Conn struct {
 	loop     *Loop
 	fd       int
+	tls      *tlsconn.Conn // nil without TLS
 	limit    int
 	receiver Receiver
 	cause    atomic.Pointer[error] // why it ended; set under mu, and fd is open until then
@@ -25,22 +29,29 @@ type Conn struct {
 	inUsed   int
 	lastRead int
 
-	mu      sync.Mutex
-	out     []byte // out[sent:] is still to be written
-	sent    int
-	stalled bool // the socket had no room, so the loop writes when it has
-	batched bool // a Batch is going to write out
+	mu       sync.Mutex
+	out      []byte // out[sent:] is still to be written
+	sent     int
+	unsealed []byte // what batches have added under TLS; it is sealed in one go, and follows out
+	stalled  bool   // the socket had no room, so the loop writes when it has
+	batched  bool   // a Batch is going to write out
 }
 
 // Add takes the socket over, even if it fails. It calls accept to get the connection's Receiver before anything is
 // read. If Add then fails, the Receiver is never called. The connection refuses to send while limit bytes or
 // more are waiting.
-func (l *Loop) Add(socket *net.TCPConn, limit int, accept func(*Conn) Receiver) error {
+//
+// The socket is a *net.TCPConn, or a *tlsconn.Conn over one that has not been read from.
+func (l *Loop) Add(socket net.Conn, limit int, accept func(*Conn) Receiver) error {
+	secured, ok := socket.(*tlsconn.Conn)
+	if ok {
+		socket = secured.Conn
+	}
 	fd, err := detach(socket)
 	if err != nil {
 		return err
 	}
-	c := &Conn{loop: l, fd: fd, limit: limit}
+	c := &Conn{loop: l, fd: fd, tls: secured, limit: limit}
 	c.mu.Lock() // nothing may be written before the poller knows the socket
 	defer c.mu.Unlock()
 	c.receiver = accept(c)
@@ -60,9 +71,13 @@ func (l *Loop) Add(socket *net.TCPConn, limit int, accept func(*Conn) Receiver) 
 
 // detach returns a descriptor of the socket that Go's own poller does not watch. Otherwise every packet would also wake
 // a thread of the runtime.
-func detach(socket *net.TCPConn) (fd int, err error) {
+func detach(socket net.Conn) (fd int, err error) {
 	defer socket.Close()
-	raw, err := socket.SyscallConn()
+	tcp, ok := socket.(*net.TCPConn)
+	if !ok {
+		return 0, fmt.Errorf("an event loop cannot serve a %T", socket)
+	}
+	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
@@ -88,18 +103,36 @@ func (c *Conn) refusal() error {
 	if cause := c.cause.Load(); cause != nil {
 		return *cause
 	}
-	if len(c.out)-c.sent >= c.limit {
+	if len(c.out)-c.sent+len(c.unsealed) >= c.limit {
 		return ErrFull
 	}
 	return nil
 }
 
 func (c *Conn) send(data []byte) {
-	if len(c.out) == 0 {
+	if c.tls != nil {
+		if c.seal(data); !c.stalled {
+			c.writeOut()
+		}
+	} else if len(c.out) == 0 {
 		c.out = append(c.out, data[c.write(data):]...)
 	} else if c.out = append(c.out, data...); !c.stalled {
 		c.writeOut()
 	}
+}
+
+// seal moves c.unsealed, and then data, to c.out as TLS records.
+func (c *Conn) seal(data []byte) {
+	for _, part := range [...][]byte{c.unsealed, data} {
+		if len(part) == 0 {
+			continue
+		}
+		var err error
+		if c.out, err = c.tls.Seal(c.out, part); err != nil {
+			c.fail(err)
+		}
+	}
+	c.unsealed = c.loop.recycle(c.unsealed)
 }
 
 // write returns how many bytes the socket took, and has the loop watch for room if that is not all.
@@ -143,6 +176,9 @@ func (c *Conn) drain() {
 func (c *Conn) flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if len(c.unsealed) > 0 {
+		c.seal(nil)
+	}
 	if c.batched = false; !c.stalled {
 		c.writeOut()
 	}

@@ -3,9 +3,12 @@
 // A goroutine for each connection costs a wake-up and a read that finds nothing for every request, and it sees one
 // request at a time. A loop reads every connection that is ready and then ends the round, so its user can treat all
 // that arrived together as one batch. It never waits for a batch to fill.
+//
+// A connection may carry TLS. Its handshake is done before the loop gets it: see package tlsconn.
 package eventloop
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -41,6 +44,7 @@ type Loop struct {
 
 	// These belong to the loop's goroutine.
 	buf      []byte // shared by the reads of one round
+	sealed   []byte // what was last read from a TLS connection
 	used     int
 	received int // bytes in this round
 	ready    []*Conn
@@ -157,23 +161,43 @@ func (l *Loop) read(c *Conn) error {
 		c.in = slices.Grow(c.in, min(max(2*c.lastRead, 4<<10), roundBytes))
 		buf = c.in
 	}
-	n, err := receive(c.fd, buf[len(buf):cap(buf)])
-	switch {
-	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
-		return nil
-	case err != nil:
-		return err
-	case n == 0:
-		return errHungUp
+	held := len(buf)
+	buf, readErr := l.appendInput(buf, c)
+	n := len(buf) - held
+	if n == 0 {
+		return readErr
 	}
-	buf, c.lastRead, l.received = buf[:len(buf)+n], n, l.received+n
+	c.lastRead, l.received = n, l.received+n
 	used, err := c.receiver.Receive(buf)
 	if shared {
 		c.in, c.inUsed, l.used = append(c.in[:0], buf[used:]...), 0, l.used+used
 	} else if c.in, c.inUsed = buf, used; used == len(buf) {
 		c.in, c.inUsed = l.recycle(buf), 0
 	}
-	return err
+	return cmp.Or(err, readErr)
+}
+
+// appendInput reads the socket once. Under TLS there may be data as well as an error, or neither.
+func (l *Loop) appendInput(buf []byte, c *Conn) ([]byte, error) {
+	room := buf[len(buf):cap(buf)]
+	if c.tls != nil {
+		if l.sealed == nil {
+			l.sealed = make([]byte, roundBytes)
+		}
+		room = l.sealed[:min(len(room), roundBytes)]
+	}
+	n, err := receive(c.fd, room)
+	switch {
+	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
+		return buf, nil
+	case err != nil:
+		return buf, err
+	case n == 0:
+		return buf, errHungUp
+	case c.tls != nil:
+		return c.tls.Open(buf, room[:n])
+	}
+	return buf[:len(buf)+n], nil
 }
 
 // recycle empties a connection's buffer, and drops it if there are too many connections for each to keep one so large.
@@ -187,7 +211,7 @@ func (l *Loop) recycle(buf []byte) []byte {
 func (l *Loop) release(c *Conn, cause error) {
 	c.mu.Lock()
 	c.cause.CompareAndSwap(nil, &cause)
-	c.out, c.sent = nil, 0
+	c.out, c.sent, c.unsealed = nil, 0, nil
 	c.mu.Unlock()
 	l.mu.Lock()
 	delete(l.conns, c.fd)

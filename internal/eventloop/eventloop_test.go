@@ -2,12 +2,16 @@ package eventloop
 
 import (
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"io"
 	"math/rand/v2"
 	"net"
 	"sync"
 	"testing"
+
+	"github.com/raftbench/raftbench/internal/authority/authoritytest"
+	"github.com/raftbench/raftbench/internal/tlsconn"
 )
 
 func must(t *testing.T, err error) {
@@ -22,6 +26,8 @@ type rig struct {
 	t        *testing.T
 	loop     *Loop
 	listener net.Listener
+	tls      *tls.Config // may be nil
+	greeting string      // what a TLS peer sends right behind its handshake
 	lines    []line
 	batch    Batch
 	onRound  func(lines int)
@@ -52,11 +58,14 @@ func (e echo) Receive(data []byte) (int, error) {
 func (e echo) Closed(cause error) { e.closed <- cause }
 
 func onEveryPoller(t *testing.T, onRound func() func(int), test func(*testing.T, *rig)) {
-	for name, open := range map[string]func() (poller, error){"native": newPoller, "portable": newPortable} {
+	for name, open := range map[string]func() (poller, error){"native": newPoller, "portable": newPortable, "tls": newPoller} {
 		t.Run(name, func(t *testing.T) {
 			p, err := open()
 			must(t, err)
 			r := &rig{t: t, onRound: func(int) {}}
+			if name == "tls" {
+				r.tls = authoritytest.Config(t)
+			}
 			if onRound != nil {
 				r.onRound = onRound()
 			}
@@ -83,7 +92,19 @@ func (r *rig) connect(limit int) (peer net.Conn, e echo) {
 	r.t.Cleanup(func() { peer.Close() })
 	socket, err := r.listener.Accept()
 	must(r.t, err)
-	must(r.t, r.loop.Add(socket.(*net.TCPConn), limit, func(c *Conn) Receiver {
+	if r.tls != nil { // the peer is plain crypto/tls, so this also shows that the two agree
+		config := r.tls.Clone()
+		config.ServerName = "127.0.0.1"
+		client, done := tls.Client(peer, config), make(chan error)
+		go func() {
+			_, err := io.WriteString(client, r.greeting)
+			done <- err
+		}()
+		socket, err = tlsconn.Server(r.t.Context(), socket, r.tls)
+		must(r.t, errors.Join(err, <-done))
+		peer = client
+	}
+	must(r.t, r.loop.Add(socket, limit, func(c *Conn) Receiver {
 		e = echo{c, r, make(chan error, 1)}
 		return e
 	}))
@@ -118,6 +139,26 @@ func TestEveryConnectionGetsItsOwnBytesBackHoweverTheyAreCut(t *testing.T) {
 			})
 		}
 		peers.Wait()
+	})
+}
+
+func TestDataRightBehindAHandshakeOrBeforeAClosingAlertIsDelivered(t *testing.T) {
+	var rounds chan int
+	onEveryPoller(t, func() func(int) {
+		rounds = make(chan int, 2)
+		return func(lines int) { rounds <- lines }
+	}, func(t *testing.T, r *rig) {
+		if r.tls == nil {
+			return
+		}
+		r.greeting = "first\n"
+		peer, e := r.connect(1 << 20)
+		lines := <-rounds
+		_, err := io.WriteString(peer, "last\n")
+		must(t, errors.Join(err, peer.(*tls.Conn).CloseWrite()))
+		if cause := <-e.closed; !errors.Is(cause, io.EOF) || lines+<-rounds != 2 {
+			t.Errorf("closed with %v, or a line was lost", cause)
+		}
 	})
 }
 
@@ -158,7 +199,12 @@ func TestTheReceiverHearsWhyAConnectionEnded(t *testing.T) {
 			want error
 			end  func(net.Conn, echo)
 		}{
-			{errHungUp, func(peer net.Conn, _ echo) { peer.Close() }},
+			{errHungUp, func(peer net.Conn, _ echo) {
+				if secured, ok := peer.(*tls.Conn); ok {
+					peer = secured.NetConn()
+				}
+				peer.Close()
+			}},
 			{io.ErrNoProgress, func(peer net.Conn, _ echo) { _, _ = io.WriteString(peer, "bad") }},
 			{io.ErrShortWrite, func(_ net.Conn, e echo) { e.Close(io.ErrShortWrite) }},
 			{ErrFull, func(_ net.Conn, e echo) { // a peer that does not read

@@ -2,11 +2,12 @@
 //
 // Each node dials its own connections and sends only on those, so a link can fail in one direction. Delivery is best
 // effort: frames of one connection arrive whole and in order, but any may be lost, and those of a broken connection may
-// still arrive beside those of its successor. There is no authentication or encryption.
+// still arrive beside those of its successor. Without Config.TLS there is no authentication or encryption.
 package transport
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/raftbench/raftbench/internal/tlsconn"
 )
 
 const (
@@ -33,6 +36,13 @@ type Config struct {
 	ID      uint64
 	Listen  string // host:port to listen on
 	Address string // host:port that peers dial; if empty, the listener's own
+	// Listener, if not nil, is used in place of Listen. Close closes it.
+	Listener net.Listener
+	// Dial, if not nil, is used in place of a TCP dial. Its context covers only the dialling.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+	// TLS, if not nil, is used on top of every connection, dialled or accepted. A peer's certificate must name the host
+	// at which it is dialled, unless ServerName is set. Callers are checked only as far as ClientAuth says.
+	TLS *tls.Config
 	// Receive gets all the whole frames of one read, which are valid only during the call. Calls for different
 	// connections run concurrently. While it blocks, TCP holds the sender back.
 	Receive func(from uint64, frames [][]byte)
@@ -63,9 +73,17 @@ func Listen(cfg Config) (*Transport, error) {
 	if len(cfg.Address) > maxAddress {
 		return nil, fmt.Errorf("peer address %q is longer than %d bytes", cfg.Address, maxAddress)
 	}
-	listener, err := net.Listen("tcp", cfg.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("listen for peers: %w", err)
+	listener := cfg.Listener
+	if listener == nil {
+		var err error
+		if listener, err = net.Listen("tcp", cfg.Listen); err != nil {
+			return nil, fmt.Errorf("listen for peers: %w", err)
+		}
+	}
+	if cfg.Dial == nil {
+		cfg.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
 	}
 	if cfg.Address == "" {
 		cfg.Address = listener.Addr().String()
@@ -136,7 +154,7 @@ func (t *Transport) addPeer(id uint64) *peer {
 func (t *Transport) accept() {
 	for {
 		conn, err := t.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
+		if errors.Is(err, net.ErrClosed) || err != nil && t.ctx.Err() != nil { // a caller's listener has its own errors
 			return
 		}
 		if err != nil { // out of descriptors, most likely
@@ -153,7 +171,12 @@ func (t *Transport) accept() {
 	}
 }
 
-func (t *Transport) serve(conn net.Conn) error {
+func (t *Transport) serve(conn net.Conn) (err error) {
+	if t.cfg.TLS != nil {
+		if conn, err = tlsconn.Server(t.ctx, conn, t.cfg.TLS); err != nil {
+			return err
+		}
+	}
 	_ = conn.SetReadDeadline(time.Now().Add(helloTimeout)) // fails only if closed, and then so does the read
 	h, err := readHello(conn)
 	if err != nil {
@@ -174,11 +197,16 @@ func (t *Transport) serve(conn net.Conn) error {
 
 // dial returns a connection that has been introduced.
 func (t *Transport) dial(ctx context.Context, to uint64, address string, kind byte) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: dialTimeout}
-	conn, err := dialer.DialContext(ctx, "tcp", address)
+	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := t.cfg.Dial(dialCtx, address)
+	if err == nil && t.cfg.TLS != nil {
+		conn, err = tlsconn.Client(ctx, conn, t.cfg.TLS, address)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("dial node %d: %w", to, err)
 	}
+	defer context.AfterFunc(ctx, func() { conn.Close() })() // a caller's connection may have no buffer for the hello
 	if _, err := conn.Write(hello{kind: kind, from: t.cfg.ID, to: to, address: t.cfg.Address}.encode()); err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("greet node %d: %w", to, err)
