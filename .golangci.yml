@@ -148,12 +148,20 @@ linters:
             - github.com/raftbench/raftbench/internal/
         # The libraries stand alone.
         libraries:
-          files: ["${base-path}/custom/**", "${base-path}/bft/**", "${base-path}/internal/**", "!$test"]
+          files: ["${base-path}/custom/**", "${base-path}/bft/**", "${base-path}/internal/**", "!${base-path}/internal/authority/**", "!$test"]
           list-mode: lax
           deny: *project
           allow:
             - github.com/raftbench/raftbench/custom
             - github.com/raftbench/raftbench/internal/
+        # The authority issues the credentials that adapters take.
+        authority:
+          files: ["${base-path}/internal/authority/**", "!$test"]
+          list-mode: lax
+          deny: *project
+          allow:
+            - github.com/raftbench/raftbench/backends$
+            - github.com/raftbench/raftbench/internal/authority
         # Nothing above the system's interfaces knows which kinds there are.
         kinds-of-system:
           files: ["$all", "!${base-path}/bench/internal/trial/system/**", "!$test"]
