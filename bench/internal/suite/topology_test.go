@@ -36,7 +36,7 @@ func TestTLSIsOnBeyondLoopbackUnlessTheSuiteSaysOtherwise(t *testing.T) {
 		{"seed: 2", true, true},
 		{"tls: true", false, true},
 		{"tls: false", true, false},
-		{"format: 1", true, false},
+		{"format: 1\nseed: 2", true, false},
 		{local, true, true},
 	} {
 		flags := AddFlags(pflag.NewFlagSet("", pflag.ContinueOnError), factories)
