@@ -102,6 +102,10 @@ type Keyring struct {
 	Keys map[uint64]ed25519.PublicKey `json:"keys"`
 }
 
+// Group returns the keyring of one Raft group, counted from 0. A statement of one group is not valid in another, where
+// the same index means another state. That of group 0 is the run's own.
+func (k Keyring) Group(group int) Keyring { return Keyring{Run: k.Run + uint64(group), Keys: k.Keys} }
+
 // Open checks a statement that came from anywhere. A failure is no evidence against any node, not even the one
 // that sent it. Open keeps none of the bytes.
 func (k Keyring) Open(signed []byte) (Statement, error) {

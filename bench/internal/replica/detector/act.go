@@ -7,87 +7,86 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bft"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
-func (d *Detector) judgeWhenDue() {
+func (g *Group) judgeAllDue() time.Duration {
 	for {
-		d.mu.Lock()
-		r, out, pause := d.exchange.judge(time.Now())
-		d.mu.Unlock()
-		if r != nil {
-			d.act(r, out)
-		} else if !d.wait(pause, d.judgeWake) {
-			return
+		g.mu.Lock()
+		r, out, pause := g.exchange.judge(time.Now())
+		g.mu.Unlock()
+		if r == nil {
+			return pause
 		}
+		g.act(r, out)
 	}
 }
 
 // act does what an outcome asks of this replica. Replacing a node is the controller's job.
-func (d *Detector) act(r *round, out bft.Outcome) {
-	d.replica.Judged(out)
+func (g *Group) act(r *round, out bft.Outcome) {
+	g.replica.Judged(out)
 	for _, f := range out.Findings {
 		if f.Convicted {
-			d.log.Warn("the detector convicts a node", "accused", f.Node, "verdict", f.Verdict, "index", out.Index)
+			g.log.Warn("the detector convicts a node", "accused", f.Node, "verdict", f.Verdict, "index", out.Index)
 		}
 	}
-	own := out.Of(d.id)
-	d.replica.Lock()
-	defer d.replica.Unlock()
-	current := r.generation == d.generation // if not, the state that was judged has since been replaced
+	own := out.Of(g.node.id)
+	g.replica.Lock()
+	defer g.replica.Unlock()
+	current := r.generation == g.generation // if not, the state that was judged has since been replaced
 	if current {
-		d.promote(r.cycle, own)
+		g.promote(r.cycle, own)
 	}
+	g.settled = !slices.ContainsFunc(out.Findings, func(f bft.Finding) bool { return !f.Swept || f.Verdict != bft.Correct })
 
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if r.Parts == 1 {
-		d.state.Whole, d.state.Heard = r.Index, r.Complete()
-		d.state.Clean = !slices.ContainsFunc(out.Findings, func(f bft.Finding) bool { return f.Action != "" || f.Isolated })
+		g.state.Whole, g.state.Heard = r.Index, r.Complete()
+		g.state.Clean = !slices.ContainsFunc(out.Findings, func(f bft.Finding) bool { return f.Action != "" || f.Isolated })
 	}
-	if !d.cfg.Recover {
+	if !g.node.cfg.Recover {
 		return
 	}
 	if out.Selected != 0 {
-		d.selected = out.Selected
+		g.selected = out.Selected
 	}
-	d.isolated.Store(own.Isolated)
-	wake.Signal(d.yieldWake)
-	if current && !d.state.Recovering && (own.Action == bft.RollBack || own.Action == bft.Restore) {
-		d.state.Recovering = true
-		d.workers.Go(func() { d.recover(r.generation, own, out) })
+	if g.isolated.Store(own.Isolated); own.Isolated {
+		g.yielding.wake()
+	}
+	if current && !g.state.Recovering && (own.Action == bft.RollBack || own.Action == bft.Restore) {
+		g.state.Recovering = true
+		g.node.spawn(func() { g.recover(r.generation, own, out) })
 	}
 }
 
 // promote makes the state from the start of a sweep the checkpoint, once all of that sweep has matched.
-func (d *Detector) promote(c cycle, own bft.Finding) {
+func (g *Group) promote(c cycle, own bft.Finding) {
 	if c.Part == 0 {
-		d.candidate = c.saved
+		g.candidate = c.saved
 	}
 	if !own.Swept {
 		return
 	}
-	d.replica.Store().Unattested = false
-	if d.candidate.state != nil && d.candidate.index == own.SweptFrom {
-		d.checkpoint, d.candidate = d.candidate, checkpoint{}
-		d.input.forget(d.checkpoint.index)
+	g.replica.Store().Unattested = false
+	if g.candidate.state != nil && g.candidate.index == own.SweptFrom {
+		g.checkpoint, g.candidate = g.candidate, checkpoint{}
+		g.input.forget(g.checkpoint.index)
 	}
 }
 
-// yieldWhenIsolated hands leadership to the selected node, whenever an isolated replica has it.
-func (d *Detector) yieldWhenIsolated() {
-	for pause := untilWoken; d.wait(pause, d.yieldWake); {
-		d.mu.Lock()
-		to := d.selected
-		d.mu.Unlock()
-		if pause = untilWoken; !d.Isolated() || !d.replica.Leads() || to == 0 || to == d.id {
-			continue
-		}
-		ctx, cancel := context.WithTimeout(d.ctx, 5*time.Second)
-		if err := d.backend.TransferLeader(ctx, backends.NodeID(to)); err != nil {
-			d.log.Warn("an isolated leader could not yield", "to", to, "error", err)
-			pause = 200 * time.Millisecond
-		}
-		cancel()
+// yieldIfIsolated hands leadership to the selected node, if an isolated replica has it.
+func (g *Group) yieldIfIsolated() time.Duration {
+	g.mu.Lock()
+	to := g.selected
+	g.mu.Unlock()
+	if !g.Isolated() || !g.replica.Leads() || to == 0 || to == g.node.id {
+		return untilWoken
 	}
+	ctx, cancel := context.WithTimeout(g.node.ctx, 5*time.Second)
+	defer cancel()
+	if err := g.backend.TransferLeader(ctx, backends.NodeID(to)); err != nil {
+		g.log.Warn("an isolated leader could not yield", "to", to, "error", err)
+		return 200 * time.Millisecond
+	}
+	return untilWoken
 }

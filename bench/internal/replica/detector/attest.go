@@ -7,7 +7,6 @@ import (
 
 	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bft"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // cycle is what a replica knew when it applied a marker.
@@ -17,6 +16,8 @@ type cycle struct {
 	generation uint64
 	saved      checkpoint // at the start of a sweep, if the replica is to recover
 }
+
+const maxJobs = 8
 
 // job is a frozen state that waits to be digested.
 type job struct {
@@ -34,71 +35,65 @@ func (j job) release() {
 }
 
 // Marked applies a marker. The replica is locked.
-func (d *Detector) Marked(index uint64, value []byte) error {
+func (g *Group) Marked(index uint64, value []byte) error {
 	m, err := decodeMarker(index, value)
 	if err != nil {
 		return err
 	}
-	store := d.replica.Store()
+	store := g.replica.Store()
 	share := store.Mark(index, m.Part, m.Parts)
-	d.markedAt = time.Now()
+	if g.markedAt, g.settled = time.Now(), false; m.Part == 0 {
+		g.sweptFrom = store.Index()
+	}
 	j := job{
-		cycle:  cycle{marker: m, applied: d.markedAt, generation: d.generation},
-		claim:  bft.Claim{Marker: m.Marker, Unattested: store.Unattested, Recovered: d.recovered},
+		cycle:  cycle{marker: m, applied: g.markedAt, generation: g.generation},
+		claim:  bft.Claim{Marker: m.Marker, Unattested: store.Unattested, Recovered: g.recovered},
 		sample: store.Sample(share),
 	}
-	if d.cfg.Recover && m.Part == 0 {
+	if g.node.cfg.Recover && m.Part == 0 {
 		j.whole = store.Freeze()
 	}
-	for {
-		select {
-		case d.jobs <- j:
-			return nil
-		case stale := <-d.backlog(): // this happens while a log is replayed, and the peers judged those markers long ago
-			stale.release()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.jobs) == maxJobs { // this happens while a log is replayed, and the peers judged those markers long ago
+		g.jobs[0].release()
+		g.jobs = slices.Delete(g.jobs, 0, 1)
+	}
+	g.jobs = append(g.jobs, j)
+	g.attesting.wake()
+	return nil
+}
+
+func (g *Group) attestAll() time.Duration {
+	g.mu.Lock()
+	jobs := g.jobs
+	g.jobs = nil
+	g.mu.Unlock()
+	for _, j := range jobs {
+		if j.generation != g.signed {
+			g.signed = j.generation
+			g.signer.Renew()
 		}
+		g.attest(j)
 	}
+	return untilWoken
 }
 
-// backlog returns the queue if it is full, and otherwise a channel that is never ready.
-func (d *Detector) backlog() <-chan job {
-	if len(d.jobs) < cap(d.jobs) {
-		return nil
-	}
-	return d.jobs
-}
-
-func (d *Detector) attestAll() {
-	var generation uint64
-	for {
-		select {
-		case <-d.ctx.Done():
-			return
-		case j := <-d.jobs:
-			if j.generation != generation {
-				generation = j.generation
-				d.signer.Renew()
-			}
-			d.attest(j)
-		}
-	}
-}
-
-func (d *Detector) attest(j job) {
+func (g *Group) attest(j job) {
 	// Copy before digesting, so that any damage in the copy is also in what the sweep checks.
 	if j.whole != nil {
 		j.saved = save(j.whole, j.Index)
 	}
 	j.claim.Digest = j.sample.Digest()
 	j.release()
-	own := d.signer.Sign(j.claim)
+	own := g.signer.Sign(j.claim)
 
-	d.mu.Lock()
-	d.state.Marked = j.Index
-	d.exchange.begin(j.cycle, own, time.Now())
-	d.mu.Unlock()
-	d.publish(j.members, own)
-	wake.Signal(d.judgeWake)
+	g.mu.Lock()
+	g.state.Marked = j.Index
+	g.exchange.begin(j.cycle, own, time.Now())
+	g.mu.Unlock()
+	g.publish(j.members, own)
+	g.judging.wake()
 }
 
 // Faults are the ways in which a replica can be made to misbehave in audits, and how often it has done so.
@@ -110,24 +105,24 @@ type Faults struct {
 }
 
 // publish sends the replica's statement to its peers.
-func (d *Detector) publish(members []uint64, own bft.Statement) {
-	peers := slices.DeleteFunc(slices.Clone(members), func(id uint64) bool { return id == d.id })
+func (g *Group) publish(members []uint64, own bft.Statement) {
+	peers := slices.DeleteFunc(slices.Clone(members), func(id uint64) bool { return id == g.node.id })
 	statements := slices.Repeat([]bft.Statement{own}, len(peers))
-	if d.Faults.Equivocate.Load() {
+	if g.node.Faults.Equivocate.Load() {
 		for i := 1; i < len(peers); i++ { // the first is told the truth, so only relays can show it the lie
 			digest := own.Claim().Digest
 			digest[0] += byte(i)
-			statements[i] = d.signer.Contradict(own, digest)
-			d.Faults.Contradicted.Add(1)
+			statements[i] = g.signer.Contradict(own, digest)
+			g.node.Faults.Contradicted.Add(1)
 		}
 	}
 	send := func() {
 		for i, peer := range peers {
-			d.send(peer, statements[i])
+			g.send(peer, statements[i])
 		}
 	}
-	if delay := time.Duration(d.Faults.Delay.Load()); delay > 0 {
-		d.Faults.Delayed.Add(1)
+	if delay := time.Duration(g.node.Faults.Delay.Load()); delay > 0 {
+		g.node.Faults.Delayed.Add(1)
 		time.AfterFunc(delay, send)
 		return
 	}

@@ -1,31 +1,32 @@
-// Package detector runs the live Byzantine-failure detector in one replica: it puts markers in the log, digests the state
-// at each, exchanges signed statements with the peers, and recovers a state that was found wrong. One such round is
-// an audit. The verdicts are package bft's.
+// Package detector runs the live Byzantine-failure detector in one node. For each Raft group it puts markers in the log,
+// digests the state at each, exchanges signed statements with the peers, and recovers a state that was found wrong. One
+// such round is an audit. The verdicts are package bft's.
 package detector
 
 import (
 	"context"
 	"crypto/ed25519"
+	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bft"
 	"github.com/raftbench/raftbench/internal/transport"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
-// Config sets up one replica's detector.
+// Config sets up one node's detector.
 type Config struct {
 	Interval        time.Duration
 	Recover         bool
 	Listen, Address string // for the peers' detectors
 	Key             ed25519.PrivateKey
 	Roster          Roster
+	TLS             *backends.Credentials // nil for none
 }
 
 // Roster is every node that the cluster has had.
@@ -39,185 +40,167 @@ func Limit(interval time.Duration) time.Duration {
 	return min(max(interval/2, 100*time.Millisecond), 500*time.Millisecond)
 }
 
-// Replica is the node that the detector runs in. Nothing is applied while it is locked.
-type Replica interface {
-	sync.Locker
-	Store() *kv.Store // needs the lock
-	Swap(*kv.Store)   // needs the lock
-	Leads() bool
-	Snapshot(context.Context) (index uint64, err error)
-	Judged(bft.Outcome)
-	Recovered(Recovery)
-}
+// auditsPerInterval bounds what the signatures cost, whatever the number of groups.
+const auditsPerInterval = 32
 
-// State is the detector's progress on one replica.
-type State struct {
-	Marked uint64 // the last marker that it applied
-	Whole  uint64 // the last judged audit that covered the whole state
-	Heard  bool   // every voter answered in that audit
-	Clean  bool   // that audit left no node isolated or in need of recovery
-	// Recovering is set from a verdict that calls for a new state until that is in place, or given up.
-	Recovering bool
+// Period is the time between two audits of one group.
+func Period(interval time.Duration, groups int) time.Duration {
+	return interval * time.Duration(max(groups, auditsPerInterval)) / auditsPerInterval
 }
 
 // Detector is safe for concurrent use.
 type Detector struct {
-	// Faults alters what the replica tells its peers. Nothing that judges reads it.
+	// Faults alters what the node tells its peers. Nothing that judges reads it.
 	Faults Faults
 
-	id      uint64
-	cfg     Config
-	replica Replica
-	backend backends.Backend
-	log     *slog.Logger
-	links   *transport.Transport
-	signer  *bft.Signer
+	id     uint64
+	cfg    Config
+	links  *transport.Transport
+	groups []*Group
 
-	jobs                          chan job
-	elected, judgeWake, yieldWake chan struct{}
-	isolated                      atomic.Bool
-	ctx                           context.Context
-	stop                          context.CancelFunc
-	workers                       sync.WaitGroup
+	started   chan struct{}
+	startedAt time.Time
+	ctx       context.Context
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
 
-	// Guarded by the replica's lock.
-	generation uint64 // counts how often the store was replaced
-	recovered  bool   // after a conviction
-	markedAt   time.Time
-	input      input
-	candidate  checkpoint // from the start of the sweep that is under way
-	checkpoint checkpoint
-
-	mu           sync.Mutex // taken after the replica's lock, if both are
-	exchange     exchange
-	state        State
-	selected     uint64
-	stateRequest *stateRequest
+	mu   sync.Mutex // taken after a group's
+	ring bft.Keyring
 }
 
-// New listens for the peers. The replica may apply entries from now on, and calls Start once its backend is open.
-func New(id backends.NodeID, cfg Config, replica Replica, log *slog.Logger) (*Detector, error) {
-	d := &Detector{
-		id: uint64(id), cfg: cfg, replica: replica, log: log, signer: bft.NewSigner(cfg.Roster.Ring.Run, uint64(id), cfg.Key),
-		jobs: make(chan job, 8), elected: make(chan struct{}, 1), judgeWake: make(chan struct{}, 1), yieldWake: make(chan struct{}, 1),
-		input: input{limit: inputLimit},
-	}
+// New listens for the peers, and takes a replica for each group. They may apply entries from now on. The node calls
+// Start once its backend is open.
+func New(id backends.NodeID, cfg Config, replicas []Replica, log *slog.Logger) (*Detector, error) {
+	d := &Detector{id: uint64(id), cfg: cfg, groups: make([]*Group, len(replicas)), started: make(chan struct{})}
 	d.ctx, d.stop = context.WithCancel(context.Background())
-	d.exchange = exchange{auditor: bft.NewAuditor(bft.Config{Limit: Limit(cfg.Interval)}), relay: d.broadcast}
-	if cfg.Recover {
-		empty := kv.New().Freeze() // where every log starts, so it needs no audit
-		d.checkpoint = save(empty, 0)
+	for number, replica := range replicas {
+		d.groups[number] = newGroup(d, number, replica, log)
 	}
-	d.mu.Lock() // a peer may call before Listen returns
-	defer d.mu.Unlock()
+	links := transport.Config{ID: d.id, Listen: cfg.Listen, Address: cfg.Address, Receive: d.receive, Stream: d.receiveState, Log: log}
 	var err error
-	d.links, err = transport.Listen(transport.Config{
-		ID: d.id, Listen: cfg.Listen, Address: cfg.Address, Receive: d.receive, Stream: d.receiveState, Log: log,
-	})
+	if cfg.TLS != nil {
+		links.TLS, err = cfg.TLS.TLSConfig()
+	}
+	if err == nil {
+		d.links, err = transport.Listen(links) // no statement is valid before the roster is set, so nothing is relayed yet
+	}
 	if err != nil {
 		d.stop()
 		return nil, fmt.Errorf("starting the detector: %w", err)
 	}
-	d.setRoster(cfg.Roster)
+	d.SetRoster(cfg.Roster)
 	return d, nil
 }
 
-// Start begins the audits.
-func (d *Detector) Start(backend backends.Backend) {
-	d.backend = backend
-	d.workers.Go(d.markWhenDue)
-	d.workers.Go(d.attestAll)
-	d.workers.Go(d.judgeWhenDue)
-	d.workers.Go(d.yieldWhenIsolated)
+// Start begins the audits, and takes the backend of each group.
+func (d *Detector) Start(replicas []backends.Backend) {
+	for number, backend := range replicas {
+		d.groups[number].backend = backend
+	}
+	d.startedAt = time.Now()
+	close(d.started)
 }
+
+// Group returns the detector's part in one group.
+func (d *Detector) Group(number int) *Group { return d.groups[number] }
 
 // Close stops the detector.
 func (d *Detector) Close() error {
+	d.mu.Lock()
 	d.stop()
+	d.mu.Unlock()
 	err := d.links.Close()
 	d.workers.Wait()
 	return err
+}
+
+// spawn runs work on a goroutine that Close waits for, once the detector has started and unless it has stopped.
+func (d *Detector) spawn(work func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.ctx.Err() != nil {
+		return
+	}
+	d.workers.Go(func() {
+		select {
+		case <-d.started:
+			work()
+		case <-d.ctx.Done():
+		}
+	})
+}
+
+// sleep reports whether the detector is still running after the pause.
+func (d *Detector) sleep(pause time.Duration) bool {
+	select {
+	case <-d.ctx.Done():
+	case <-time.After(pause):
+	}
+	return d.ctx.Err() == nil
 }
 
 // SetRoster takes a roster with nodes that were added.
 func (d *Detector) SetRoster(r Roster) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.setRoster(r)
-}
-
-func (d *Detector) setRoster(r Roster) {
-	if len(r.Ring.Keys) < len(d.exchange.ring.Keys) {
+	if len(r.Ring.Keys) < len(d.ring.Keys) {
 		return // a newer roster has already arrived
 	}
 	for id, address := range r.Addresses {
-		if d.exchange.ring.Keys[id] == nil {
+		if d.ring.Keys[id] == nil {
 			d.links.SetPeer(id, address)
 		}
 	}
-	d.exchange.ring = r.Ring
+	d.ring = r.Ring
 }
 
-// State returns the detector's progress.
-func (d *Detector) State() State {
+func (d *Detector) keyring() bft.Keyring {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.state
+	return d.ring
 }
 
-// Isolated reports whether the replica must serve no client.
-func (d *Detector) Isolated() bool { return d.isolated.Load() }
-
-// Elected says that the replica now leads. It does not block.
-func (d *Detector) Elected() {
-	wake.Signal(d.elected)
-	wake.Signal(d.yieldWake)
-}
-
-// wait returns after the pause or when woken, and reports whether the detector is still running.
-func (d *Detector) wait(pause time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-d.ctx.Done():
-	case <-wake:
-	case <-time.After(pause):
-	}
-	return d.ctx.Err() == nil
-}
-
-// untilWoken is a wait that only a wake-up is meant to end.
-const untilWoken = time.Hour
-
-// The first byte of a frame between detectors.
+// A frame between detectors begins with its group and its kind. A stream begins with its group.
 const (
-	frameStatement = iota + 1
-	frameRequest
+	groupSize = 2
+	frameHead = groupSize + 1
+
+	frameStatement = 1
+	frameRequest   = 2
 )
 
+// groupOf returns the group that a frame or a stream begins with, or nil.
+func (d *Detector) groupOf(head []byte) *Group {
+	if number := int(binary.LittleEndian.Uint16(head)); number < len(d.groups) {
+		return d.groups[number]
+	}
+	return nil
+}
+
 func (d *Detector) receive(from uint64, frames [][]byte) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	ring := d.keyring()
 	for _, frame := range frames {
-		switch {
-		case len(frame) == 0:
-		case frame[0] == frameStatement:
-			if err := d.exchange.receive(frame[1:], time.Now()); err != nil {
-				d.log.Debug("dropped a statement", "via", from, "error", err)
-			}
-		case frame[0] == frameRequest && d.cfg.Recover:
-			d.answerRequest(from, frame[1:])
+		if len(frame) < frameHead {
+			continue
+		}
+		switch g, kind, body := d.groupOf(frame), frame[groupSize], frame[frameHead:]; {
+		case g == nil:
+		case kind == frameStatement:
+			g.hear(ring, from, body)
+		case kind == frameRequest && d.cfg.Recover && ring.Keys[from] != nil:
+			g.answerRequest(from, body)
 		}
 	}
-	wake.Signal(d.judgeWake)
 }
 
-func (d *Detector) send(to uint64, s bft.Statement) {
-	if to != d.id {
-		d.links.Send(to, []byte{frameStatement}, s.Bytes()) // one that is lost may come by relay
+func (d *Detector) receiveState(from uint64, r io.Reader) error {
+	var head [groupSize]byte
+	if _, err := io.ReadFull(r, head[:]); err != nil {
+		return err
 	}
-}
-
-func (d *Detector) broadcast(to []uint64, s bft.Statement) {
-	for _, peer := range to {
-		d.send(peer, s)
+	g := d.groupOf(head[:])
+	if g == nil {
+		return errors.New("there is no such group")
 	}
+	return g.receiveState(from, r)
 }

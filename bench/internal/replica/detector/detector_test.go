@@ -16,17 +16,17 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 	"github.com/raftbench/raftbench/bft"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // replica is a node whose log the test writes. It knows no members, so it proposes no markers itself.
 type replica struct {
 	sync.Mutex
-	detector   *Detector
+	detector   *Group
 	store      *kv.Store
 	leads      atomic.Bool
 	yieldedTo  atomic.Uint64
 	snapshots  atomic.Int64
+	proposed   int
 	outcomes   chan bft.Outcome
 	recoveries chan Recovery
 }
@@ -44,10 +44,16 @@ func (r *replica) Snapshot(context.Context) (uint64, error) {
 
 type backend struct {
 	backends.Backend
-	of *replica
+	of      *replica
+	members []backends.Member
 }
 
-func (backend) Status() backends.Status { return backends.Status{} }
+func (b backend) Status() backends.Status { return backends.Status{Members: b.members} }
+
+func (b backend) Propose(cmds [][]byte) (int, error) {
+	b.of.proposed += len(cmds)
+	return len(cmds), nil
+}
 
 func (b backend) TransferLeader(_ context.Context, to backends.NodeID) error {
 	b.of.leads.Store(false)
@@ -55,11 +61,15 @@ func (b backend) TransferLeader(_ context.Context, to backends.NodeID) error {
 	return nil
 }
 
+// group is the one that the tests audit. It is not the first, so that a frame which loses its number goes astray.
+const group = 1
+
 // trio is three detectors on real sockets.
 type trio struct {
 	*testing.T
 	nodes [4]*replica // by id
 	index uint64
+	quiet bool // no writes follow a marker
 }
 
 func newTrio(t *testing.T) *trio {
@@ -68,17 +78,18 @@ func newTrio(t *testing.T) *trio {
 	for _, id := range ids {
 		r := &replica{store: kv.New(), outcomes: make(chan bft.Outcome, 99), recoveries: make(chan Recovery, 99)}
 		cfg := Config{Interval: time.Hour, Recover: true, Listen: "127.0.0.1:0", Key: keyOf(id), Roster: Roster{Ring: bft.Keyring{Run: 7}}}
-		var err error
-		if r.detector, err = New(backends.NodeID(id), cfg, r, slog.New(slog.DiscardHandler)); err != nil {
+		d, err := New(backends.NodeID(id), cfg, []Replica{&replica{store: kv.New()}, r}, slog.New(slog.DiscardHandler))
+		if err != nil {
 			t.Fatal(err)
 		}
+		r.detector = d.Group(group)
 		r.detector.exchange.auditor = bft.NewAuditor(bft.Config{Limit: time.Hour}) // the test closes the rounds
-		t.Cleanup(func() { _ = r.detector.Close() })
-		c.nodes[id], roster.Addresses[id] = r, r.detector.links.Addr()
+		t.Cleanup(func() { _ = d.Close() })
+		c.nodes[id], roster.Addresses[id] = r, d.links.Addr()
 	}
 	for _, r := range c.nodes[1:] {
-		r.detector.SetRoster(roster)
-		r.detector.Start(backend{of: r})
+		r.detector.node.SetRoster(roster)
+		r.detector.node.Start([]backends.Backend{nil, backend{of: r}})
 	}
 	c.commit(wire.AppendRequest(nil, &backends.Request{Op: wire.Open})[4:])
 	c.write(10, 30)
@@ -130,7 +141,9 @@ func (c *trio) audit(want ...bft.Verdict) bft.Outcome {
 	c.Helper()
 	c.commit(encodeMarker(0, 1, []backends.Member{{ID: 1}, {ID: 2}, {ID: 3}}))
 	marked := c.index
-	c.write(3, 30)
+	if !c.quiet {
+		c.write(3, 30)
+	}
 	for _, r := range c.nodes[1:] {
 		a := r.detector
 		c.await("all statements", func() bool {
@@ -140,7 +153,7 @@ func (c *trio) audit(want ...bft.Verdict) bft.Outcome {
 				return false
 			}
 			a.exchange.open[0].closes = time.Time{}
-			wake.Signal(a.judgeWake)
+			a.judging.wake()
 			return true
 		})
 		c.await("the verdict", func() bool { s := a.State(); return s.Whole == marked && !s.Recovering })
@@ -149,7 +162,7 @@ func (c *trio) audit(want ...bft.Verdict) bft.Outcome {
 	for _, r := range c.nodes[1:] {
 		out = <-r.outcomes
 		if got := []bft.Verdict{out.Of(1).Verdict, out.Of(2).Verdict, out.Of(3).Verdict}; !slices.Equal(got, want) {
-			c.Fatalf("node %d finds %v, want %v", r.detector.id, got, want)
+			c.Fatalf("node %d finds %v, want %v", r.detector.node.id, got, want)
 		}
 	}
 	return out
@@ -196,8 +209,11 @@ func TestAConvictedLeaderYieldsRollsBackAndIsCondemnedTheSecondTime(t *testing.T
 	leader.leads.Store(true)
 	c.damage(1)
 	out := c.audit(bft.Diverged, bft.Correct, bft.Correct)
-	if node, _, err := newRing().Verify(out.Of(1).Proof); node != 1 || err != nil {
+	if node, _, err := newRing().Group(group).Verify(out.Of(1).Proof); node != 1 || err != nil {
 		t.Errorf("the proof convicts node %d: %v", node, err)
+	}
+	if _, _, err := newRing().Verify(out.Of(1).Proof); err == nil {
+		t.Error("the proof holds in another group")
 	}
 	if got := c.recovery(1); got != (Recovery{From: checkpoint}) || !leader.detector.Isolated() {
 		t.Errorf("%+v, isolated %t", got, leader.detector.Isolated())
@@ -291,4 +307,40 @@ func TestADamagedSnapshotNeitherOutvotesNorConvicts(t *testing.T) {
 	c.load(3, 1)
 	c.audit(bft.Correct, bft.Correct, bft.Unattested)
 	c.sound()
+}
+
+func TestAGroupWithNoNewWriteSinceASoundAuditIsLeftIdle(t *testing.T) {
+	c := newTrio(t)
+	leader := c.nodes[1]
+	g := leader.detector
+	g.backend = backend{of: leader, members: []backends.Member{{ID: 1}, {ID: 2}, {ID: 3}}}
+	g.node.startedAt = time.Time{}
+	marks := func() bool {
+		leader.Lock()
+		g.proposed, g.markedAt, leader.proposed = time.Time{}, time.Time{}, 0
+		leader.Unlock()
+		leader.leads.Store(true)
+		defer leader.leads.Store(false)
+		g.markIfDue()
+		return leader.proposed > 0
+	}
+	if c.sound(); !marks() {
+		t.Error("writes came after the marker, and no audit follows")
+	}
+	c.quiet = true
+	if c.sound(); marks() {
+		t.Error("nothing has changed, and yet an audit follows")
+	}
+	c.damage(2)
+	if c.audit(bft.Correct, bft.Diverged, bft.Correct); !marks() {
+		t.Error("no audit follows a conviction, so it would never be lifted")
+	}
+}
+
+func TestAuditsComeLessOftenAmongManyGroups(t *testing.T) {
+	for groups, want := range map[int]time.Duration{1: time.Second, 32: time.Second, 64: 2 * time.Second, 4096: 128 * time.Second} {
+		if got := Period(time.Second, groups); got != want {
+			t.Errorf("%d groups: every %s, want %s", groups, got, want)
+		}
+	}
 }

@@ -23,7 +23,8 @@ func save(v *kv.View, index uint64) checkpoint {
 }
 
 const (
-	inputLimit = 256 << 20
+	inputLimit = 256 << 20 // of all groups together
+	firstChunk = 4 << 10   // chunks grow from this size, so that a quiet group holds little
 	chunkSize  = 256 << 10
 	entryHead  = 8 + 4 // index and length
 )
@@ -44,7 +45,7 @@ type chunk struct {
 func (in *input) add(e backends.Entry) {
 	need := entryHead + len(e.Data)
 	if n := len(in.chunks); n == 0 || cap(in.chunks[n-1].data)-len(in.chunks[n-1].data) < need {
-		size := max(need, chunkSize)
+		size := max(need, min(max(in.size, firstChunk), chunkSize))
 		for in.size+size > in.limit && len(in.chunks) > 0 {
 			in.forget(in.chunks[0].last)
 		}
@@ -109,17 +110,18 @@ func replayCommand(store *kv.Store, index uint64, cmd []byte) error {
 }
 
 // Record keeps entries that are about to be applied, if the replica is to recover. The replica is locked.
-func (d *Detector) Record(entries []backends.Entry) {
-	if d.cfg.Recover {
+func (g *Group) Record(entries []backends.Entry) {
+	if g.node.cfg.Recover {
 		for _, e := range entries {
-			d.input.add(e)
+			g.input.add(e)
 		}
 	}
 }
 
 // Restored says that the backend has loaded a snapshot. The replica is locked.
-func (d *Detector) Restored() {
-	d.generation++
-	d.checkpoint, d.candidate = checkpoint{}, checkpoint{}
-	d.input = input{limit: d.input.limit, from: d.replica.Store().Position()}
+func (g *Group) Restored() {
+	g.generation++
+	g.settled = false
+	g.checkpoint, g.candidate = checkpoint{}, checkpoint{}
+	g.input = input{limit: g.input.limit, from: g.replica.Store().Position()}
 }

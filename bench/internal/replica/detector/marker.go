@@ -54,41 +54,63 @@ func decodeMarker(index uint64, value []byte) (marker, error) {
 	return marker{bft.Marker{Index: index, Part: uint32(ns[1]), Parts: uint32(ns[2]), Voters: members[:ns[3]]}, members}, nil
 }
 
-func (d *Detector) propose(part, parts uint32) error {
-	members := d.backend.Status().Members
-	if !d.replica.Leads() || !slices.ContainsFunc(members, func(m backends.Member) bool { return !m.Learner }) {
+func (g *Group) propose(part, parts uint32) error {
+	members := g.backend.Status().Members
+	if !g.replica.Leads() || !slices.ContainsFunc(members, func(m backends.Member) bool { return !m.Learner }) {
 		return backends.ErrNotLeader
 	}
-	_, err := d.backend.Propose([][]byte{encodeMarker(part, parts, members)})
+	_, err := g.backend.Propose([][]byte{encodeMarker(part, parts, members)})
 	return err
 }
 
-// MarkAll, on the leader, starts an audit of the whole state at once. It is for a cluster that carries no load.
-func (d *Detector) MarkAll() error { return d.propose(0, 1) }
-
-// markWhenDue proposes a marker every interval while the replica leads.
-func (d *Detector) markWhenDue() {
-	const retry = 5 * time.Millisecond
-	var proposed time.Time
-	for pause := time.Duration(0); d.wait(pause, d.elected); {
-		if pause = untilWoken; !d.replica.Leads() {
-			continue
-		}
-		d.replica.Lock()
-		part, parts := d.replica.Store().NextPart()
-		applied := d.markedAt
-		d.replica.Unlock()
-		interval := d.cfg.Interval
-		// The second term keeps a new leader from marking right after the old one.
-		if pause = max(time.Until(proposed.Add(interval)), time.Until(applied.Add(interval/2))); pause > 0 {
-			continue
-		}
-		// Until the last marker is applied, a new one would name the same part, and the sweep would have to start again.
-		if pause = retry; applied.Before(proposed) && parts > 1 && time.Since(proposed) < interval+8*Limit(interval) {
-			continue
-		}
-		if now := time.Now(); d.propose(part, parts) == nil { // it may be applied before propose returns
-			proposed, pause = now, time.Until(now.Add(interval))
-		}
+// MarkAll starts an audit of the whole state of each of these groups that the node leads. It is for a cluster that
+// carries no load. It waits only for the first marker, and spaces out the others so that no statement is late.
+func (d *Detector) MarkAll(groups []int) error {
+	led := slices.DeleteFunc(slices.Clone(groups), func(number int) bool { return !d.groups[number].replica.Leads() })
+	if len(led) == 0 {
+		return backends.ErrNotLeader
 	}
+	d.spawn(func() {
+		for i := 1; i < len(led) && d.sleep(MarkAllGap); i++ {
+			_ = d.groups[led[i]].propose(0, 1) // the controller asks again for a group that was not audited
+		}
+	})
+	return d.groups[led[0]].propose(0, 1)
+}
+
+// MarkAllGap is the time between the markers of [Detector.MarkAll].
+const MarkAllGap = 4 * time.Millisecond
+
+// markIfDue proposes a marker once in each period while the replica leads.
+func (g *Group) markIfDue() time.Duration {
+	const retry = 5 * time.Millisecond
+	if !g.replica.Leads() {
+		return untilWoken
+	}
+	groups, interval := len(g.node.groups), g.node.cfg.Interval
+	period := Period(interval, groups)
+	g.replica.Lock()
+	store := g.replica.Store()
+	part, parts := store.NextPart(min(groups, auditsPerInterval))
+	// Among many groups, one with no new write since a sweep that matched is left idle, as it would be in production.
+	applied, idle := g.markedAt, groups > 1 && store.Index() == g.sweptFrom && (g.settled || store.Position() == 0)
+	g.replica.Unlock()
+	// The groups take turns, and a new leader does not mark right after the old one.
+	turn := g.node.startedAt.Add(period * time.Duration(g.number) / time.Duration(groups))
+	if pause := max(time.Until(turn), time.Until(g.proposed.Add(period)), time.Until(applied.Add(period/2))); pause > 0 {
+		return pause
+	}
+	if idle {
+		return period
+	}
+	// Until the last marker is applied, a new one would name the same part, and the sweep would have to start again.
+	if applied.Before(g.proposed) && parts > 1 && time.Since(g.proposed) < period+8*Limit(interval) {
+		return retry
+	}
+	now := time.Now() // the marker may be applied before propose returns
+	if g.propose(part, parts) != nil {
+		return retry
+	}
+	g.proposed = now
+	return max(0, time.Until(now.Add(period)))
 }

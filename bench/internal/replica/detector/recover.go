@@ -25,38 +25,38 @@ var (
 )
 
 // recover rolls back, or failing that takes the state of an attested node.
-func (d *Detector) recover(generation uint64, own bft.Finding, out bft.Outcome) {
+func (g *Group) recover(generation uint64, own bft.Finding, out bft.Outcome) {
 	convicted := own.Verdict.Convicts()
-	from, err := d.rollBack(generation, convicted)
+	from, err := g.rollBack(generation, convicted)
 	done := Recovery{From: from}
 	if err != nil && !errors.Is(err, errOvertaken) {
-		donors := slices.DeleteFunc(slices.Clone(out.Attested), func(id uint64) bool { return id == d.id })
+		donors := slices.DeleteFunc(slices.Clone(out.Attested), func(id uint64) bool { return id == g.node.id })
 		if len(donors) == 0 {
 			err = fmt.Errorf("%w, and no node is attested", err)
 		} else {
 			done.Donor = donors[out.Index%uint64(len(donors))] // a later attempt may ask another
-			done.From, err = d.restore(generation, convicted, done.Donor)
+			done.From, err = g.restore(generation, convicted, done.Donor)
 		}
 	}
 	if err != nil {
 		done.Error = err.Error()
 	}
-	if !errors.Is(err, errOvertaken) && d.ctx.Err() == nil {
-		d.log.Warn("recovery", "from", done.From, "donor", done.Donor, "error", err)
-		d.replica.Recovered(done)
+	if !errors.Is(err, errOvertaken) && g.node.ctx.Err() == nil {
+		g.log.Warn("recovery", "from", done.From, "donor", done.Donor, "error", err)
+		g.replica.Recovered(done)
 	}
-	d.mu.Lock()
-	d.state.Recovering = false
-	d.mu.Unlock()
+	g.mu.Lock()
+	g.state.Recovering = false
+	g.mu.Unlock()
 	if err == nil {
-		d.snapshotRecovered(generation + 1)
+		g.snapshotRecovered(generation + 1)
 	}
 }
 
-func (d *Detector) rollBack(generation uint64, convicted bool) (from uint64, err error) {
-	d.replica.Lock()
-	c, bufferFrom := d.checkpoint, d.input.from
-	d.replica.Unlock()
+func (g *Group) rollBack(generation uint64, convicted bool) (from uint64, err error) {
+	g.replica.Lock()
+	c, bufferFrom := g.checkpoint, g.input.from
+	g.replica.Unlock()
 	switch {
 	case c.state == nil:
 		return 0, errNoCheckpoint
@@ -68,30 +68,30 @@ func (d *Detector) rollBack(generation uint64, convicted bool) (from uint64, err
 		return 0, err
 	}
 	store.Unattested = false
-	return c.index, d.adopt(store, generation, convicted)
+	return c.index, g.adopt(store, generation, convicted)
 }
 
 // adopt brings a store up to date from the input buffer, and puts it in the place of the replica's. Applies go on
 // meanwhile, and wait only while the last few entries are replayed.
-func (d *Detector) adopt(store *kv.Store, generation uint64, convicted bool) error {
+func (g *Group) adopt(store *kv.Store, generation uint64, convicted bool) error {
 	const passes = 8 // each is shorter than the last, as replaying is faster than replicating
 	deadline := time.Now().Add(transferTimeout)
 	for pass := 0; ; pass++ {
-		d.replica.Lock()
-		chunks, complete := d.input.after(store.Position())
-		behind := d.replica.Store().Position() < store.Position()
+		g.replica.Lock()
+		chunks, complete := g.input.after(store.Position())
+		behind := g.replica.Store().Position() < store.Position()
 		var err error
 		switch {
-		case d.generation != generation:
+		case g.generation != generation:
 			err = errOvertaken
 		case !complete:
 			err = errOverflowed
 		case !behind && (len(chunks) <= 1 || pass >= passes):
-			defer d.replica.Unlock()
-			return d.swap(store, chunks, convicted)
+			defer g.replica.Unlock()
+			return g.swap(store, chunks, convicted)
 		}
-		d.replica.Unlock()
-		if err == nil && behind && (!d.wait(5*time.Millisecond, nil) || time.Now().After(deadline)) {
+		g.replica.Unlock()
+		if err == nil && behind && (!g.node.sleep(5*time.Millisecond) || time.Now().After(deadline)) {
 			err = errors.New("its log did not reach the state that it was given")
 		}
 		if err == nil {
@@ -103,26 +103,26 @@ func (d *Detector) adopt(store *kv.Store, generation uint64, convicted bool) err
 	}
 }
 
-func (d *Detector) swap(store *kv.Store, last []chunk, convicted bool) error {
+func (g *Group) swap(store *kv.Store, last []chunk, convicted bool) error {
 	if err := replay(store, last); err != nil {
 		return err
 	}
-	d.replica.Swap(store)
-	d.generation++
-	d.recovered, d.candidate = d.recovered || convicted, checkpoint{}
+	g.replica.Swap(store)
+	g.generation++
+	g.recovered, g.candidate = g.recovered || convicted, checkpoint{}
 	return nil
 }
 
 // snapshotRecovered replaces the last snapshot, which may hold the damage and could be loaded by a restart or a peer.
 // A library takes no snapshot unless its log has grown, so this first waits for an entry.
-func (d *Detector) snapshotRecovered(generation uint64) {
+func (g *Group) snapshotRecovered(generation uint64) {
 	position := func() (index uint64, current bool) {
-		d.replica.Lock()
-		defer d.replica.Unlock()
-		return d.replica.Store().Position(), d.generation == generation
+		g.replica.Lock()
+		defer g.replica.Unlock()
+		return g.replica.Store().Position(), g.generation == generation
 	}
 	swapped, _ := position()
-	for pause := time.Duration(0); d.wait(pause, nil); pause = 50 * time.Millisecond {
+	for pause := time.Duration(0); g.node.sleep(pause); pause = 50 * time.Millisecond {
 		now, current := position()
 		if !current {
 			return
@@ -130,7 +130,7 @@ func (d *Detector) snapshotRecovered(generation uint64) {
 		if now == swapped {
 			continue
 		}
-		index, err := d.replica.Snapshot(d.ctx)
+		index, err := g.replica.Snapshot(g.node.ctx)
 		if err == nil && index >= now || errors.Is(err, errors.ErrUnsupported) {
 			return
 		}

@@ -28,9 +28,9 @@ type Range struct {
 func (s *Store) Position() uint64 { return max(s.index, s.sweep.marker) }
 
 // NextPart returns what the next marker should ask for. A sweep starts over if the state has doubled since it began,
-// as while it is loaded, or its remaining parts would be too large.
-func (s *Store) NextPart() (part, parts uint32) {
-	needed := uint32(1 + max(s.ordered.len()/partRecords, s.bytes/partBytes))
+// as while it is loaded, or its remaining parts would be too large. So many audits share the work of one.
+func (s *Store) NextPart(sharing int) (part, parts uint32) {
+	needed := uint32(1 + max(sharing*s.ordered.len()/partRecords, sharing*s.bytes/partBytes))
 	if s.sweep.next < s.sweep.parts && needed < 2*s.sweep.parts {
 		return s.sweep.next, s.sweep.parts
 	}

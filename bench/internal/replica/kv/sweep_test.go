@@ -115,7 +115,7 @@ func TestALargeStateIsSweptInBoundedParts(t *testing.T) {
 	tw := newTwins(3*partRecords + 5)
 	tw.a.Mark(tw.a.Position()+1, 0, 2) // a sweep that the state has outgrown
 	for want := range uint32(5) {
-		part, parts := tw.a.NextPart()
+		part, parts := tw.a.NextPart(1)
 		if r := tw.a.Mark(tw.a.Position()+1, part, parts); part != want%4 || parts != 4 || r.count > partRecords {
 			t.Errorf("part %d of %d has %d records", part, parts, r.count)
 		}
@@ -124,7 +124,7 @@ func TestALargeStateIsSweptInBoundedParts(t *testing.T) {
 	for i := range 20 {
 		tw.write(backends.Put, fmt.Sprint(i%10), string(make([]byte, partBytes/8)))
 	}
-	if _, parts := reloaded(t, tw.a).NextPart(); parts != 2 || tw.a.bytes != 10*partBytes/8 {
+	if _, parts := reloaded(t, tw.a).NextPart(1); parts != 2 || tw.a.bytes != 10*partBytes/8 {
 		t.Errorf("%d bytes make %d parts", tw.a.bytes, parts)
 	}
 }

@@ -95,7 +95,7 @@ func (n *Node) Report(seq uint64) Report {
 	r := Report{Status: n.backend.Status(), Applied: n.machine.applied(), Evidence: n.evidence()}
 	r.Snapshotting = n.snapshotting() // after Applied, so that it covers every command up to there
 	if n.detector != nil {
-		r.Detector = n.detector.State()
+		r.Detector = n.detector.Group(0).State()
 	}
 	r.Groups = GroupReports{{r.Leader, r.Term, r.Members, r.Changing, r.Applied, r.Snapshotting, r.Detector}}
 	r.Events = n.journal.after(seq) // last, so that they cover all that the state shows

@@ -38,7 +38,7 @@ func (a detectorHost) Recovered(r detector.Recovery) {
 }
 
 // serves reports whether the node takes clients' requests.
-func (n *Node) serves() bool { return n.leads.Load() && (n.detector == nil || !n.detector.Isolated()) }
+func (n *Node) serves() bool { return n.leads.Load() && (n.detector == nil || !n.detector.Group(0).Isolated()) }
 
 func (n *Node) meet(r detector.Roster) error {
 	if n.detector == nil {
@@ -52,7 +52,7 @@ func (n *Node) markAll() error {
 	if n.detector == nil {
 		return errNoDetector
 	}
-	return n.detector.MarkAll()
+	return n.detector.MarkAll([]int{0})
 }
 
 func (n *Node) closeDetector() error {

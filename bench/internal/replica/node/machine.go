@@ -52,7 +52,7 @@ func (m *machine) Apply(entries []backends.Entry) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.node.detector != nil {
-		m.node.detector.Record(entries)
+		m.node.detector.Group(0).Record(entries)
 	}
 	m.route = 0
 	if err := m.apply(entries); err != nil {
@@ -97,7 +97,7 @@ func (m *machine) applyStaged() error {
 			if m.node.detector == nil {
 				return errNoDetector
 			}
-			if err := m.node.detector.Marked(from.index, req.Value); err != nil {
+			if err := m.node.detector.Group(0).Marked(from.index, req.Value); err != nil {
 				return err
 			}
 			continue
@@ -151,7 +151,7 @@ func (m *machine) Restore(r io.Reader) error {
 	m.trigger.restart(origin)
 	index := store.Index()
 	if m.node.detector != nil {
-		m.node.detector.Restored()
+		m.node.detector.Group(0).Restored()
 	}
 	m.mu.Unlock()
 	if origin != m.node.cfg.ID {

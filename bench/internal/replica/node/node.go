@@ -86,7 +86,7 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 	n.machine = newMachine(n)
 	n.server.routes, n.server.watchers = map[wire.Route]*conn{}, map[*conn]bool{}
 	if cfg.Detector != nil {
-		if n.detector, err = detector.New(cfg.ID, *cfg.Detector, detectorHost{n}, log); err != nil {
+		if n.detector, err = detector.New(cfg.ID, *cfg.Detector, []detector.Replica{detectorHost{n}}, log); err != nil {
 			n.stop()
 			return nil, errors.Join(err, listener.Close())
 		}
@@ -96,7 +96,7 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", factory.Name, err), listener.Close(), n.closeDetector())
 	}
 	if n.detector != nil {
-		n.detector.Start(n.backend)
+		n.detector.Start([]backends.Backend{n.backend})
 	}
 	n.admitter, _ = n.backend.(backends.Admitter)
 	n.workers.Go(func() {
@@ -124,7 +124,7 @@ func (n *Node) backendConfig() backends.Config {
 func (n *Node) leaderChanged(leader backends.NodeID, term uint64) {
 	n.announce(leader, term)
 	if n.detector != nil && leader == n.cfg.ID {
-		n.detector.Elected()
+		n.detector.Group(0).Elected()
 	}
 	n.log.Info("leader changed", "leader", leader, "term", term)
 	if leader != 0 {
