@@ -44,6 +44,7 @@ func Read(dir string) (*Summary, error) {
 		connections := formerConnections(s.Trials)
 		for i := range s.Trials {
 			s.Trials[i].Connections = max(1, min(connections, s.Trials[i].Clients))
+			s.Trials[i].Groups = 1
 			s.Trials[i].upgrade()
 		}
 	}

@@ -6,6 +6,7 @@ import "github.com/raftbench/raftbench/bft"
 type Fault struct {
 	Do           string   `json:"do"`
 	Targets      []uint64 `json:"targets"`
+	Group        int      `json:"group,omitempty"` // from 1, if the fault was in one group only
 	AtMillis     float64  `json:"at_ms"`
 	HealedMillis *float64 `json:"healed_ms,omitempty"`
 	TookEffect   bool     `json:"took_effect"`
@@ -37,6 +38,9 @@ type Snapshot struct {
 	AtMillis   float64 `json:"at_ms"`
 	TookMillis float64 `json:"took_ms"`
 	Bytes      int64   `json:"bytes"`
+	// Count is set where the entry stands for the snapshots of several groups. The time is then their span, and the
+	// bytes are their sum.
+	Count int `json:"count,omitempty"`
 }
 
 // Members are the voters at the start and the end, and the changes between.
@@ -77,7 +81,8 @@ type BFT struct {
 // Conviction is a proven verdict against a node.
 type Conviction struct {
 	Node     uint64  `json:"node"`
-	Verdict  string  `json:"verdict"` // diverged or equivocated
+	Group    int     `json:"group,omitempty"` // from 1, in a trial with several
+	Verdict  string  `json:"verdict"`         // diverged or equivocated
 	AtMillis float64 `json:"at_ms"`
 	// DelayMillis runs from the injected fault. Absent if none was injected into this node.
 	DelayMillis *float64 `json:"delay_ms,omitempty"`

@@ -114,8 +114,11 @@ type Trial struct {
 	CASConflicts *int64               `json:"cas_conflicts,omitempty"`
 	Generator    *Generator           `json:"generator,omitempty"`
 
-	DowntimeMillis *float64 `json:"downtime_ms,omitempty"`
-	Elections      *int     `json:"elections,omitempty"` // leaders elected after the window opened
+	ByRegion map[string]RegionStats `json:"by_region,omitempty"` // by where the clients were
+	PerGroup []GroupStats           `json:"per_group,omitempty"`
+
+	DowntimeMillis *float64 `json:"downtime_ms,omitempty"` // of the worst group
+	Elections      *int     `json:"elections,omitempty"`   // leaders elected after the window opened
 	LeaderAtStart  uint64   `json:"leader_at_start,omitempty"`
 	CPUPerOp       *Split   `json:"cpu_us_per_op,omitempty"`
 	RSSPeak        *Split   `json:"rss_peak_bytes,omitempty"`
