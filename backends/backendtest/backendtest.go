@@ -129,9 +129,16 @@ type testCase struct {
 }
 
 func (tc testCase) execute(t reporter, s settings) {
-	c := newCluster(t, s)
+	count := 1
+	if tc.needs&groups != 0 {
+		count = groupsInACase
+	}
+	c := newCluster(t, s, count)
 	defer c.close()
 	tc.run(c)
+	if count > 1 {
+		c.convergeAll() // whatever the case did to one group, the others must be whole
+	}
 }
 
 var cases = []testCase{
@@ -175,6 +182,44 @@ var cases = []testCase{
 		"A write is applied only once a majority has synced the entry."},
 	{"failing-sync", replicated | diskFaults | durable, testFailingSync,
 		"A failed sync is reported, and its entry does not count as stored."},
+	{"follower-reads", replicated | followerReads, testFollowerReads,
+		"A follower's read barrier passes, and only after it has applied all earlier writes."},
+	{"learner-reads", replicated | followerReads | membership, testLearnerReads,
+		"A learner's read barrier passes too, but not on the word of a leader without a majority."},
+	{"cut-off-reads", replicated | followerReads | caller, testCutOffReads,
+		"On a follower or a leader that is cut off, a read barrier ends with an error."},
+	{"tls", replicated | mutualTLS, testTLS,
+		"Every connection between nodes uses TLS, and writes, reads and snapshots work over it."},
+	{"tls-strangers", replicated | mutualTLS, testTLSStrangers,
+		"A node refuses a caller with no certificate or another authority's, and dials no such server."},
+	{"groups-commit", replicated | groups, testGroupsCommit,
+		"Each group applies its own commands and no others, from Backend.Propose and Host.Propose."},
+	{"groups-close", replicated | groups, testClose,
+		"A closed host frees its port, answers its waiting reads, and accepts nothing more."},
+	{"groups-leaders", replicated | groups | transfer, testGroupsLeaders,
+		"Each group can have its leader on another node."},
+	{"groups-idle-failover", replicated | groups, testGroupsIdleFailover,
+		"Idle groups replace a leader that has stopped, without a request to wake them."},
+	{"groups-deposed-leader", replicated | groups | caller, testDeposedLeader,
+		"A group's leader that is cut off serves nothing, and its log is repaired when it is back."},
+	{"groups-restart", replicated | groups | durable, testGroupsRestart,
+		"Every group's terms and committed writes outlive a restart of all nodes."},
+	{"groups-quiet", replicated | groups | snapshots | durable, testGroupsQuiet,
+		"A quiet group loses nothing when the others compact their logs."},
+	{"groups-snapshot-catch-up", replicated | groups | snapshots | durable, testGroupsSnapshotCatchUp,
+		"One group's snapshot holds up no applies, and catches a node up while other groups use their logs."},
+	{"groups-membership", replicated | groups | membership, testGroupsMembership,
+		"One group adds and removes nodes, and the other groups keep their members."},
+	{"groups-join", replicated | groups | membership | snapshots, testJoinAfterCompaction,
+		"A new node catches up from a snapshot in the one group that adds it."},
+	{"groups-slow-sync", replicated | groups | diskFaults, testSlowSync,
+		"A group's write is applied only once a majority has synced the entry."},
+	{"groups-failing-sync", replicated | groups | diskFaults | durable, testFailingSync,
+		"A host reports a failed sync, and its entry does not count as stored."},
+	{"groups-follower-reads", replicated | groups | followerReads, testFollowerReads,
+		"A follower's read barrier waits for the earlier writes of its own group."},
+	{"groups-tls", replicated | groups | mutualTLS, testGroupsTLS,
+		"Hosts use TLS for every connection, and refuse strangers."},
 }
 
 // needs is a set of capabilities.
@@ -190,6 +235,9 @@ const (
 	fsyncOff
 	caller
 	durable
+	groups
+	followerReads
+	mutualTLS
 )
 
 // missing names a needed capability that f lacks, or returns "".
@@ -208,6 +256,9 @@ func (n needs) missing(f backends.Factory) string {
 		{fsyncOff, f.Capabilities.FsyncOff, "Capabilities.FsyncOff"},
 		{caller, f.Caller != nil || f.Spawns, "Factory.Caller"},
 		{durable, !f.Capabilities.Volatile, "a durable log"},
+		{groups, f.OpenGroups != nil, "Factory.OpenGroups"},
+		{followerReads, f.Capabilities.FollowerReads, "Capabilities.FollowerReads"},
+		{mutualTLS, f.Capabilities.TLS, "Capabilities.TLS"},
 	} {
 		if n&c.need != 0 && !c.has {
 			return c.name

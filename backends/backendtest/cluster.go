@@ -16,27 +16,43 @@ import (
 // waitLimit bounds every wait for something that must happen.
 const waitLimit = 45 * time.Second
 
-// cluster is the nodes of one case. Only the case's goroutine calls its methods.
-type cluster struct {
+// testbed is what the groups of one case share. Only the case's goroutine uses it.
+type testbed struct {
 	settings
 	t       reporter
 	dir     string
-	ledger  *ledger
 	network *network
-	nodes   []*node
+	groups  []*cluster
 	output  lockedBuffer
 	lastErr error // of the latest attempt that was retried
 
-	fsyncOff  bool
-	hookSyncs bool
+	// A case sets these before it starts a node.
+	fsyncOff      bool
+	hookSyncs     bool
+	followerReads bool
+	credentials   func() *backends.Credentials // nil without TLS
 }
 
-func newCluster(t reporter, s settings) *cluster {
-	l := newLedger()
-	return &cluster{settings: s, t: t, dir: t.TempDir(), ledger: l, network: newNetwork(s.factory, l), fsyncOff: s.factory.Capabilities.Volatile}
+// cluster is one Raft group. Starting, stopping or cutting off one of its nodes does the same in every other group.
+type cluster struct {
+	*testbed
+	group  int
+	ledger *ledger
+	nodes  []*node
 }
 
-// bootstrap starts three voters, or one if the backend does not replicate, and commits a first write.
+// newCluster returns the middle one of the groups, so that an adapter which takes every group for the first fails.
+func newCluster(t reporter, s settings, groups int) *cluster {
+	b := &testbed{settings: s, t: t, dir: t.TempDir(), fsyncOff: s.factory.Capabilities.Volatile}
+	for group := range groups {
+		b.groups = append(b.groups, &cluster{testbed: b, group: group, ledger: newLedger(group)})
+	}
+	c := b.groups[groups/2]
+	b.network = newNetwork(s.factory, c.ledger)
+	return c
+}
+
+// bootstrap starts three voters, or one if the backend does not replicate, and commits a first write in each group.
 func (c *cluster) bootstrap() {
 	c.t.Helper()
 	initial := []backends.Member{c.newNode().voter()}
@@ -47,18 +63,42 @@ func (c *cluster) bootstrap() {
 		n.initial = slices.Clone(initial)
 		c.start(n)
 	}
-	c.write(1)
+	for _, g := range c.groups {
+		g.write(1)
+	}
 }
 
 func (c *cluster) close() {
-	c.stop(c.running()...)
+	for _, n := range c.nodes {
+		if n.replica != nil {
+			c.stop(n)
+		}
+	}
 	c.network.close()
-	if err := c.ledger.takeViolation(); err != nil && !c.t.Failed() {
+	if err := c.takeViolation(); err != nil && !c.t.Failed() {
 		c.t.Errorf("%v", err)
 	}
 	if c.t.Failed() {
 		c.t.Logf("end of the nodes' log:\n%s", c.output.tail(8<<10))
 	}
+}
+
+// takeViolation returns a violation of the contract in any group, once.
+func (b *testbed) takeViolation() error {
+	for _, g := range b.groups {
+		if err := g.ledger.takeViolation(); err != nil {
+			return fmt.Errorf("%s%w", g.prefix(), err)
+		}
+	}
+	return nil
+}
+
+// prefix names the group at the start of a message, if there are several.
+func (c *cluster) prefix() string {
+	if len(c.groups) == 1 {
+		return ""
+	}
+	return fmt.Sprintf("group %d: ", c.group+1)
 }
 
 func (c *cluster) must(err error) {
@@ -83,13 +123,13 @@ func (c *cluster) await(what string, done func() bool) {
 	var violation error
 	ok := eventually(func() bool {
 		finished := done()
-		violation = c.ledger.takeViolation()
+		violation = c.takeViolation()
 		return finished || violation != nil || c.ctx.Err() != nil
 	})
 	c.must(c.ctx.Err())
 	c.must(violation)
 	if !ok {
-		c.t.Fatalf("gave up waiting for %s; last error: %v%s", what, c.lastErr, c.describe())
+		c.t.Fatalf("%sgave up waiting for %s; last error: %v%s", c.prefix(), what, c.lastErr, c.describe())
 	}
 }
 
@@ -97,7 +137,7 @@ func (c *cluster) await(what string, done func() bool) {
 func (c *cluster) waitForViolation() {
 	c.t.Helper()
 	time.Sleep(2 * c.election)
-	c.must(c.ledger.takeViolation())
+	c.must(c.takeViolation())
 }
 
 func (c *cluster) describe() string {
@@ -110,10 +150,10 @@ func (c *cluster) describe() string {
 	return s
 }
 
-// running returns the nodes that are up, but for the given ones.
+// running returns the group's nodes that are up, but for the given ones.
 func (c *cluster) running(except ...*node) []*node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool {
-		return n.replica == nil || slices.Contains(except, n)
+		return n.replica == nil || n.outside || slices.Contains(except, n)
 	})
 }
 
@@ -149,24 +189,47 @@ func (c *cluster) onLeader(what string, try func(context.Context, *node) error) 
 // propose offers new commands to a node, and returns those that it took.
 func (c *cluster) propose(n *node, count int) []command {
 	c.t.Helper()
+	cmds, p := c.newProposal(count)
+	p.Accepted, p.Err = n.backend.Propose(p.Commands)
+	return c.accepted(n, cmds, p)
+}
+
+func (c *cluster) newProposal(count int) ([]command, backends.Proposal) {
 	cmds, data := make([]command, count), make([][]byte, count)
 	for i := range cmds {
 		cmds[i] = c.ledger.issue()
 		data[i] = cmds[i].encode()
 	}
-	accepted, err := n.backend.Propose(data)
-	if accepted < 0 || accepted > count || (accepted == count) != (err == nil) {
-		c.t.Fatalf("Propose of %d commands on node %d returned %d, %v", count, n.id, accepted, err)
+	return cmds, backends.Proposal{Group: c.group, Commands: data}
+}
+
+// accepted checks a node's answer to a proposal, and returns the commands that it took.
+func (c *cluster) accepted(n *node, cmds []command, p backends.Proposal) []command {
+	c.t.Helper()
+	if p.Accepted < 0 || p.Accepted > len(cmds) || (p.Accepted == len(cmds)) != (p.Err == nil) {
+		c.t.Fatalf("%sPropose of %d commands on node %d returned %d, %v", c.prefix(), len(cmds), n.id, p.Accepted, p.Err)
 	}
-	for _, d := range data {
-		clear(d) // an adapter that kept the bytes will apply these
+	for _, data := range p.Commands {
+		clear(data) // an adapter that kept the bytes will apply these
 	}
-	clear(data)
-	for _, cmd := range cmds[accepted:] {
+	clear(p.Commands)
+	for _, cmd := range cmds[p.Accepted:] {
 		c.ledger.drop(cmd, true)
 	}
-	c.lastErr = err
-	return cmds[:accepted]
+	c.lastErr = p.Err
+	return cmds[:p.Accepted]
+}
+
+// awaitOutcomes waits for commands that a leader took after `before` changes of leader, and counts those applied.
+func (c *cluster) awaitOutcomes(n *node, before int, cmds []command) (applied int) {
+	c.t.Helper()
+	c.await("accepted commands to be applied or dropped", func() bool {
+		var open int
+		applied, open = c.ledger.outcomes(cmds)
+		_, _, changes := n.reported()
+		return open == 0 || changes != before
+	})
+	return applied
 }
 
 // write commits at least count new commands.
@@ -182,13 +245,7 @@ func (c *cluster) write(count int) {
 		for left := count; left > 0; left -= 500 {
 			cmds = append(cmds, c.propose(n, min(left, 500))...)
 		}
-		var applied, open int
-		c.await("accepted commands to be applied or dropped", func() bool {
-			applied, open = c.ledger.outcomes(cmds)
-			_, _, changes := n.reported()
-			return open == 0 || changes != before
-		})
-		count -= applied
+		count -= c.awaitOutcomes(n, before, cmds)
 		return count <= 0
 	})
 }

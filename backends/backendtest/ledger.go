@@ -10,7 +10,10 @@ import (
 )
 
 // command is the number of a proposal. Every attempt gets a new one, so none may be applied twice.
+// The upper half holds its group.
 type command uint64
+
+const groupShift = 32
 
 // encode repeats the number, so that a receiver can tell damaged bytes.
 func (c command) encode() []byte {
@@ -35,7 +38,7 @@ type record struct {
 	Command command
 }
 
-// ledger holds what all replicas of a cluster have done, and notes the first violation of the contract. Callbacks
+// ledger holds what all replicas of a group have done, and notes the first violation of the contract. Callbacks
 // write to it from any goroutine; the case's own goroutine reports the violation.
 type ledger struct {
 	mu        sync.Mutex
@@ -48,8 +51,9 @@ type ledger struct {
 	leaders   map[uint64]backends.NodeID // by term
 }
 
-func newLedger() *ledger {
+func newLedger(group int) *ledger {
 	return &ledger{
+		issued:   command(group) << groupShift,
 		position: map[command]int{},
 		never:    map[command]bool{},
 		dropped:  map[command]bool{},
@@ -98,6 +102,8 @@ func (l *ledger) applied(node backends.NodeID, position int, r record) {
 	defer l.mu.Unlock()
 	_, repeated := l.position[r.Command]
 	switch {
+	case r.Command>>groupShift != l.issued>>groupShift:
+		l.failLocked("node %d applied a command of group %d", node, r.Command>>groupShift+1)
 	case position < len(l.log):
 		if l.log[position] != r {
 			l.failLocked("the log was lost or has diverged: node %d applied %+v in place %d, where %+v had been applied",
@@ -118,6 +124,9 @@ func (l *ledger) applied(node backends.NodeID, position int, r record) {
 func (l *ledger) drop(c command, certain bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if c>>groupShift != l.issued>>groupShift {
+		l.failLocked("Dropped was given a command of group %d", c>>groupShift+1)
+	}
 	l.dropped[c] = true
 	if !certain {
 		return

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/raftbench/raftbench/backends"
 )
@@ -20,12 +21,16 @@ var padding = sync.OnceValue(func() []byte {
 	return b
 })
 
+// slowApply is long enough for a read index to come back from the leader meanwhile.
+const slowApply = 10 * time.Millisecond
+
 // machine is a state machine whose state is the list of all that it applied.
 type machine struct {
 	node   backends.NodeID
 	ledger *ledger
 
 	busy     atomic.Bool
+	slow     atomic.Bool // each Apply takes slowApply
 	restores atomic.Int64
 	views    atomic.Int64 // frozen and not yet released
 	writing  gate         // passed by every View.WriteTo
@@ -49,6 +54,9 @@ func (m *machine) records() []record {
 
 func (m *machine) Apply(entries []backends.Entry) {
 	defer m.enter("Apply")()
+	if m.slow.Load() {
+		time.Sleep(slowApply)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, e := range entries {

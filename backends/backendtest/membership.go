@@ -7,10 +7,13 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// join starts a node that waits to be added.
+// join starts a node that waits to be added to this group, and stays outside the others.
 func (c *cluster) join() *node {
 	c.t.Helper()
 	n := c.newNode()
+	for _, g := range c.groups {
+		g.node(n.id).outside = g != c
+	}
 	c.start(n)
 	return n
 }
@@ -34,7 +37,7 @@ func (c *cluster) awaitMembers(want []backends.Member) {
 	c.t.Helper()
 	c.await("every member's Status to show the configuration", func() bool {
 		return !slices.ContainsFunc(want, func(m backends.Member) bool {
-			status := c.nodes[m.ID-1].backend.Status()
+			status := c.node(m.ID).backend.Status()
 			return status.Changing || !slices.Equal(status.Members, want)
 		})
 	})

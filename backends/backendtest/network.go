@@ -16,10 +16,11 @@ const maxHead = 4 << 20
 
 // network stands in front of every node's port, as the relay does in a trial.
 type network struct {
-	caller  func([]byte) (backends.NodeID, bool)
-	byOwner bool // a caller is the node whose process holds the dialling socket
-	ledger  *ledger
-	wg      sync.WaitGroup
+	caller    func([]byte) (backends.NodeID, bool)
+	byOwner   bool // a caller is the node whose process holds the dialling socket
+	encrypted bool // every connection must start a TLS handshake, and Caller cannot read it
+	ledger    *ledger
+	wg        sync.WaitGroup
 
 	mu       sync.Mutex
 	held     []io.Closer
@@ -129,6 +130,9 @@ func (n *network) identify(l *link) (from backends.NodeID, head []byte, ok bool)
 		from = n.owner(l.conn)
 		return from, nil, from != 0 // a node that is still opening dials again
 	}
+	if n.encrypted {
+		return n.expectHandshake(l)
+	}
 	if n.caller == nil {
 		return 0, nil, true
 	}
@@ -150,6 +154,19 @@ func (n *network) identify(l *link) (from backends.NodeID, head []byte, ok bool)
 	}
 	n.ledger.failf("Caller named nobody after %d bytes of a connection to node %d", len(head), l.to)
 	return 0, nil, false
+}
+
+// expectHandshake checks the first byte of a connection whose caller stays unknown.
+func (n *network) expectHandshake(l *link) (from backends.NodeID, head []byte, ok bool) {
+	const handshakeRecord = 22 // RFC 8446, section 5.1
+	head = make([]byte, 1)
+	if _, err := io.ReadFull(l.conn, head); err != nil {
+		return 0, nil, false
+	}
+	if head[0] != handshakeRecord {
+		n.ledger.failf("a connection to node %d did not start with a TLS handshake", l.to)
+	}
+	return 0, head, true
 }
 
 // own notes which process runs a node's replica.

@@ -73,8 +73,10 @@ func (c *cluster) snapshotUnderLoad(n *node) {
 	if len(done) > 0 {
 		c.t.Fatalf("Snapshot returned %v before the view was written", <-done)
 	}
-	c.write(10)
-	c.await("applies to go on during a snapshot", func() bool { return len(n.machine.records()) == c.ledger.length() })
+	for _, g := range c.groups {
+		g.write(10)
+		g.await("applies to go on during a snapshot", func() bool { return len(g.node(n.id).machine.records()) == g.ledger.length() })
+	}
 	writing.open()
 	c.await("Snapshot to return", func() bool { return len(done) > 0 })
 	c.must(<-done)
@@ -85,6 +87,12 @@ func testSnapshotCatchUp(c *cluster) {
 	c.converge()
 	behind := c.running(c.leader())[0]
 	c.stop(behind)
+	c.catchUpBySnapshot(behind)
+}
+
+// catchUpBySnapshot starts a node that is down, once the others have deleted the log that it needs.
+func (c *cluster) catchUpBySnapshot(behind *node) {
+	c.t.Helper()
 	c.compact()
 	c.start(behind)
 	c.converge()

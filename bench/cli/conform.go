@@ -30,8 +30,9 @@ func newConformCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "conform --backend NAME",
 		Short: "Check that a backend keeps the contract, before trusting its numbers",
-		Long: "Runs small clusters of one backend on loopback through writes, reads, cut links, restarts, snapshots and\n" +
-			"membership changes. A case that needs a capability which the backend does not claim is skipped.",
+		Long: "Runs small clusters of one backend on loopback through writes, reads, cut links, restarts, snapshots,\n" +
+			"membership changes, TLS and many groups.\n" +
+			"A case that needs a capability which the backend does not claim is skipped.",
 		Example: "  raftbench conform --backend external --option external.command=./my-replica\n" +
 			"  raftbench conform --backend etcdraft --case failover",
 		Args: cobra.NoArgs,
