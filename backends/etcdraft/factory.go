@@ -47,7 +47,7 @@ func Factory() backends.Factory {
 		},
 		Capabilities: backends.Capabilities{
 			Replicated: true, Membership: true, JointConsensus: true, Transfer: true,
-			Snapshots: true, DiskFaults: true, FsyncOff: true,
+			Snapshots: true, DiskFaults: true, FsyncOff: true, TLS: true,
 		},
 		Check:    checkOptions,
 		Describe: describe,

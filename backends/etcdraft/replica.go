@@ -3,6 +3,7 @@ package etcdraft
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -98,8 +99,15 @@ func (r *replica) start() (err error) {
 	if r.node, err = raft.NewRawNode(config); err != nil {
 		return err
 	}
+	var secure *tls.Config
+	if r.cfg.TLS != nil {
+		if secure, err = r.cfg.TLS.TLSConfig(); err != nil {
+			return err
+		}
+	}
 	r.net, err = transport.Listen(transport.Config{
-		ID: uint64(r.cfg.ID), Listen: r.cfg.Listen, Address: r.cfg.Address, Log: r.cfg.Log,
+		TLS: secure,
+		ID:  uint64(r.cfg.ID), Listen: r.cfg.Listen, Address: r.cfg.Address, Log: r.cfg.Log,
 		Receive: r.receive, Stream: r.receiveSnapshot, Unreachable: r.unreachable,
 	})
 	if err != nil {
