@@ -12,6 +12,7 @@ const maxSpareChunks = 8
 // a write or an apply can read from it while the log moves on.
 type cache struct {
 	chunkBytes int
+	grownBytes int      // the size of the last new buffer, up to chunkBytes
 	chunks     []*chunk // in log order, with no gap and none empty
 	spare      []*chunk
 	total      int64 // bytes ever added; an offset in this count measures distances in the log
@@ -59,7 +60,9 @@ func (c *cache) open(first, term uint64, kind Kind, size int) *chunk {
 		if n := len(c.spare); n > 0 && size <= c.chunkBytes {
 			tail, c.spare = c.spare[n-1], c.spare[:n-1]
 		} else {
-			tail = &chunk{data: make([]byte, 0, max(size, c.chunkBytes))}
+			// Buffers start small, since a host may have thousands of groups that seldom write.
+			c.grownBytes = min(max(4*c.grownBytes, c.chunkBytes/256, size), c.chunkBytes)
+			tail = &chunk{data: make([]byte, 0, max(size, c.grownBytes))}
 		}
 		tail.offset = c.total
 		c.chunks = append(c.chunks, tail)
@@ -138,3 +141,6 @@ func (c *cache) evict(reuse bool) {
 		c.spare = append(c.spare, ch)
 	}
 }
+
+// release drops every buffer.
+func (c *cache) release() { c.chunks, c.spare, c.grownBytes = nil, nil, 0 }

@@ -23,7 +23,7 @@ type Encoder struct {
 
 // Encode returns the pieces of one frame. They last until the next call, and no longer than m's batches.
 func (e *Encoder) Encode(m *Message) [][]byte {
-	b := append(e.heads[:0], formatVersion, byte(m.Type), packFlags(m.Reject, m.NeedsReply, m.Transfer))
+	b := append(e.heads[:0], formatVersion, byte(m.Type), packFlags(m.Reject, m.NeedsReply, m.Transfer)|byte(boolToUint(m.Idle))*idleFlag)
 	for _, v := range [...]uint64{m.From, m.To, m.Term, m.Index, m.LogTerm, m.Hint, m.Commit, m.Round} {
 		b = binary.AppendUvarint(b, v)
 	}
@@ -50,11 +50,12 @@ func Decode(frame []byte, m *Message) error {
 	version, kind, flags := r.Byte(), Type(r.Byte()), r.Byte()
 	*m = Message{Type: kind, Entries: m.Entries[:0]}
 	m.Reject, m.NeedsReply, m.Transfer = unpackFlags(flags)
+	m.Idle = flags&idleFlag != 0
 	m.From, m.To = r.Uvarint(), r.Uvarint()
 	for _, v := range [...]*uint64{&m.Term, &m.Index, &m.LogTerm, &m.Hint, &m.Commit, &m.Round} {
 		*v = readIndex(&r)
 	}
-	if r.Failed() || version != formatVersion || kind < MsgPreVote || kind > MsgTimeoutNow || flags > allFlags {
+	if r.Failed() || version != formatVersion || kind < MsgPreVote || kind > MsgReadIndexReply || flags > allFlags|idleFlag {
 		return ErrMalformed
 	}
 	var err error
@@ -125,7 +126,10 @@ func DecodeMembership(b []byte) (Membership, error) {
 	return m, nil
 }
 
-const allFlags = 1 | 2 | 4
+const (
+	allFlags = 1 | 2 | 4 // of packFlags
+	idleFlag = 8
+)
 
 func packFlags(a, b, c bool) byte { return byte(boolToUint(a) | boolToUint(b)<<1 | boolToUint(c)<<2) }
 

@@ -23,11 +23,12 @@ func drawMembership(t *rapid.T) Membership {
 
 func drawMessage(t *rapid.T) Message {
 	number := rapid.Uint64Range(1, maxIndex/2)
-	m := Message{Type: Type(rapid.IntRange(int(MsgPreVote), int(MsgTimeoutNow)).Draw(t, "type"))}
+	m := Message{Type: Type(rapid.IntRange(int(MsgPreVote), int(MsgReadIndexReply)).Draw(t, "type"))}
 	for _, v := range []*uint64{&m.From, &m.To, &m.Term, &m.Index, &m.LogTerm, &m.Hint, &m.Commit, &m.Round} {
 		*v = number.Draw(t, "field")
 	}
 	m.Reject, m.NeedsReply, m.Transfer = unpackFlags(rapid.Byte().Draw(t, "flags"))
+	m.Idle = rapid.Bool().Draw(t, "idle")
 	if m.Type == MsgSnapshot {
 		m.Membership = drawMembership(t)
 	}

@@ -2,11 +2,15 @@ package core
 
 import (
 	"errors"
+	"math"
 	"time"
 )
 
 // ID names a server. 0 means nobody.
 type ID = uint64
+
+// Never is the Deadline of a Node that has no timer running.
+const Never = time.Duration(math.MaxInt64)
 
 // MaxCommandBytes is the size of the largest command.
 const MaxCommandBytes = 16 << 20
@@ -21,15 +25,20 @@ type Config struct {
 	// Each election timeout is drawn anew from ElectionMin to ElectionMax, to the nanosecond.
 	ElectionMin, ElectionMax time.Duration
 	PreVote, CheckQuorum     bool
-	Seed                     uint64
-	Explain                  bool // keep the reasons for Node.Decisions
+	Seed                     uint64 // must differ each time that a server starts
+	Explain                  bool   // keep the reasons for Node.Decisions
+	FollowerReads            bool   // Node.Read works on a follower or a learner too
+
+	// Heartbeats, if set, is shared by all the groups of a host, and lets them go idle. Group is this one's number.
+	Heartbeats *Heartbeats
+	Group      int
 
 	// ReadStored returns the stored batch that holds a synced entry, or its part from that entry on. The bytes must
 	// last until the next call. Rather than wait for a disk it may return ErrNotCached, and Node.StoredReady must
 	// then follow. Without ReadStored, entries stay in memory until they are compacted.
 	ReadStored func(index uint64) (EntryBatch, error)
 
-	MaxAppendBytes   int // entries in one message, and the size of the log's buffers
+	MaxAppendBytes   int // entries in one message, and the largest size of the log's buffers
 	MaxInflight      int // unacknowledged appends to one follower
 	MaxInflightBytes int // the same, in bytes
 	MaxPendingBytes  int // entries that a leader holds but has not both synced and applied
@@ -74,15 +83,17 @@ type Bug uint8
 
 // The bugs that can be planted.
 const (
-	NoBug                  Bug = iota
-	BugCommitOldTerm           // commit an earlier term's entry by counting replicas
-	BugForgetVote              // forget the vote on restart
-	BugReplyBeforeSync         // vote and acknowledge before the sync
-	BugJointOneSet             // count only the new set of a joint configuration
-	BugKeepTruncatedConfig     // keep using a configuration whose entry was truncated
-	BugReadBeforeNoop          // serve reads before an entry of the leader's term is committed
-	BugReadUnconfirmed         // serve reads with no confirmation round
-	BugLateAppendTruncates     // cut the log after an append that it already agrees with
+	NoBug                    Bug = iota
+	BugCommitOldTerm             // commit an earlier term's entry by counting replicas
+	BugForgetVote                // forget the vote on restart
+	BugReplyBeforeSync           // vote and acknowledge before the sync
+	BugJointOneSet               // count only the new set of a joint configuration
+	BugKeepTruncatedConfig       // keep using a configuration whose entry was truncated
+	BugReadBeforeNoop            // serve reads before an entry of the leader's term is committed
+	BugReadUnconfirmed           // serve reads with no confirmation round
+	BugLateAppendTruncates       // cut the log after an append that it already agrees with
+	BugReadJoinsSentRequest      // let a follower's read share a request that was sent before it arrived
+	BugReadReplyAfterRestart     // take a read index that was asked for before a restart
 )
 
 // ErrNotCached is how Config.ReadStored asks to be tried again later.

@@ -17,5 +17,7 @@
 // One write and one apply can be outstanding, while all other calls go on. Entries are held as an [EntryBatch] of encoded
 // bytes in reused buffers: a command is copied once, and is written, sent and applied from that copy.
 //
+// The groups of one host may share [Heartbeats], and then cost almost nothing while they have no work.
+//
 // A section number, such as §3.4, refers to Diego Ongaro's thesis, "Consensus: Bridging Theory and Practice" (2014).
 package core

@@ -8,13 +8,16 @@ import (
 )
 
 // resetElectionTimer draws a random timeout, so that split votes are rare (§3.4).
-func (n *Node) resetElectionTimer() {
+func (n *Node) resetElectionTimer() { n.electionAt = n.now + n.electionDelay() }
+
+func (n *Node) electionDelay() time.Duration {
 	spread := int64(n.cfg.ElectionMax - n.cfg.ElectionMin)
-	n.electionAt = n.now + n.cfg.ElectionMin + time.Duration(n.rand.Int64N(spread+1))
+	return n.cfg.ElectionMin + time.Duration(n.rand.Int64N(spread+1))
 }
 
 // hasLiveLeader reports whether to ignore vote requests, so that a removed server cannot disrupt the cluster (§4.2.3).
 func (n *Node) hasLiveLeader() bool {
+	n.noteMergedHeartbeats()
 	return n.role == Leader || n.leader != 0 && n.now-n.follow.lastContact < n.cfg.ElectionMin
 }
 
@@ -25,6 +28,7 @@ func (n *Node) mayCampaign() bool {
 }
 
 func (n *Node) electionTimeout() {
+	n.wake()
 	n.resetElectionTimer()
 	silence := "the election timeout passed with no leader"
 	if n.leader != 0 {
@@ -49,6 +53,7 @@ func (n *Node) electionTimeout() {
 
 // campaign starts an election in the next term (§3.4).
 func (n *Node) campaign(transfer bool) {
+	n.counters.Campaigns++
 	n.enterTerm(n.Term + 1)
 	n.role, n.leader, n.Vote = Candidate, 0, n.cfg.ID
 	n.resetElectionTimer()
@@ -154,6 +159,7 @@ func (n *Node) Transfer(now time.Duration, to ID) error {
 	case n.lead.transferee != 0:
 		return ErrBusy
 	}
+	n.wake()
 	n.lead.transferee, n.lead.transferUntil = to, now+n.cfg.ElectionMin
 	n.explain("transferring leadership", "server %d was asked for, and has %d of %d entries", to, n.progress(to).match, n.log.last)
 	n.maybeSendTimeoutNow(n.progress(to))

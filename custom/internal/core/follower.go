@@ -13,6 +13,9 @@ type followerState struct {
 	round       uint64
 	needsReply  bool // a reply is owed now
 	rejecting   bool // the last append did not match
+	hadLeader   bool
+	suspicious  bool // idle, but with the election timer running
+	reads       followerReads
 }
 
 // acceptLeader notes a message that only the leader of this term can have sent.
@@ -24,7 +27,10 @@ func (n *Node) acceptLeader(m *Message) bool {
 	if n.leader != m.From {
 		n.explain("following", "the %v of server %d shows that it leads", m.Type, m.From)
 	}
-	n.role, n.leader = Follower, m.From
+	if !n.follow.hadLeader {
+		n.counters.LeaderChanges++
+	}
+	n.role, n.leader, n.follow.hadLeader, n.follow.suspicious = Follower, m.From, true, false
 	n.follow.lastContact, n.follow.round = n.now, max(n.follow.round, m.Round)
 	n.resetElectionTimer()
 	return true
@@ -42,6 +48,8 @@ func (n *Node) handleAppend(m *Message) {
 			n.explain("rejected append", "the log lacks entry %d of term %d; its last is %d of term %d", m.Index, m.LogTerm, n.log.last, n.log.lastTerm())
 		}
 		n.follow.rejecting = true
+		n.counters.AppendsRejected++
+		n.wake()
 		n.send(Message{
 			Type: MsgAppendReply, To: m.From, Reject: true,
 			Index: m.Index, Hint: hint, LogTerm: n.log.term(hint), Round: n.follow.round,
@@ -62,6 +70,7 @@ func (n *Node) handleAppend(m *Message) {
 	n.follow.matched = max(n.follow.matched, end)
 	n.follow.needsReply = n.follow.needsReply || m.NeedsReply
 	n.commit = max(n.commit, min(m.Commit, n.follow.matched))
+	n.followIdle(m)
 }
 
 // merge adds the entries of r that the log lacks, and cuts the log only where it contradicts them (§3.5).
@@ -114,6 +123,6 @@ func (n *Node) flushFollower() {
 	}
 	if n.leader != 0 && (f.needsReply || synced > f.acked) {
 		f.needsReply, f.acked = false, synced
-		n.send(Message{Type: MsgAppendReply, To: n.leader, Index: synced, Hint: f.matched, Round: f.round})
+		n.send(Message{Type: MsgAppendReply, To: n.leader, Index: synced, Hint: f.matched, Round: f.round, Idle: n.idle})
 	}
 }

@@ -13,6 +13,9 @@ type leaderState struct {
 	noticeAt    time.Duration // 0 if no commit notice is waiting
 	reads       readState
 
+	lastAtHeartbeat, roundAtHeartbeat uint64
+	quiet                             bool // there has been nothing to do for a heartbeat interval, so appends are marked as idle
+
 	transferee    ID
 	transferUntil time.Duration
 }
@@ -20,7 +23,8 @@ type leaderState struct {
 // becomeLeader starts the term with a no-op. Once that commits, the leader knows which entries are committed (§6.4).
 func (n *Node) becomeLeader() {
 	n.role, n.leader = Leader, n.cfg.ID
-	n.lead = leaderState{heartbeatAt: n.now + n.cfg.Heartbeat, reads: readState{confirmed: n.round}}
+	n.lead = leaderState{heartbeatAt: n.nextHeartbeat(), reads: readState{confirmed: n.round}}
+	n.counters.LeaderChanges++
 	n.updateFollowers()
 	if n.log.last == 0 {
 		// Servers that join later learn the initial members from the log, as they learn every other configuration.
@@ -33,6 +37,14 @@ func (n *Node) becomeLeader() {
 // Propose appends each command as an entry, at the indexes after Status.Last. It copies the first `accepted` of them,
 // and says why it took no more.
 func (n *Node) Propose(cmds [][]byte) (accepted int, err error) {
+	accepted, err = n.admit(cmds)
+	n.log.appendCommands(n.Term, cmds[:accepted])
+	n.counters.Proposals += uint64(accepted)
+	n.counters.ProposalsRefused += uint64(len(cmds) - accepted)
+	return accepted, err
+}
+
+func (n *Node) admit(cmds [][]byte) (accepted int, err error) {
 	switch {
 	case n.role != Leader:
 		return 0, ErrNotLeader
@@ -52,11 +64,18 @@ func (n *Node) Propose(cmds [][]byte) (accepted int, err error) {
 		room -= entrySize(cmd)
 		accepted++
 	}
-	n.log.appendCommands(n.Term, cmds[:accepted])
 	return accepted, err
 }
 
+func (n *Node) nextHeartbeat() time.Duration { return n.onGrid(n.now+n.cfg.Heartbeat, n.cfg.Heartbeat) }
+
 func (n *Node) tickLeader() {
+	if n.idle {
+		if n.cfg.Heartbeats.isDue(n.cfg.Group, n.now) {
+			n.wake()
+		}
+		return
+	}
 	l := &n.lead
 	if l.noticeAt != 0 && n.now >= l.noticeAt {
 		l.noticeAt = 0
@@ -71,9 +90,11 @@ func (n *Node) tickLeader() {
 	if n.now < l.heartbeatAt {
 		return
 	}
-	l.heartbeatAt = n.now + n.cfg.Heartbeat
+	l.heartbeatAt = n.nextHeartbeat()
+	l.quiet = n.cfg.Heartbeats != nil && n.hasNothingToDo()
+	l.lastAtHeartbeat, l.roundAtHeartbeat = n.log.last, n.round
 	for _, p := range l.followers {
-		p.needsReply = true
+		p.needsReply, p.idle = true, false
 	}
 	// A leader that is cut off steps down, so that its clients look for another (§6.2).
 	if n.cfg.CheckQuorum && n.quorum(func(id ID) uint64 { return boolToUint(id == n.cfg.ID || n.recentlyActive(n.progress(id))) }) == 0 {
@@ -88,17 +109,22 @@ func (n *Node) recentlyActive(p *progress) bool {
 }
 
 func (n *Node) flushLeader() {
+	if n.lead.quiet {
+		n.updateIdle()
+	}
 	n.startRound()
 	behind := false
 	for _, p := range n.lead.followers {
 		n.replicate(p)
+		n.answerReads(p)
+		n.timeCatchUp(p)
 		behind = behind || p.state == stateReplicate && p.commitSent < n.commit
 	}
 	switch {
 	case !behind:
 		n.lead.noticeAt = 0
 	case n.lead.noticeAt == 0:
-		n.lead.noticeAt = n.now + noticeDelay
+		n.lead.noticeAt = n.onGrid(n.now+noticeDelay, noticeDelay/2)
 	}
 }
 
@@ -108,6 +134,7 @@ func (n *Node) handleAppendReply(m *Message) {
 		return
 	}
 	p.lastContact, p.unreachable = n.now, false
+	p.idle = m.Idle && m.Index == n.log.last
 	if m.Round > p.round {
 		p.round = m.Round
 		n.confirmRounds()

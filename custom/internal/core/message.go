@@ -15,11 +15,15 @@ const (
 	// receiving driver steps the message only once that snapshot is durable on its own disk.
 	MsgSnapshot
 	MsgTimeoutNow
+	// MsgReadIndex asks the leader for a read index. Round numbers the request, and Hint names this start of the sender.
+	MsgReadIndex
+	MsgReadIndexReply // Index is the read index; Round and Hint are the request's
 )
 
 var typeNames = [...]string{
 	MsgPreVote: "pre-vote", MsgPreVoteReply: "pre-vote reply", MsgVote: "vote", MsgVoteReply: "vote reply",
 	MsgAppend: "append", MsgAppendReply: "append reply", MsgSnapshot: "snapshot", MsgTimeoutNow: "timeout now",
+	MsgReadIndex: "read index", MsgReadIndexReply: "read index reply",
 }
 
 func (t Type) String() string { return typeNames[t] }
@@ -43,6 +47,7 @@ type Message struct {
 	Reject     bool
 	NeedsReply bool // answer this append at once, and not only after a sync
 	Transfer   bool // the leader asked for this election
+	Idle       bool // in an append, the leader has nothing to do; in a reply, the follower has gone idle
 
 	Entries    []EntryBatch // of an append
 	Membership Membership   // of a snapshot

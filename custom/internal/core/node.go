@@ -41,12 +41,15 @@ type Node struct {
 	follow     followerState
 	lead       leaderState
 	round      uint64 // the newest read round started; it never goes back
+	boot       uint64 // random, to tell this start of the server from its others
+	idle       bool
 
 	store   storageState
 	applied uint64
 	apply   applyState
 
 	decisions []Decision
+	counters  Counters
 
 	outbox  []Message
 	held    []Message    // wait for the term and vote to be synced
@@ -105,8 +108,13 @@ func (n *Node) fail(err error) {
 
 // Deadline returns when Tick is next due. Any call may move it, Messages included.
 func (n *Node) Deadline() time.Duration {
-	if n.role != Leader {
-		return n.electionAt
+	switch {
+	case n.role == Leader && n.idle:
+		return Never
+	case n.idle && !n.follow.suspicious:
+		return n.follow.reads.deadline(n.cfg.Heartbeat)
+	case n.role != Leader:
+		return min(n.electionAt, n.follow.reads.deadline(n.cfg.Heartbeat))
 	}
 	deadline := n.lead.heartbeatAt
 	if n.lead.noticeAt != 0 {
@@ -124,10 +132,14 @@ func (n *Node) Deadline() time.Duration {
 // Tick acts on the timers that are due.
 func (n *Node) Tick(now time.Duration) {
 	n.now = now
-	switch {
-	case n.role == Leader:
+	if n.role == Leader {
 		n.tickLeader()
-	case now >= n.electionAt:
+		return
+	}
+	if n.idle {
+		n.tickIdleFollower()
+	}
+	if now >= n.electionAt {
 		n.electionTimeout()
 	}
 }
@@ -135,6 +147,7 @@ func (n *Node) Tick(now time.Duration) {
 // Step takes a message, from inside the configuration or not. It keeps none of the message's bytes.
 func (n *Node) Step(now time.Duration, m *Message) {
 	n.now = now
+	n.counters.MessagesReceived++
 	if m.To != n.cfg.ID || m.From == n.cfg.ID || m.From == 0 || n.err != nil || !n.checkTerm(m) {
 		return
 	}
@@ -149,6 +162,10 @@ func (n *Node) Step(now time.Duration, m *Message) {
 		n.handleAppendReply(m)
 	case MsgSnapshot:
 		n.handleSnapshot(m)
+	case MsgReadIndex:
+		n.handleReadIndex(m)
+	case MsgReadIndexReply:
+		n.handleReadIndexReply(m)
 	case MsgTimeoutNow:
 		if n.role == Follower && n.mayCampaign() {
 			n.explain("campaigning", "leader %d is transferring leadership to this server", m.From)
@@ -161,6 +178,9 @@ func (n *Node) Step(now time.Duration, m *Message) {
 func (n *Node) checkTerm(m *Message) bool {
 	if (m.Type == MsgPreVote || m.Type == MsgVote) && !m.Transfer && n.hasLiveLeader() {
 		n.explain("ignored "+m.Type.String()+" request", "server %d asks for term %d, but leader %d is alive", m.From, m.Term, n.leader)
+		if n.progress(m.From) != nil {
+			n.wake() // a follower has lost sight of us
+		}
 		return false
 	}
 	if m.Type == MsgVote {
@@ -191,6 +211,7 @@ func (n *Node) checkTerm(m *Message) bool {
 }
 
 func (n *Node) becomeFollower(term uint64) {
+	n.wake()
 	if term > n.Term {
 		n.enterTerm(term)
 	}
@@ -203,6 +224,7 @@ func (n *Node) becomeFollower(term uint64) {
 }
 
 func (n *Node) enterTerm(term uint64) {
+	n.wake()
 	n.State = State{Term: term}
 	n.follow = followerState{}
 	n.held = n.held[:0]
@@ -234,11 +256,13 @@ func (n *Node) Messages(now time.Duration) []Message {
 		n.flushLeader()
 	} else {
 		n.flushFollower()
+		n.flushFollowerReads()
 	}
 	out := n.outbox
 	n.outbox = n.outbox[:0]
 	if n.err != nil {
 		return nil
 	}
+	n.counters.MessagesSent += uint64(len(out))
 	return out
 }

@@ -26,6 +26,9 @@ type progress struct {
 	unreachable bool
 	round       uint64
 	commitSent  uint64
+	idle        bool // its last reply said so
+	reads       []receivedRequest
+	catchUp     catchUp
 
 	needsReply bool // an append that asks for an answer is due
 	noticeDue  bool
@@ -126,6 +129,7 @@ func (n *Node) sendEntries(p *progress) bool {
 		f.bytes += len(r.Data)
 	}
 	n.sendAppend(p, p.next-1, batches)
+	n.counters.EntryBytesSent += uint64(f.bytes)
 	p.next, p.inflight, p.inflightBytes = f.last+1, append(p.inflight, f), p.inflightBytes+f.bytes
 	return true
 }
@@ -134,7 +138,7 @@ func (n *Node) sendEntries(p *progress) bool {
 func (n *Node) sendAppend(p *progress, previous uint64, batches []EntryBatch) {
 	n.send(Message{
 		Type: MsgAppend, To: p.id, Index: previous, LogTerm: n.log.term(previous), Entries: batches,
-		Commit: n.commit, Round: n.round, NeedsReply: p.needsReply,
+		Commit: n.commit, Round: n.round, NeedsReply: p.needsReply, Idle: n.lead.quiet,
 	})
 	p.needsReply, p.commitSent = false, n.commit
 }

@@ -13,20 +13,28 @@ type readState struct {
 }
 
 // ReadTicket names the round that a read waits for. Reads that arrive before a round starts share it.
-type ReadTicket struct{ Term, Round uint64 }
+type ReadTicket struct {
+	Term, Round uint64
+	Follower    bool // Round is the number of a request to the leader
+}
 
 // Read registers a read that has just arrived. It waits for a round of heartbeats to confirm that we still lead (§6.4).
+// With Config.FollowerReads, any other server that knows the leader asks it, and gives up after ElectionMin.
 func (n *Node) Read() (ReadTicket, error) {
 	if n.role != Leader {
-		return ReadTicket{}, ErrNotLeader
+		return n.readAsFollower()
 	}
+	n.counters.Reads++
 	n.lead.reads.wanted = true
-	return ReadTicket{n.Term, n.round + 1}, nil
+	return ReadTicket{Term: n.Term, Round: n.round + 1}, nil
 }
 
 // ReadIndex reports whether a read may be served once the state machine has applied up to index. It returns
 // ErrNotLeader if that will never be so.
 func (n *Node) ReadIndex(t ReadTicket) (index uint64, ready bool, err error) {
+	if t.Follower {
+		return n.followerReadIndex(t)
+	}
 	if n.role != Leader || n.Term != t.Term {
 		return 0, false, ErrNotLeader
 	}
@@ -41,6 +49,7 @@ func (n *Node) startRound() {
 		return
 	}
 	n.round++
+	n.counters.ReadRounds++
 	r.wanted, r.startedAt = false, n.now
 	for _, p := range n.lead.followers {
 		p.needsReply = p.needsReply || n.config().members.Votes(p.id)

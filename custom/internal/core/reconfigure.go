@@ -49,6 +49,7 @@ func (n *Node) Reconfigure(members []Member) error {
 }
 
 func (n *Node) appendConfig(members Membership) {
+	n.wake()
 	index := n.log.last + 1
 	n.appendBatch(EntryBatch{First: index, Count: 1, Term: n.Term, Kind: KindConfig, Data: AppendEntry(nil, members.Append(nil))})
 	n.updateFollowers()

@@ -20,6 +20,7 @@ func (n *Node) SnapshotAt() (Snapshot, bool) {
 // as soon as no follower that is catching up needs it.
 func (n *Node) SnapshotSaved(s Snapshot, keep uint64) {
 	if s.Index > n.snapshot.Index {
+		n.counters.SnapshotsTaken++
 		n.setSnapshot(s)
 	}
 	n.store.compactTo = max(n.store.compactTo, s.Index-min(keep, s.Index))
@@ -50,7 +51,9 @@ func (n *Node) handleSnapshot(m *Message) {
 	if !n.acceptLeader(m) {
 		return
 	}
+	n.wake()
 	if m.Index > n.commit {
+		n.counters.SnapshotsInstalled++
 		n.explain("installing snapshot", "it ends at entry %d, and the commit index is %d", m.Index, n.commit)
 		n.install(Snapshot{Index: m.Index, Term: m.LogTerm, Membership: m.Membership})
 		n.store.compactTo, n.apply.restore = m.Index, true
@@ -63,6 +66,7 @@ func (n *Node) sendSnapshot(p *progress) {
 	n.explain("sending snapshot", "server %d needs entries up to %d, which are compacted; the snapshot ends at %d", p.id, n.log.base, s.Index)
 	p.become(stateSnapshot, s.Index+1)
 	p.retainUntil = 0
+	n.counters.SnapshotsSent++
 	n.send(Message{Type: MsgSnapshot, To: p.id, Index: s.Index, LogTerm: s.Term, Membership: s.Membership})
 }
 

@@ -44,6 +44,7 @@ func New(cfg Config, snapshot Snapshot) (*Node, error) {
 		cfg: cfg, rand: rand.New(rand.NewPCG(cfg.Seed, cfg.ID)), votes: map[ID]bool{},
 		snapshot: snapshot, configs: []configEntry{{0, cfg.InitialMembers}},
 	}
+	n.boot = n.rand.Uint64N(maxIndex)
 	n.log.readStored, n.log.cache.chunkBytes = cfg.ReadStored, cfg.MaxAppendBytes
 	n.log.reset(0, 0)
 	return n, nil
@@ -147,7 +148,11 @@ func (n *Node) Saved(now time.Duration) {
 }
 
 // trimCache evicts buffers that nobody needs. Past CacheBytes it also evicts needed ones that can be read back from disk.
+// An idle server keeps none at all.
 func (n *Node) trimCache() {
+	if n.idle && min(n.applied, n.store.durable) == n.log.last && n.log.readStored != nil {
+		n.log.cache.release()
+	}
 	for c := &n.log.cache; len(c.chunks) > 1; {
 		last := c.chunks[0].last
 		applied := last <= n.applied
