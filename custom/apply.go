@@ -39,6 +39,10 @@ type read struct {
 // ReadBarrier calls done(nil) once a read of the state machine is linearizable: a majority has confirmed this
 // server's leadership since the call, and all that was committed before it has been applied. It does not wait.
 //
+// A server that does not lead gives ErrNotLeader, unless it has Config.FollowerReads. Then it asks the leader for its
+// commit index, in one request for all the barriers that wait, and applies that far. It gives ErrNotLeader only if it
+// knows no leader, the leader changes, or the answer and its entries do not come within ElectionTimeout.
+//
 // done is called exactly once. done(nil) never runs beside a method of the state machine, and the same rules hold
 // for it. A refusal may come before ReadBarrier returns.
 func (n *Node) ReadBarrier(done func(error)) {
@@ -129,8 +133,10 @@ func (n *Node) applyTurn() {
 			return
 		}
 		n.raft.Applied()
+		n.trigger.bytes = 0
 	case work != nil:
 		n.applyAndAnswerReads(work.Entries, work.Last)
+		n.countTowardSnapshot(work.Entries)
 		n.raft.Applied()
 	default:
 		n.applyAndAnswerReads(nil, n.raft.Status().Applied)

@@ -2,6 +2,8 @@ package custom
 
 import (
 	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +15,7 @@ import (
 	"github.com/raftbench/raftbench/custom/internal/core"
 )
 
-// Config is what a Node is opened with. ID, Dir, Listen and Machine are required.
+// Config is what a Node is opened with. ID, Dir, Machine, and Listen or Listener are required.
 type Config struct {
 	ID      uint64 // not 0, and never given to another server
 	Dir     string // holds the log and the snapshots; made if need be
@@ -23,6 +25,21 @@ type Config struct {
 	// A server that joins later has none, and waits to be added by Reconfigure.
 	Members []Member
 	Machine StateMachine
+
+	// TLS, if set, guards every connection between servers, and serves both ends. It needs Certificates and RootCAs,
+	// and a certificate must name the host of its server's Address. Callers must always show one, and ClientCAs
+	// defaults to RootCAs. Whoever has a certificate of that authority may speak as any server.
+	TLS *tls.Config
+	// Listener, if set, is used in place of Listen. The Node closes it, and so does an Open that fails.
+	Listener net.Listener
+	// Dial, if set, opens the connections to peers in place of TCP. TLS goes on top of both it and Listener.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
+
+	// FollowerReads lets ReadBarrier succeed on this server while it is a follower or a learner.
+	FollowerReads bool
+	// SnapshotBytes, if set, has the Node call Snapshot(SnapshotKeep) whenever it has applied this many bytes of log
+	// since the last snapshot. Make it no smaller than the state, or most of what the disk writes will be snapshots.
+	SnapshotBytes, SnapshotKeep uint64
 
 	// A follower campaigns after a silence of random length, from ElectionTimeout (by default 1s) to
 	// MaxElectionTimeout (by default twice that). Heartbeat defaults to a tenth of ElectionTimeout.
@@ -76,7 +93,8 @@ type View interface {
 }
 
 var (
-	// ErrNotLeader means that a request had no effect, because this server does not lead.
+	// ErrNotLeader means that a request had no effect, because this server does not lead. With
+	// FollowerReads, a read barrier gives it when the server knows no leader or cannot keep up with it.
 	ErrNotLeader = core.ErrNotLeader
 	// ErrBusy means that a request had no effect, because 32 MiB of commands or 65,536 read barriers are waiting,
 	// or a transfer or another change of membership is under way.
@@ -93,10 +111,11 @@ func (c Config) core() (core.Config, error) {
 	timeout := cmp.Or(c.ElectionTimeout, time.Second)
 	cfg := core.Config{
 		ID: c.ID, Seed: rand.Uint64(), Explain: c.Log != nil, PreVote: !c.NoPreVote, CheckQuorum: !c.NoCheckQuorum,
-		Heartbeat: cmp.Or(c.Heartbeat, timeout/10), ElectionMin: timeout, ElectionMax: cmp.Or(c.MaxElectionTimeout, 2*timeout),
+		FollowerReads: c.FollowerReads,
+		Heartbeat:     cmp.Or(c.Heartbeat, timeout/10), ElectionMin: timeout, ElectionMax: cmp.Or(c.MaxElectionTimeout, 2*timeout),
 	}
-	if c.Dir == "" || c.Listen == "" || c.Machine == nil {
-		return cfg, errors.New("the Dir, Listen and Machine fields are required")
+	if c.Dir == "" || c.Listen == "" && c.Listener == nil || c.Machine == nil {
+		return cfg, errors.New("the Dir, Listen (or Listener) and Machine fields are required")
 	}
 	if err := cfg.Check(); err != nil || len(c.Members) == 0 {
 		return cfg, err
@@ -109,6 +128,26 @@ func (c Config) core() (core.Config, error) {
 		return cfg, fmt.Errorf("server %d is not among its Members; one that joins later has none", c.ID)
 	}
 	return cfg, nil
+}
+
+// mutualTLS returns c.TLS with callers checked. By the defaults of crypto/tls anybody could call, or with ClientAuth
+// alone, anybody who has a certificate from a public authority.
+func (c Config) mutualTLS() (*tls.Config, error) {
+	if c.TLS == nil {
+		return nil, nil
+	}
+	t := c.TLS.Clone()
+	if len(t.Certificates) == 0 && (t.GetCertificate == nil || t.GetClientCertificate == nil) {
+		return nil, errors.New("TLS has no certificate for both ends of a connection")
+	}
+	if t.ClientAuth == tls.RequireAnyClientCert && (t.VerifyPeerCertificate != nil || t.VerifyConnection != nil) {
+		return t, nil // the program checks certificates itself
+	}
+	t.ClientAuth = tls.RequireAndVerifyClientCert
+	if t.ClientCAs = cmp.Or(t.ClientCAs, t.RootCAs); t.ClientCAs == nil {
+		return nil, errors.New("TLS needs RootCAs: the authority that signs the servers' certificates")
+	}
+	return t, nil
 }
 
 func membership(members []Member) (core.Membership, error) {

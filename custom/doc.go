@@ -6,8 +6,9 @@
 // flight when leadership changes may or may not be applied, so a state machine whose clients retry must recognise
 // repeats.
 //
-// Reads are linearizable after [Node.ReadBarrier]. [Node.Reconfigure] changes any set of servers to any other by
-// joint consensus. [Node.Snapshot] bounds the log; a Node never takes one by itself.
+// Reads are linearizable after [Node.ReadBarrier], on the leader or, with Config.FollowerReads, on any server.
+// [Node.Reconfigure] changes any set of servers to any other by joint consensus. [Node.Snapshot] bounds the log; a Node
+// takes one by itself only with Config.SnapshotBytes. [Node.Status] and [Node.Counters] are for monitoring.
 //
-// Peers are neither authenticated nor encrypted, so their port belongs on a trusted network.
+// Without Config.TLS, peers are neither authenticated nor encrypted, and their port belongs on a trusted network.
 package custom

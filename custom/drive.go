@@ -84,6 +84,8 @@ func (n *Node) receive(from uint64, frames [][]byte) {
 		}
 		if m.Type == core.MsgAppend {
 			n.writer.noteAppend(m, now)
+		} else if m.Type == core.MsgReadIndexReply { // this server's own reads must not wait for syncs either
+			n.writer.readsEnd = now + readQuietTime
 		}
 		n.raft.Step(now, m)
 	}

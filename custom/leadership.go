@@ -52,7 +52,7 @@ func (n *Node) reportLoop() {
 // change to any other. Asking for the configuration that is in force or under way succeeds, so after
 // ErrLeadershipLost the call can be repeated on the next leader. A leader that is not a voter of `to` steps down.
 //
-// A new voter counts toward majorities at once. Add it as a Learner first, and promote it when it has caught up.
+// A new voter counts toward majorities at once. Add it as a Learner first, and promote it when Status shows it CaughtUp.
 func (n *Node) Reconfigure(ctx context.Context, to []Member) error {
 	members, err := membership(to)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"sync"
 	"time"
 
@@ -41,16 +40,28 @@ type Node struct {
 	network network
 	writer  writer
 	applier applier
+	trigger snapshotTrigger
 	leader  leadership   // as last reported
 	reports []leadership // not yet given to LeaderChanged
 	waiters []*waiter
 }
 
-const never = time.Duration(math.MaxInt64)
+const never = core.Never
 
 // Open starts a server. It restores the state machine from the newest snapshot in cfg.Dir, if there is one.
 func Open(cfg Config) (*Node, error) {
+	n, err := open(cfg)
+	if err != nil && cfg.Listener != nil {
+		cfg.Listener.Close()
+	}
+	return n, err
+}
+
+func open(cfg Config) (*Node, error) {
 	coreConfig, err := cfg.core()
+	if err == nil {
+		cfg.TLS, err = cfg.mutualTLS()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("raft configuration: %w", err)
 	}
@@ -86,6 +97,7 @@ func (n *Node) start() (err error) {
 	}
 	n.network.transport, err = transport.Listen(transport.Config{
 		ID: n.cfg.ID, Listen: n.cfg.Listen, Address: n.cfg.Address, Log: n.cfg.Log,
+		TLS: n.cfg.TLS, Listener: n.cfg.Listener, Dial: n.cfg.Dial,
 		Receive: n.receive, AfterReceive: n.afterReceive, Stream: n.receiveSnapshot, Unreachable: n.unreachable,
 	})
 	if err != nil {
@@ -115,29 +127,6 @@ func (n *Node) Propose(cmds ...[]byte) (accepted int, err error) {
 		n.processOutputs(n.now())
 	}
 	return accepted, err
-}
-
-// Status is a server's own view of the cluster.
-type Status struct {
-	Leader   uint64 // 0 if none is known
-	Term     uint64
-	Commit   uint64   // the last index known to be committed
-	Applied  uint64   // the last index that the state machine has been through
-	Members  []Member // by id; during a change, both the old and the new
-	Changing bool     // a change of membership is under way
-	Syncs    uint64   // syncs of the log since Open, those that preallocate its segments included
-}
-
-// Status does not wait for other servers.
-func (n *Node) Status() Status {
-	n.mu.Lock()
-	s, leader := n.raft.Status(), n.leader.id
-	n.mu.Unlock()
-	status := Status{Leader: leader, Term: s.Term, Commit: s.Commit, Applied: s.Applied, Changing: s.Changing(), Syncs: n.raft.Syncs()}
-	for _, m := range s.Membership {
-		status.Members = append(status.Members, Member{ID: m.ID, Address: m.Address, Learner: !m.Voter && !m.OldVoter})
-	}
-	return status
 }
 
 // Close stops the server and releases its folder and its port. It waits for the state machine and for

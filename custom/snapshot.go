@@ -61,11 +61,39 @@ func (n *Node) Snapshot(ctx context.Context, keep uint64) (index uint64, err err
 	return state.Index, n.registerSnapshot(func(time.Duration) { n.raft.SnapshotSaved(state.Snapshot, keep) })
 }
 
+// snapshotTrigger carries out Config.SnapshotBytes.
+type snapshotTrigger struct {
+	bytes   uint64 // of log, applied since the state was last frozen or restored
+	running bool
+}
+
+// countTowardSnapshot starts a snapshot if these applied entries make one due. The caller holds the lock.
+func (n *Node) countTowardSnapshot(batches []core.EntryBatch) {
+	t := &n.trigger
+	for _, batch := range batches {
+		t.bytes += uint64(len(batch.Data))
+	}
+	if n.cfg.SnapshotBytes == 0 || t.bytes < n.cfg.SnapshotBytes || t.running || n.err != nil {
+		return
+	}
+	t.running = true
+	n.running.Go(func() {
+		if _, err := n.Snapshot(context.Background(), n.cfg.SnapshotKeep); err != nil && !errors.Is(err, ErrStopped) {
+			n.cfg.Log.Error("snapshot failed, and will be tried again when the log has grown as much again", "error", err)
+		}
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		t.running = false
+		n.countTowardSnapshot(nil)
+	})
+}
+
 // freeze has the applier freeze the state machine between two of its turns.
 func (n *Node) freeze(ctx context.Context) (frozen, error) {
 	result := make(chan frozen)
 	n.mu.Lock()
 	n.applier.freeze = func() {
+		n.trigger.bytes = 0
 		s, fresh := n.raft.SnapshotAt()
 		state := frozen{Snapshot: n.raft.Snapshot()}
 		n.mu.Unlock()

@@ -3,6 +3,7 @@ package customraft
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 
@@ -24,6 +25,7 @@ func Factory() backends.Factory {
 		},
 		Capabilities: backends.Capabilities{
 			Replicated: true, Membership: true, JointConsensus: true, Transfer: true, Snapshots: true, DiskFaults: true, FsyncOff: true,
+			TLS: true, FollowerReads: true,
 		},
 		Describe: func(backends.Options) backends.Description {
 			return backends.Description{
@@ -44,9 +46,16 @@ func Factory() backends.Factory {
 type backend struct{ node *custom.Node }
 
 func open(cfg backends.Config) (backends.Backend, error) {
+	var secure *tls.Config
+	if cfg.TLS != nil {
+		var err error
+		if secure, err = cfg.TLS.TLSConfig(); err != nil {
+			return nil, err
+		}
+	}
 	node, err := custom.Open(custom.Config{
 		ID: uint64(cfg.ID), Dir: cfg.Dir, Listen: cfg.Listen, Address: cfg.Address, Members: members(cfg.Members),
-		Machine:   &machine{StateMachine: cfg.Machine},
+		Machine: &machine{StateMachine: cfg.Machine}, TLS: secure, FollowerReads: cfg.FollowerReads,
 		Heartbeat: cfg.Heartbeat, ElectionTimeout: cfg.ElectionTimeout,
 		NoPreVote: !cfg.Options.Bool("pre_vote"), NoCheckQuorum: !cfg.Options.Bool("check_quorum"), NoSync: !cfg.Fsync,
 		LeaderChanged: func(leader, term uint64) { cfg.LeaderChanged(backends.NodeID(leader), term) },
