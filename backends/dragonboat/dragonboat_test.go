@@ -34,18 +34,20 @@ func testConfig() backends.Config {
 
 func TestTicksGiveTheExactTimeouts(t *testing.T) {
 	for _, ms := range [][2]time.Duration{{50, 500}, {15, 150}, {7, 100}, {1, 12}, {100, 1005}} {
-		cfg := testConfig()
-		cfg.Heartbeat, cfg.ElectionTimeout = ms[0]*time.Millisecond, ms[1]*time.Millisecond
-		host, raft, err := configure(cfg)
-		heartbeat, election := host.RTTMillisecond*raft.HeartbeatRTT, host.RTTMillisecond*raft.ElectionRTT
-		if err != nil || heartbeat != uint64(ms[0]) || election != uint64(ms[1]) {
-			t.Errorf("%d and %d ms became %d and %d ms, with error %v", ms[0], ms[1], heartbeat, election, err)
+		for _, groups := range []int{1, 256} {
+			cfg := testConfig()
+			cfg.Heartbeat, cfg.ElectionTimeout = ms[0]*time.Millisecond, ms[1]*time.Millisecond
+			host, raft, err := configure(cfg, sizesFor(cfg.Options, groups, 2))
+			heartbeat, election := host.RTTMillisecond*raft.HeartbeatRTT, host.RTTMillisecond*raft.ElectionRTT
+			if err != nil || heartbeat != uint64(ms[0]) || election != uint64(ms[1]) {
+				t.Errorf("%d and %d ms became %d and %d ms, with error %v", ms[0], ms[1], heartbeat, election, err)
+			}
 		}
 	}
 }
 
 func TestBadSettingsAreRefusedByName(t *testing.T) {
-	for name, value := range map[string]string{"memtable": "100", "memtables": "1", "tick_ms": "0"} {
+	for name, value := range map[string]string{"memtable": "100", "memtables": "1", "tick_ms": "60001", "shards": "65"} {
 		cfg := testConfig()
 		cfg.Options[name] = value
 		if _, err := open(cfg); err == nil || !strings.Contains(err.Error(), name) {
@@ -70,7 +72,7 @@ func TestCallerNeedsOnlyTheStartOfAFrame(t *testing.T) {
 	big := make([]byte, 1<<20)
 	for method, payload := range map[uint16]interface{ Marshal() ([]byte, error) }{
 		methodBatch: &pb.MessageBatch{Requests: []pb.Message{{Type: pb.Replicate, To: 2, From: from, Entries: []pb.Entry{{Cmd: big}}}}},
-		methodChunk: &pb.Chunk{ClusterId: group, NodeId: 2, From: from, Data: big},
+		methodChunk: &pb.Chunk{ClusterId: backends.MaxGroups, NodeId: 2, From: from, Data: big},
 	} {
 		body, err := payload.Marshal()
 		if err != nil {

@@ -8,17 +8,20 @@ import (
 )
 
 // events is the library's event listener. All calls come from one goroutine that the library waits for, so none may call it back.
-type events struct{ b *backend }
+type events struct{ h *host }
 
 func (e events) LeaderUpdated(info raftio.LeaderInfo) {
-	e.b.setLeader(backends.NodeID(info.LeaderID), info.Term)
+	e.h.byCluster(info.ClusterID).setLeader(backends.NodeID(info.LeaderID), info.Term)
 }
 
 // NodeUnloaded also comes when a node has applied its own removal, and stops.
-func (e events) NodeUnloaded(raftio.NodeInfo) { e.b.setLeader(0, 0) }
+func (e events) NodeUnloaded(info raftio.NodeInfo) { e.h.byCluster(info.ClusterID).setLeader(0, 0) }
 
-func (e events) MembershipChanged(raftio.NodeInfo)          { wake.Signal(e.b.membersStale) }
-func (e events) SnapshotCompacted(info raftio.SnapshotInfo) { e.b.noteSnapshot(info.Index) }
+func (e events) MembershipChanged(raftio.NodeInfo) { wake.Signal(e.h.membersStale) }
+
+func (e events) SnapshotCompacted(info raftio.SnapshotInfo) {
+	e.h.byCluster(info.ClusterID).noteSnapshot(info.Index)
+}
 
 func (events) NodeHostShuttingDown()                       {}
 func (events) NodeReady(raftio.NodeInfo)                   {}

@@ -1,7 +1,9 @@
-// Package dragonboat adapts github.com/lni/dragonboat/v3, with its own log store and transport, as one Raft group.
+// Package dragonboat adapts github.com/lni/dragonboat/v3, with its own log store and transport.
+// All of a node's Raft groups run on one NodeHost.
 package dragonboat
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -13,10 +15,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-const (
-	module = "github.com/lni/dragonboat/v3"
-	group  = 1 // the id of the only Raft group
-)
+const module = "github.com/lni/dragonboat/v3"
 
 // Factory returns the backend named "dragonboat".
 func Factory() backends.Factory {
@@ -28,9 +27,14 @@ func Factory() backends.Factory {
 			{Name: "memtables", Kind: backends.IntOption, Default: "4", Min: 2, Max: 1024, Help: "full memtables at which writes stall"},
 			{Name: "level0_files", Kind: backends.IntOption, Default: "64", Min: 1, Max: 1 << 16,
 				Help: "flushed memtables at which Pebble rewrites them; writes stall at three times as many"},
-			{Name: "tick_ms", Kind: backends.IntOption, Default: "10", Min: 1, Max: 60_000, Help: "longest tick of the library's clock"},
+			{Name: "shards", Kind: backends.IntOption, Default: "0", Max: 64,
+				Help: "Pebble databases and workers that the groups are spread over; 0 is one for every four cores, up to 16"},
+			{Name: "tick_ms", Kind: backends.IntOption, Default: "0", Max: 60_000,
+				Help: "longest tick of the library's clock; 0 is 10 with up to 8 groups, and the heartbeat with more"},
+			{Name: "quiesce", Kind: backends.BoolOption, Default: "false",
+				Help: "a group that is idle for 20 election timeouts stops its heartbeats, and is then slower to fail over"},
 			{Name: "backlog", Kind: backends.IntOption, Default: "65536", Max: 1 << 24,
-				Help: "writes held while the library's queue of 2,048 is full; more are refused as busy"},
+				Help: "writes of one group held while the library's queue is full; more are refused as busy"},
 			{Name: "check_quorum", Kind: backends.BoolOption, Default: "true",
 				Help: "a leader with no majority steps down, and a node with a leader ignores vote requests"},
 			{Name: "auto_compaction", Kind: backends.BoolOption, Default: "false",
@@ -38,30 +42,35 @@ func Factory() backends.Factory {
 			{Name: "compress_entries", Kind: backends.BoolOption, Default: "false", Help: "compress each entry with Snappy"},
 		},
 		Capabilities: backends.Capabilities{
-			Replicated: true, Membership: true, Transfer: true, Snapshots: true, DiskFaults: true,
+			Replicated: true, Membership: true, Transfer: true, Snapshots: true, DiskFaults: true, TLS: true, FollowerReads: true,
 		},
 		SyncHookCaveat: "Disk faults hook dragonboat's syncs, so its log is not preallocated and is synced with fsync, not fdatasync",
 		LogFiles:       logFiles,
 		Describe:       describe,
 		Open:           open,
+		OpenGroups:     openGroups,
 		Caller:         caller,
 	}
 }
 
-func describe(backends.Options) backends.Description {
+func describe(o backends.Options) backends.Description {
+	shards := "a shard for every four cores"
+	if n := o.Int("shards"); n > 0 {
+		shards = fmt.Sprintf("shards=%d", n)
+	}
 	return backends.Description{
 		Library:    module,
 		Version:    backends.ModuleVersion(module),
-		LogStore:   "dragonboat LogDB on Pebble, one shard",
-		Transport:  "dragonboat TCP",
+		LogStore:   "dragonboat LogDB on Pebble, shared by all groups, with " + shards + " and at most one for each group",
+		Transport:  "dragonboat TCP, shared by all groups of one NodeHost",
 		ReadPath:   "ReadIndex",
 		Compaction: "never held back for a lagging follower",
 	}
 }
 
 // configure translates a replica's settings into the library's.
-func configure(cfg backends.Config) (config.NodeHostConfig, config.Config, error) {
-	tick := tickOf(cfg)
+func configure(cfg backends.Config, s sizes) (config.NodeHostConfig, config.Config, error) {
+	tick := tickOf(cfg, s)
 	host := config.NodeHostConfig{
 		NodeHostDir:    filepath.Join(cfg.Dir, "dragonboat"),
 		RTTMillisecond: uint64(tick.Milliseconds()),
@@ -71,10 +80,12 @@ func configure(cfg backends.Config) (config.NodeHostConfig, config.Config, error
 	if name, port, err := net.SplitHostPort(cfg.Listen); err == nil && (name == "" || name == "::") {
 		host.ListenAddress = net.JoinHostPort("0.0.0.0", port) // the library knows only IPv4
 	}
-	// The defaults are for thousands of groups. One group never uses more than one shard of anything.
-	host.Expert.Engine = config.EngineConfig{ExecShards: 1, CommitShards: 1, ApplyShards: 1, SnapshotShards: 1, CloseShards: 1}
+	shards := uint64(s.shards)
+	host.Expert.Engine = config.EngineConfig{
+		ExecShards: shards, ApplyShards: shards, SnapshotShards: uint64(s.snapshotWorkers), CommitShards: 1, CloseShards: 1,
+	}
 	host.Expert.LogDB = config.GetDefaultLogDBConfig()
-	host.Expert.LogDB.Shards = 1
+	host.Expert.LogDB.Shards = shards
 	host.Expert.LogDB.KVWriteBufferSize = uint64(cfg.Options.Int("memtable"))
 	host.Expert.LogDB.KVMaxWriteBufferNumber = uint64(cfg.Options.Int("memtables"))
 	files := uint64(cfg.Options.Int("level0_files"))
@@ -82,10 +93,10 @@ func configure(cfg backends.Config) (config.NodeHostConfig, config.Config, error
 
 	raft := config.Config{
 		NodeID:                 uint64(cfg.ID),
-		ClusterID:              group,
 		ElectionRTT:            uint64(cfg.ElectionTimeout / tick), // the library draws from this to twice this
 		HeartbeatRTT:           uint64(cfg.Heartbeat / tick),
 		CheckQuorum:            cfg.Options.Bool("check_quorum"),
+		Quiesce:                cfg.Options.Bool("quiesce"),
 		DisableAutoCompactions: !cfg.Options.Bool("auto_compaction"),
 		OrderedConfigChange:    true,
 		// A node that joined always starts as an observer. Replaying its promotion makes it a voter again.
@@ -111,9 +122,9 @@ func validate(cfg backends.Config) error {
 	return nil
 }
 
-// tickOf returns the longest tick, up to the option, of which both timeouts are whole multiples.
-func tickOf(cfg backends.Config) time.Duration {
-	ms := max(1, min(int64(cfg.Options.Int("tick_ms")), cfg.Heartbeat.Milliseconds()))
+// tickOf returns the longest tick, up to s.tick, of which both timeouts are whole multiples.
+func tickOf(cfg backends.Config, s sizes) time.Duration {
+	ms := max(1, min(cmp.Or(s.tick, cfg.Heartbeat), cfg.Heartbeat).Milliseconds())
 	for cfg.Heartbeat.Milliseconds()%ms != 0 || cfg.ElectionTimeout.Milliseconds()%ms != 0 {
 		ms--
 	}

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	db "github.com/lni/dragonboat/v3"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // attempt bounds one request about membership. A change that was lost blocks the next until it times out.
@@ -19,28 +21,35 @@ func (b *backend) attempt(ctx context.Context) (context.Context, context.CancelF
 
 // watchMembers keeps Status up to date. A node can look up the voters locally, but finding the observers takes a
 // linearizable read, which Status must not wait for.
-func (b *backend) watchMembers() {
+func (h *host) watchMembers() {
 	for {
 		select {
-		case <-b.ctx.Done():
+		case <-h.ctx.Done():
 			return
-		case <-b.membersStale: // signalled by each change of members or of leader
+		case <-h.membersStale:
 		}
-		for !b.noteVoters() && b.leader.Current().Leader != 0 {
-			if _, _, err := b.readMembers(b.ctx); err != nil && !b.pause(b.ctx) {
-				return
+		for _, info := range h.nodeHost.GetNodeHostInfo(db.NodeHostInfoOption{SkipLogInfo: true}).ClusterInfoList {
+			b := h.byCluster(info.ClusterID)
+			if !b.noteVoters(info) && b.leader.Current().Leader != 0 && !b.readingMembers.Swap(true) {
+				h.workers.Go(b.findObservers)
 			}
 		}
+		// The library lists only all groups at once, so let the changes of many groups gather.
+		sleep(h.ctx, time.Duration(len(h.groups))*20*time.Microsecond)
 	}
 }
 
-// noteVoters updates Status from what this node knows by itself, and reports whether the members are then fully known.
-func (b *backend) noteVoters() (complete bool) {
-	host := b.host.GetNodeHostInfo(db.NodeHostInfoOption{SkipLogInfo: true})
-	if host == nil || len(host.ClusterInfoList) == 0 {
-		return true // closed or removed
+// findObservers makes one try, and then has watchMembers look again.
+func (b *backend) findObservers() {
+	if _, _, err := b.readMembers(b.host.ctx); err != nil {
+		b.pause(b.host.ctx)
 	}
-	info := host.ClusterInfoList[0]
+	b.readingMembers.Store(false)
+	wake.Signal(b.host.membersStale)
+}
+
+// noteVoters updates Status from what this node knows by itself, and reports whether the members are then fully known.
+func (b *backend) noteVoters(info db.ClusterInfo) (complete bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if info.ConfigChangeIndex <= b.membersIndex {
@@ -60,7 +69,7 @@ func (b *backend) noteVoters() (complete bool) {
 func (b *backend) readMembers(ctx context.Context) ([]backends.Member, uint64, error) {
 	ctx, cancel := b.attempt(ctx)
 	defer cancel()
-	m, err := b.host.SyncGetClusterMembership(ctx, group)
+	m, err := b.host.nodeHost.SyncGetClusterMembership(ctx, b.cluster)
 	if err != nil {
 		return nil, 0, fmt.Errorf("reading the members: %w", err)
 	}
@@ -170,15 +179,15 @@ func (b *backend) request(ctx context.Context, s step, index uint64) error {
 	id := uint64(s.member.ID)
 	switch {
 	case s.remove:
-		return b.host.SyncRequestDeleteNode(ctx, group, id, index)
+		return b.host.nodeHost.SyncRequestDeleteNode(ctx, b.cluster, id, index)
 	case s.member.Learner:
-		return b.host.SyncRequestAddObserver(ctx, group, id, s.member.Address, index)
+		return b.host.nodeHost.SyncRequestAddObserver(ctx, b.cluster, id, s.member.Address, index)
 	}
-	return b.host.SyncRequestAddNode(ctx, group, id, s.member.Address, index)
+	return b.host.nodeHost.SyncRequestAddNode(ctx, b.cluster, id, s.member.Address, index)
 }
 
 func (b *backend) TransferLeader(ctx context.Context, to backends.NodeID) error {
 	return b.leader.Transfer(ctx, to, b.Status().Members, func(backends.Member) error {
-		return translate(b.host.RequestLeaderTransfer(group, uint64(to)))
+		return translate(b.host.nodeHost.RequestLeaderTransfer(b.cluster, uint64(to)))
 	})
 }

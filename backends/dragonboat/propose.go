@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	db "github.com/lni/dragonboat/v3"
@@ -17,7 +18,6 @@ import (
 const (
 	retryFullQueue  = 200 * time.Microsecond
 	maxBacklogBytes = 256 << 20
-	maxSpareBatches = 64
 	maxSpareBytes   = 4 << 20
 )
 
@@ -29,6 +29,8 @@ type batch struct {
 	requests  []*db.RequestState // one for each command submitted; nil if the library refused it with an error other than a full queue
 	collected int                // requests whose result has been read
 }
+
+var spareBatches = sync.Pool{New: func() any { return new(batch) }}
 
 func (b *batch) command(i int) []byte {
 	if i == 0 {
@@ -48,7 +50,10 @@ type proposer struct {
 	node    db.INodeUser
 	session *client.Session
 	limit   int
-	wake    chan struct{}
+
+	// For writeLoop, which passes over most groups without taking their locks.
+	inFlight atomic.Bool // some results have not been read
+	stuck    atomic.Bool // there is a backlog, or a drop to report
 
 	mu           sync.Mutex
 	leading      bool
@@ -56,7 +61,6 @@ type proposer struct {
 	submitted    int      // how many of batches the library has taken whole
 	backlog      int      // commands that it has not taken yet
 	backlogBytes int
-	spare        []*batch
 	dropped      []dropped
 
 	// A new leader submits one command at a time until one commits. Otherwise a leader that cannot commit would log the
@@ -69,19 +73,19 @@ func (b *backend) Propose(cmds [][]byte) (int, error) {
 	p := &b.writes
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.leading || b.ctx.Err() != nil {
+	if !p.leading || b.host.ctx.Err() != nil {
 		return 0, b.leader.Refusal()
 	}
 	if len(cmds) == 0 {
 		return 0, nil
 	}
 	p.collect() // first, so that the library's pool of requests is full again
-	wasBehind := p.backlog > 0
 	p.add(cmds)
 	p.submit()
 	refused := p.trim()
-	if p.backlog > 0 && !wasBehind || len(p.dropped) > 0 {
-		wake.Signal(p.wake)
+	p.inFlight.Store(true)
+	if (p.backlog > 0 || len(p.dropped) > 0) && !p.stuck.Swap(true) {
+		wake.Signal(b.host.writesStuck)
 	}
 	if refused > 0 {
 		return len(cmds) - refused, backends.ErrBusy
@@ -90,12 +94,7 @@ func (b *backend) Propose(cmds [][]byte) (int, error) {
 }
 
 func (p *proposer) add(cmds [][]byte) {
-	var b *batch
-	if n := len(p.spare); n > 0 {
-		b, p.spare = p.spare[n-1], p.spare[:n-1]
-	} else {
-		b = new(batch)
-	}
+	b := spareBatches.Get().(*batch)
 	for _, cmd := range cmds {
 		b.data = append(b.data, cmd...)
 		b.ends = append(b.ends, len(b.data))
@@ -138,7 +137,7 @@ func (p *proposer) trim() (refused int) {
 	}
 	if len(b.ends) == 0 {
 		p.batches = p.batches[:last]
-		p.recycle(b)
+		b.recycle()
 	}
 	return refused
 }
@@ -147,7 +146,7 @@ func (p *proposer) trim() (refused int) {
 func (p *proposer) collect() {
 	done := 0
 	for done < len(p.batches) && p.collectBatch(p.batches[done]) && done < p.submitted {
-		p.recycle(p.batches[done])
+		p.batches[done].recycle()
 		done++
 	}
 	p.batches = slices.Delete(p.batches, 0, done)
@@ -176,11 +175,11 @@ func (p *proposer) collectBatch(b *batch) (whole bool) {
 	return true
 }
 
-func (p *proposer) recycle(b *batch) {
-	if len(p.spare) < maxSpareBatches && cap(b.data) <= maxSpareBytes {
+func (b *batch) recycle() {
+	if cap(b.data) <= maxSpareBytes {
 		clear(b.requests)
 		*b = batch{data: b.data[:0], ends: b.ends[:0], requests: b.requests[:0]}
-		p.spare = append(p.spare, b)
+		spareBatches.Put(b)
 	}
 }
 
@@ -200,30 +199,45 @@ func (p *proposer) poll() (lost []dropped, behind bool) {
 	p.collect()
 	p.submit()
 	lost, p.dropped = p.dropped, nil
+	p.inFlight.Store(len(p.batches) > 0)
+	p.stuck.Store(p.backlog > 0)
 	return lost, p.backlog > 0
 }
 
-// writeLoop reports drops from a goroutine of its own, since the caller of Propose may hold a lock.
-func (b *backend) writeLoop() {
-	timer := time.NewTimer(b.cfg.Heartbeat)
-	defer timer.Stop()
+// writeLoop polls the groups that are stuck, and once a heartbeat all that have writes in flight. It reports drops from
+// a goroutine of its own, since the caller of Propose may hold a lock.
+func (h *host) writeLoop() {
+	sweep := time.NewTicker(h.cfg.Heartbeat)
+	defer sweep.Stop()
+	retry := time.NewTimer(retryFullQueue)
+	defer retry.Stop()
 	for {
+		all, behind := false, false
 		select {
-		case <-b.ctx.Done():
+		case <-h.ctx.Done():
 			return
-		case <-b.writes.wake:
-		case <-timer.C:
+		case <-h.writesStuck:
+		case <-retry.C:
+		case <-sweep.C:
+			all = true
 		}
-		b.leader.Lock()
-		lost, behind := b.writes.poll()
-		for _, d := range lost {
-			b.cfg.Dropped(d.cmd, d.certain)
+		for _, b := range h.groups {
+			if b.writes.stuck.Load() || all && b.writes.inFlight.Load() {
+				behind = b.pollWrites() || behind
+			}
 		}
-		b.leader.Unlock()
 		if behind {
-			timer.Reset(retryFullQueue)
-		} else {
-			timer.Reset(b.cfg.Heartbeat)
+			retry.Reset(retryFullQueue)
 		}
 	}
+}
+
+func (b *backend) pollWrites() (behind bool) {
+	b.leader.Lock()
+	defer b.leader.Unlock()
+	lost, behind := b.writes.poll()
+	for _, d := range lost {
+		b.cfg.Dropped(d.cmd, d.certain)
+	}
+	return behind
 }

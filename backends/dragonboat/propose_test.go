@@ -32,7 +32,7 @@ func (n *narrowNode) Propose(_ *client.Session, cmd []byte, _ time.Duration) (*d
 
 func TestTheBacklogHoldsWhatTheLibraryCannotTakeYet(t *testing.T) {
 	node := &narrowNode{room: 2}
-	b := &backend{ctx: t.Context(), writes: proposer{node: node, limit: 3, leading: true, established: true}}
+	b := &backend{host: &host{ctx: t.Context()}, writes: proposer{node: node, limit: 3, leading: true, established: true}}
 	propose := func(words string) (int, error) {
 		var cmds [][]byte
 		for _, word := range strings.Fields(words) {
@@ -63,7 +63,7 @@ func TestTheBacklogHoldsWhatTheLibraryCannotTakeYet(t *testing.T) {
 
 func TestANewLeaderLogsOneCommandAtATimeUntilOneCommits(t *testing.T) {
 	node := &narrowNode{room: 100}
-	b := &backend{ctx: t.Context(), writes: proposer{node: node, limit: 100, established: true}}
+	b := &backend{host: &host{ctx: t.Context()}, writes: proposer{node: node, limit: 100, established: true}}
 	b.writes.reset(true)
 	if n, err := b.Propose([][]byte{[]byte("a"), []byte("b"), []byte("c")}); n != 3 || err != nil {
 		t.Fatalf("got %d, %v", n, err)

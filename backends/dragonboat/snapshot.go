@@ -40,7 +40,7 @@ func (b *backend) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
 
 func (b *backend) requestSnapshot(ctx context.Context, keep uint64) (db.RequestResult, error) {
 	option := db.SnapshotOption{OverrideCompactionOverhead: true, CompactionOverhead: keep}
-	request, err := b.host.RequestSnapshot(group, option, 24*time.Hour)
+	request, err := b.host.nodeHost.RequestSnapshot(b.cluster, option, 24*time.Hour)
 	if err != nil {
 		return db.RequestResult{}, fmt.Errorf("requesting a snapshot: %w", translate(err))
 	}
