@@ -21,6 +21,8 @@
 // its log lacks the snapshot's last entry, it then appends a Batch with Reset.
 // A crash can come between the two, so the caller makes the same test after Open.
 //
+// A host of many Raft groups calls OpenShared instead, and all its groups then share one log. See Shared.
+//
 // After a failed write or sync every call returns that error: the kernel may
 // have dropped the pages, and a second sync would then report a false success.
 package logstore

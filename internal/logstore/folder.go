@@ -25,6 +25,7 @@ const (
 const (
 	preambleBytes   = 12
 	segmentMagic    = "RAFTBLOG"
+	sharedMagic     = "RAFTBGRP" // a segment of a log that many groups share
 	segmentVersion  = 2
 	snapshotMagic   = "RAFTBSNP"
 	snapshotVersion = 1
@@ -62,10 +63,31 @@ type folder struct {
 	fs     disk.FS
 	dir    string
 	noSync bool
+	shared bool   // its log is that of many groups
+	prefix string // of the names of one such group's snapshots
+}
+
+// magic returns the first bytes of the folder's segments.
+func (f folder) magic() string {
+	if f.shared {
+		return sharedMagic
+	}
+	return segmentMagic
+}
+
+// checkKind refuses a segment of the other kind of log.
+func (f folder) checkKind(segment []byte) error {
+	switch {
+	case f.shared && bytes.HasPrefix(segment, []byte(segmentMagic)):
+		return errors.New("it holds the log of a single Raft group, and cannot be opened as a host of many")
+	case !f.shared && bytes.HasPrefix(segment, []byte(sharedMagic)):
+		return errors.New("it holds the log of a host of many Raft groups, and cannot be opened as a single one")
+	}
+	return nil
 }
 
 func (f folder) path(number uint64, ext string) string {
-	return filepath.Join(f.dir, fmt.Sprintf("%016x%s", number, ext))
+	return filepath.Join(f.dir, fmt.Sprintf("%s%016x%s", f.prefix, number, ext))
 }
 
 // list returns the numbers of the store's files, in order, by ending.
@@ -74,12 +96,16 @@ func (f folder) list() (map[string][]uint64, error) {
 	files := map[string][]uint64{}
 	for _, name := range names {
 		ext := filepath.Ext(name)
-		stem := strings.TrimSuffix(name, ext)
-		if number, err := strconv.ParseUint(stem, 16, 64); err == nil && len(stem) == 16 {
+		if number, ok := parseNumber(strings.TrimSuffix(name, ext)); ok {
 			files[ext] = append(files[ext], number)
 		}
 	}
 	return files, err
+}
+
+func parseNumber(digits string) (uint64, bool) {
+	number, err := strconv.ParseUint(digits, 16, 64)
+	return number, err == nil && len(digits) == 16
 }
 
 func (f folder) rename(from, to string) error {
@@ -135,7 +161,7 @@ func (f folder) complete(file disk.File, temp, path string, fill func(disk.File)
 // createSegment makes an empty segment, in place of any that has the number.
 func (f folder) createSegment(seq uint64) error {
 	return f.create(f.path(seq, extNewLog), f.path(seq, extSegment), func(file disk.File) error {
-		_, err := file.WriteAt(appendPreamble(nil, segmentMagic, segmentVersion), 0)
+		_, err := file.WriteAt(appendPreamble(nil, f.magic(), segmentVersion), 0)
 		return err
 	})
 }
@@ -151,7 +177,7 @@ func (f folder) isCurrentSegment(path string) (bool, error) {
 	if _, err := file.ReadAt(head, 0); err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
-	return bytes.HasPrefix(head, appendPreamble(nil, segmentMagic, segmentVersion)), nil
+	return bytes.HasPrefix(head, appendPreamble(nil, f.magic(), segmentVersion)), nil
 }
 
 // openDirect keeps the page cache when nothing is synced, since then nothing need

@@ -49,6 +49,8 @@ type Options struct {
 	// First set and Data in one piece, and the newest snapshot. The first batch of
 	// a compacted log has Reset. Nothing may be acted on until Open has succeeded.
 	Replay func(snapshot Meta, b Batch) error
+	// Bug plants a mistake in a shared log, to prove that the simulator finds it.
+	Bug Bug
 }
 
 // State is what a node must remember beside its entries.
@@ -102,7 +104,9 @@ type sealedSegment struct{ seq, last uint64 }
 
 // Open locks dir, making it if need be, and recovers what it holds. All that it
 // returns is durable.
-func Open(dir string, opts Options) (*Log, Recovered, error) {
+func Open(dir string, opts Options) (*Log, Recovered, error) { return open(dir, opts, false) }
+
+func open(dir string, opts Options, shared bool) (*Log, Recovered, error) {
 	if opts.FS == nil {
 		opts.FS = disk.OS{}
 	}
@@ -112,7 +116,7 @@ func Open(dir string, opts Options) (*Log, Recovered, error) {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
-	l := &Log{folder: folder{fs: opts.FS, dir: dir, noSync: opts.NoSync}, opts: opts}
+	l := &Log{folder: folder{fs: opts.FS, dir: dir, noSync: opts.NoSync, shared: shared}, opts: opts}
 	found, err := l.open()
 	if err != nil {
 		return nil, Recovered{}, fmt.Errorf("open log store %s: %w", dir, err)

@@ -115,7 +115,7 @@ func (r *recovery) run() error {
 	seqs := files[extSegment]
 	if len(seqs) == 0 {
 		if len(files[extSpare])+len(files[extSnapshot]) > 0 {
-			return &CorruptError{r.folder.dir, 0, "its log segments, which hold the term and vote, are missing"}
+			return missingLog(r.folder.dir)
 		}
 		return r.create()
 	}
@@ -139,6 +139,10 @@ func (r *recovery) run() error {
 		}
 	}
 	return r.resume(tail)
+}
+
+func missingLog(dir string) error {
+	return &CorruptError{dir, 0, "its log segments, which hold the term and vote, are missing"}
 }
 
 // resume makes the first of these segments the active one, and queues the others.
@@ -221,7 +225,10 @@ func (r *recovery) load(seq uint64) (im *segmentImage, err error) {
 	if r.opts.Replay == nil {
 		r.kept[seq] = im.data
 	}
-	im.version, err = checkPreamble(im.data, segmentMagic, segmentVersion, im.path)
+	if err := r.folder.checkKind(im.data); err != nil {
+		return nil, err
+	}
+	im.version, err = checkPreamble(im.data, r.folder.magic(), segmentVersion, im.path)
 	return im, err
 }
 

@@ -48,9 +48,15 @@ func (w *snapshotWriter) begin(meta Meta) {
 // reserve makes room for n more bytes, and for padding to a whole block. The buffer
 // must not grow by append, which would lose its alignment.
 func (w *snapshotWriter) reserve(n int) {
-	if need := len(w.buf) + n; need > cap(w.buf) {
-		w.buf = append(disk.Contiguous(roundUp(2*need, w.block), w.block)[:0], w.buf...)
+	need := len(w.buf) + n
+	if need <= cap(w.buf) {
+		return
 	}
+	allocate := disk.Contiguous
+	if need < chunkBytes { // a huge page costs more than it saves on a snapshot that is written at once
+		allocate = disk.Aligned
+	}
+	w.buf = append(allocate(roundUp(2*need, w.block), w.block)[:0], w.buf...)
 }
 
 func (w *snapshotWriter) openFrame() {

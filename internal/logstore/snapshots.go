@@ -1,9 +1,11 @@
 package logstore
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,6 +28,7 @@ type Snapshots struct {
 	prune  sync.Mutex
 
 	mu      sync.Mutex     // never held during I/O
+	stored  []uint64       // the index of each snapshot
 	readers map[uint64]int // by index
 	taken   uint64         // the snapshot that is becoming the spare, or 0
 	spare   string         // a file for the next Save to overwrite, or ""
@@ -37,14 +40,27 @@ const minSpareBytes = 1 << 20
 
 // recover describes the newest of the snapshots found at Open.
 func (s *Snapshots) recover(indexes []uint64) (Meta, error) {
+	s.stored = indexes
+	return s.newest()
+}
+
+func (s *Snapshots) newest() (Meta, error) {
+	indexes := s.indexes()
 	if len(indexes) == 0 {
 		return Meta{}, nil
 	}
-	snap, err := s.Open(indexes[len(indexes)-1])
+	snap, err := s.Open(slices.Max(indexes))
 	if err != nil {
 		return Meta{}, err
 	}
 	return snap.Meta, snap.Close()
+}
+
+// indexes does not list the folder, which may hold the snapshots of thousands of groups.
+func (s *Snapshots) indexes() []uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.stored)
 }
 
 // Save stores the payload that write produces, and returns the file's size. The
@@ -70,6 +86,11 @@ func (s *Snapshots) Save(meta Meta, write func(io.Writer) (int64, error)) (int64
 	}
 	if err != nil {
 		return 0, fmt.Errorf("save snapshot %d: %w", meta.Index, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !slices.Contains(s.stored, meta.Index) {
+		s.stored = append(s.stored, meta.Index)
 	}
 	return w.size, nil
 }
@@ -106,14 +127,17 @@ func (s *Snapshots) Receive(r io.Reader) (meta Meta, size int64, err error) {
 func (s *Snapshots) Prune(index uint64) error {
 	s.prune.Lock()
 	defer s.prune.Unlock()
-	files, err := s.folder.list()
-	for _, old := range files[extSnapshot] {
-		if err == nil && old < index {
-			err = s.retire(old)
+	for _, old := range s.indexes() {
+		if old >= index {
+			continue
 		}
-	}
-	if err != nil {
-		return fmt.Errorf("remove old snapshots: %w", err)
+		// A snapshot that was saved twice can be listed again after its file has gone.
+		if err := s.retire(old); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("remove old snapshots: %w", err)
+		}
+		s.mu.Lock()
+		s.stored = slices.DeleteFunc(s.stored, func(i uint64) bool { return i == old })
+		s.mu.Unlock()
 	}
 	return nil
 }

@@ -79,7 +79,7 @@ func TestADamagedOrShortSnapshotIsNeverAccepted(t *testing.T) {
 			if _, _, err := load(s, 9); err == nil {
 				t.Fatalf("damage at byte %d was loaded", at)
 			}
-			must(t, s.Prune(10))
+			must(t, fs.Remove(pathOf(9, extSnapshot)))
 		}
 	}
 }

@@ -32,7 +32,9 @@ type Replica struct {
 	// DeferReads keeps the core from waiting for entries to be read back. The caller must then serve NextFetch.
 	DeferReads bool
 
-	log *logstore.Log
+	log   storage
+	own   *logstore.Log      // nil if the log is shared
+	group *logstore.GroupLog // nil if it is not
 
 	heads []byte // Persist's scratch space
 	parts [][]byte
@@ -40,28 +42,45 @@ type Replica struct {
 	logReader logReader
 }
 
+// storage is what a log of one's own and a part of a shared one have in common.
+type storage interface {
+	Read(index uint64) (logstore.EntryBatch, error)
+	Snapshots() *logstore.Snapshots
+	Syncs() uint64
+}
+
 // Open recovers the server in dir, or starts a new one. It sets cfg.ReadStored and opts.Replay itself.
 func Open(dir string, cfg core.Config, opts logstore.Options, now time.Duration) (*Replica, error) {
 	r := &Replica{}
-	cfg.ReadStored = r.readStored
-	opts.Replay = func(snapshot logstore.Meta, b logstore.Batch) error {
+	opts.Replay = r.replayer(cfg)
+	log, found, err := logstore.Open(dir, opts)
+	if err != nil {
+		return nil, err
+	}
+	r.log, r.own = log, log
+	if err = r.start(cfg, found, now); err != nil {
+		return nil, errors.Join(fmt.Errorf("recover %s: %w", dir, err), log.Close())
+	}
+	return r, nil
+}
+
+// replayer returns the function that takes the stored batches.
+func (r *Replica) replayer(cfg core.Config) func(logstore.Meta, logstore.Batch) error {
+	return func(snapshot logstore.Meta, b logstore.Batch) error {
 		if err := r.makeCore(cfg, snapshot); err != nil {
 			return err
 		}
 		return r.replay(b)
 	}
-	log, found, err := logstore.Open(dir, opts)
-	if err != nil {
-		return nil, err
+}
+
+// start ends recovery.
+func (r *Replica) start(cfg core.Config, found logstore.Recovered, now time.Duration) error {
+	if err := r.makeCore(cfg, found.Snapshot); err != nil {
+		return err
 	}
-	r.log, r.Torn = log, found.Torn
-	if err = r.makeCore(cfg, found.Snapshot); err == nil {
-		err = r.Start(now, core.State{Term: found.State.Term, Vote: found.State.Vote})
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("recover %s: %w", dir, err), log.Close())
-	}
-	return r, nil
+	r.Torn = found.Torn
+	return r.Start(now, core.State{Term: found.State.Term, Vote: found.State.Vote})
 }
 
 // makeCore creates the core once: before the first stored batch is replayed, or after Open has found none.
@@ -69,6 +88,7 @@ func (r *Replica) makeCore(cfg core.Config, newest logstore.Meta) error {
 	if r.Node != nil {
 		return nil
 	}
+	cfg.ReadStored = r.readStored
 	snapshot, err := snapshotFromMeta(newest)
 	if err == nil {
 		r.Node, err = core.New(cfg, snapshot)
@@ -107,18 +127,19 @@ func decodeStored(entries []core.EntryBatch, stored logstore.EntryBatch) ([]core
 }
 
 // Persist carries out a Write with one sync. After an error the server must stop, and not call Saved.
+// A replica of a shared log leaves this and Close to Shared.
 func (r *Replica) Persist(w *core.Write) error {
 	if w.StateChanged || w.Reset != 0 || len(w.Entries) > 0 {
-		if err := r.log.Append(r.batch(w)); err != nil {
+		if err := r.own.Append(r.batch(w)); err != nil {
 			return err
 		}
 		clear(r.parts)
-		if err := r.log.Sync(); err != nil {
+		if err := r.own.Sync(); err != nil {
 			return err
 		}
 	}
 	if w.Compact != 0 {
-		return r.log.Compact(w.Compact)
+		return r.own.Compact(w.Compact)
 	}
 	return nil
 }
@@ -145,4 +166,4 @@ func (r *Replica) batch(w *core.Write) logstore.Batch {
 func (r *Replica) Syncs() uint64 { return r.log.Syncs() }
 
 // Close releases the folder.
-func (r *Replica) Close() error { return r.log.Close() }
+func (r *Replica) Close() error { return r.own.Close() }
