@@ -81,12 +81,13 @@ type BFT struct {
 // Conviction is a proven verdict against a node.
 type Conviction struct {
 	Node     uint64  `json:"node"`
-	Group    int     `json:"group,omitempty"` // from 1, in a trial with several
-	Verdict  string  `json:"verdict"`         // diverged or equivocated
+	Verdict  string  `json:"verdict"` // diverged or equivocated
 	AtMillis float64 `json:"at_ms"`
 	// DelayMillis runs from the injected fault. Absent if none was injected into this node.
 	DelayMillis *float64 `json:"delay_ms,omitempty"`
 	Proof       []string `json:"proof"` // the signed statements, encoded
+	// Groups are those in which the node was convicted, from 1, in a trial with several. The proof is of the first.
+	Groups []int `json:"groups,omitempty"`
 }
 
 // Reliability is one node's score after one audit cycle.

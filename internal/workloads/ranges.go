@@ -24,9 +24,9 @@ func (r Ranges) First(group int) []byte {
 	return r[group-1]
 }
 
-// keysPerGroup is how many keys are sorted for each group. The ranges are exact if there are no more keys than that,
-// and otherwise within a few keys in a hundred.
-const keysPerGroup = 256
+// sampleSize is how many keys are sorted to find the ranges. They are exact if there are no more keys than that, and
+// otherwise within a few keys in a hundred.
+func sampleSize(groups int) int64 { return int64(max(1<<16, 256*groups)) }
 
 // CheckGroups refuses a number of groups that the workload has too few keys for.
 func (s *Spec) CheckGroups(groups int) error {
@@ -53,7 +53,7 @@ func (s *Spec) Ranges(groups int) (Ranges, error) {
 		keys = keySet{s.Trace.Facts.DistinctKeys, s.eachTraceKey}
 	default:
 		inserted := *s
-		inserted.FirstRecord, inserted.Records = s.firstInsert(), int64(4*keysPerGroup*groups)
+		inserted.FirstRecord, inserted.Records = s.firstInsert(), sampleSize(groups)
 		keys = keySet{inserted.Records, inserted.eachLoadedKey}
 	}
 	ranges, err := keys.divide(groups)
@@ -98,7 +98,7 @@ func (s *Spec) eachTraceKey(visit func([]byte)) error {
 // divide sorts a sample of the keys, counts how many keys lie below each of the sample, and cuts where that count
 // reaches a group's share. So its memory follows the groups, and not the keys.
 func (k keySet) divide(groups int) (Ranges, error) {
-	stride := max(1, k.count/int64(keysPerGroup*groups))
+	stride := max(1, k.count/sampleSize(groups))
 	var sample []string
 	var total int64
 	err := k.each(func(key []byte) {

@@ -43,7 +43,7 @@ func TestGroupsGetEvenSharesOfTheKeys(t *testing.T) {
 		"a key each":        {opened(t, "write").WithRecords(4096), 4096, 0},
 		"hashed":            {opened(t, "ycsb-a"), 7, 0},
 		"ordered, unpadded": {opened(t, "ycsb-d", "insertorder=ordered", "recordcount=1234"), 100, 0},
-		"sampled":           {opened(t, "ycsb-a", "recordcount=100000"), 16, 0.04},
+		"sampled":           {opened(t, "ycsb-a", "recordcount=200000"), 256, 0.04},
 		"trace of reads":    {traceOfKeys(t, "read", 500), 50, 0},
 		"trace of writes":   {traceOfKeys(t, "update", 500), 50, 0},
 		"only inserts":      {opened(t, "ycsb-d", "readproportion=0", "insertproportion=1").WithRecords(0), 8, 0.15},
@@ -61,7 +61,7 @@ func TestGroupsGetEvenSharesOfTheKeys(t *testing.T) {
 			t.Fatal(err)
 		}
 		router, counts, total := ranges.Router(), make([]float64, c.groups), 0.0
-		for op := new(Op); total < 100_000 && stream.Next(op); total++ {
+		for op := new(Op); total < 200_000 && stream.Next(op); total++ {
 			counts[router.Group(op.Key)]++
 		}
 		stream.Close()

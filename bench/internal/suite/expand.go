@@ -105,7 +105,9 @@ func (l *loader) combine(p plan, spec *workloads.Spec, s scenario, point sweepPo
 		for _, groups := range l.axis("groups") {
 			l.setNodes(&base, nodes, s)
 			base.Groups = int(l.whole(groups, 1, backends.MaxGroups))
+			l.fail(groups, spec.CheckGroups(base.Groups))
 			for _, t := range l.underEachLoad(base) {
+				l.checkClientRegions(&t)
 				l.checkThresholds(&t)
 				t.Work = t.work(slices.Concat(s.faults, p.faults))
 				all = append(all, combination{t, s, point})

@@ -54,7 +54,7 @@ var keys = slices.Concat([]key{
 	{sweepKey, repeated, "", "sweep", "run at each value of a key or BACKEND.OPTION, as `KEY=A,B,C` (repeatable)"},
 	{"repeat", single, "1", "repeat", "`number` of times to run each trial; six give a 95% interval (default 1)"},
 }, settingKeys(), []key{
-	{name: "regions.table"}, {name: "regions.nodes", form: commas}, {name: "regions.clients"},
+	{name: "regions.table"}, {name: "regions.nodes", form: commas}, {name: "regions.clients", form: commas},
 	{name: "expect.linearizable"}, {name: "expect.converged"}, {name: "expect.convicted"}, {name: "expect.installs"},
 	{"thresholds", commas, "", "threshold", "`rule` that every trial must meet, such as 'p99 < 50ms' (repeatable)"},
 })

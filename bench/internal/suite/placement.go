@@ -12,10 +12,13 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 )
 
+// maxClientRegions bounds the load generators of a trial, since each region has one of its own.
+const maxClientRegions = 32
+
 // Regions places the nodes and the clients.
 type Regions struct {
 	Nodes   []string // node i is in Nodes[(i-1) % len(Nodes)]; a replacement is where the node that it replaces was
-	Clients string
+	Clients []string // each has an even share of the clients, of the connections and of a rate
 	// RoundTrip[a][b] covers every region named above.
 	RoundTrip map[string]map[string]time.Duration
 }
@@ -49,18 +52,37 @@ func (l *loader) readRegions() *Regions {
 		l.failf(nodes, "%d regions are past the limit of %d nodes", len(placed.Nodes), fault.MaxNodes)
 		return nil
 	}
-	placed.Clients = cmp.Or(strings.ToLower(l.text(clients)), placed.Nodes[0])
+	for _, item := range clients.items() {
+		placed.Clients = append(placed.Clients, cmp.Or(strings.ToLower(l.text(item)), placed.Nodes[0]))
+	}
+	if len(placed.Clients) > maxClientRegions {
+		l.failf(clients, "%d regions are past the limit of %d", len(placed.Clients), maxClientRegions)
+		return nil
+	}
+	if placed.Clients == nil {
+		placed.Clients = placed.Nodes[:1]
+	}
 	source := l.tableSource(table)
-	l.written["regions.table"], l.written["regions.clients"] = value{text: source}, value{text: placed.Clients}
+	if l.written["regions.table"] = (value{text: source}); len(placed.Clients) == 1 {
+		l.written["regions.clients"] = value{text: placed.Clients[0]}
+	}
 	times, err := regions.Open(source)
 	if l.fail(table, err); err != nil {
 		return nil
 	}
 	_, err = times.Among(placed.Nodes)
 	l.fail(nodes, err)
-	placed.RoundTrip, err = times.Among(append(slices.Clone(placed.Nodes), placed.Clients))
+	placed.RoundTrip, err = times.Among(slices.Concat(placed.Nodes, placed.Clients))
 	l.fail(clients, err)
 	return placed
+}
+
+// checkClientRegions refuses a load that would leave a region with no client.
+func (l *loader) checkClientRegions(t *Trial) {
+	if t.Regions != nil && t.Connections < len(t.Regions.Clients) {
+		l.failf(l.user["regions.clients"], "%d regions need a client and a connection each, and there are only %d: raise clients and connections",
+			len(t.Regions.Clients), t.Connections)
+	}
 }
 
 // text lists the round trips themselves. The name of their file would not do, since the file may change.

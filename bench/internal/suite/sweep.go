@@ -29,7 +29,7 @@ func (l layer) unfoldSweep() error {
 			l["options"] = options
 		case !isKey:
 			r.fail(entry, unknownKey(name))
-		case k.form != single && k.form != tunable && !slices.Contains(numberAxes, name) || name == "name" || name == "repeat":
+		case k.form != single && k.form != tunable && !slices.Contains(numberAxes, name) && name != "regions.clients" || name == "name" || name == "repeat":
 			r.failf(entry, "%s cannot be swept: a sweep takes a setting with one value, or BACKEND.OPTION", name)
 		default:
 			entry.text = ""

@@ -45,7 +45,7 @@ func TestEveryKindOfKeyCanBeSwept(t *testing.T) {
 		"--sweep connections=4,8":                   func(a, b Trial) bool { return 2*a.Connections == b.Connections },
 		"--sweep value_size=1KiB,2KiB":              func(a, b Trial) bool { return 2*a.Workload.Values.Max == b.Workload.Values.Max },
 		"--sweep arrival=constant,poisson --rate 5": func(a, b Trial) bool { return !a.Pace.Poisson && b.Pace.Poisson },
-		"--sweep regions.clients=us-east-1,us-west-2 --set regions.nodes=us-east-1": func(_, b Trial) bool { return b.Regions.Clients == "us-west-2" },
+		"--sweep regions.clients=us-east-1,us-west-2 --set regions.nodes=us-east-1": func(_, b Trial) bool { return b.Regions.Clients[0] == "us-west-2" },
 	} {
 		if trials := mustLoad(t, "--backend custom "+flags).Trials; len(trials) != 2 || !differs(trials[0], trials[1]) || len(trials[1].Swept) != 1 {
 			t.Errorf("%s: got %+v", flags, trials)

@@ -40,7 +40,7 @@ func (t *Trial) work(faults []fault.Spec) map[string]string {
 		m["faults"] = joinTexts(faults, "; ", fault.Spec.String)
 	}
 	if r := t.Regions; r != nil {
-		m["regions.nodes"], m["regions.clients"], m["regions.table"] = strings.Join(r.Nodes, ","), r.Clients, r.text()
+		m["regions.nodes"], m["regions.clients"], m["regions.table"] = strings.Join(r.Nodes, ","), strings.Join(r.Clients, ","), r.text()
 	}
 	return m
 }

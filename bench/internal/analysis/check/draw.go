@@ -87,7 +87,7 @@ func (d describer) describeScan(e *event) string {
 	return "scan from " + d.keyName(e.key) + ", saw [" + strings.Join(items, ", ") + "]"
 }
 
-func (d describer) describeState(state any) string {
+func (d describer) describeState(state any, keys []int32) string {
 	s, whole := state.(store)
 	if !whole {
 		if state == anything {
@@ -96,9 +96,9 @@ func (d describer) describeState(state any) string {
 		return d.valueName(state.(uint64))
 	}
 	var present []string
-	for key := range int32(len(s) / 8) {
-		if s.get(key) != absent && len(present) < 10*citedItems {
-			present = append(present, d.keyName(key)+": "+d.valueName(s.get(key)))
+	for slot, key := range keys {
+		if s.get(slot) != absent && len(present) < 10*citedItems {
+			present = append(present, d.keyName(key)+": "+d.valueName(s.get(slot)))
 		}
 	}
 	return "{" + strings.Join(present, ", ") + "}"
@@ -110,11 +110,13 @@ func (v *Verdict) Draw(path string) error {
 		return errors.New("there is no counterexample to draw")
 	}
 	d, model := v.describer, keyModel(v.violation.initial)
-	if v.violation.store {
-		model = storeModel(d.keys().names)
+	var keys []int32
+	if table := d.keys(); v.violation.store {
+		keys = table.keysOf(table.group(v.violation.events[0].key))
+		model = storeModel(table, keys)
 	}
 	// The page shows operations as text, but states as HTML.
-	model.DescribeState = func(state any) string { return html.EscapeString(d.describeState(state)) }
+	model.DescribeState = func(state any) string { return html.EscapeString(d.describeState(state, keys)) }
 	model.DescribeOperation = func(input, _ any) string {
 		e := input.(*event)
 		return d.refName(e.ref) + ", key " + d.keyName(e.key) + ": " + d.describe(e)

@@ -102,22 +102,3 @@ type source interface {
 	valueName(value uint64) string
 	refName(ref uint64) string
 }
-
-// keyTable numbers the keys.
-type keyTable struct {
-	names   []string
-	numbers map[string]int32
-}
-
-func (t *keyTable) number(name []byte) int32 {
-	if n, ok := t.numbers[string(name)]; ok {
-		return n
-	}
-	if t.numbers == nil {
-		t.numbers = map[string]int32{}
-	}
-	n := int32(len(t.names))
-	t.names = append(t.names, string(name))
-	t.numbers[t.names[n]] = n
-	return n
-}

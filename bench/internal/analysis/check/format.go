@@ -6,9 +6,12 @@ package check
 //
 // Records are coded against the one before in their lane, so each lane is read from its beginning. An empty block
 // of laneEnd closes the file: without it, operations may be missing.
+//
+// With several Raft groups, the first block is of laneRanges. It holds the first key of every group but the first.
+// So a record needs no group of its own: its key says which.
 const (
 	magic         = "raftbench history\n"
-	formatVersion = 2 // format 1 is the same without flagBlind
+	formatVersion = 2 // format 1 is the same without flagBlind and laneRanges
 	headerBytes   = 17
 	blockBytes    = 64 << 10 // a block ends with the first record that passes this
 )
@@ -20,6 +23,7 @@ const (
 	laneSlow          // ok, after slowNanos or more
 	laneOpen          // failed or unknown
 	laneEnd
+	laneRanges
 
 	slowNanos = 100e6
 )

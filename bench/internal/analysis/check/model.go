@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/anishathalye/porcupine"
 
@@ -41,35 +40,34 @@ func keyModel(initial uint64) porcupine.Model {
 	}
 }
 
-// store is the value of every key, eight bytes each. It is a string so that states compare and never change.
+// store is the value of every key of a group, eight bytes each. It is a string so that states compare and never change.
 type store string
 
-func (s store) get(key int32) uint64 { return binary.LittleEndian.Uint64([]byte(s[8*key : 8*key+8])) }
+func (s store) get(slot int) uint64 { return binary.LittleEndian.Uint64([]byte(s[8*slot : 8*slot+8])) }
 
-func (s store) with(key int32, value uint64) store {
-	if s.get(key) == value {
+func (s store) with(slot int, value uint64) store {
+	if s.get(slot) == value {
 		return s
 	}
-	return s[:8*key] + store(binary.LittleEndian.AppendUint64(nil, value)) + s[8*key+8:]
+	return s[:8*slot] + store(binary.LittleEndian.AppendUint64(nil, value)) + s[8*slot+8:]
 }
 
-// storeModel specifies the whole store, which is what it takes to judge a scan.
-func storeModel(names []string) porcupine.Model {
-	sorted := make([]int32, len(names))
-	for i := range sorted {
-		sorted[i] = int32(i)
+// storeModel specifies a whole group, which is what it takes to judge a scan. Its keys are sorted by name.
+func storeModel(table *keyTable, keys []int32) porcupine.Model {
+	slots := make(map[int32]int, len(keys))
+	for slot, key := range keys {
+		slots[key] = slot
 	}
-	slices.SortFunc(sorted, func(a, b int32) int { return strings.Compare(names[a], names[b]) })
 	return porcupine.Model{
-		Init: func() any { return store(make([]byte, 8*len(names))) },
+		Init: func() any { return store(make([]byte, 8*len(keys))) },
 		Step: func(state, input, _ any) (bool, any) {
 			s, e := state.(store), input.(*event)
 			if e.kind != backends.Scan {
-				ok, after := stepKey(s.get(e.key), e)
-				return ok, s.with(e.key, after)
+				ok, after := stepKey(s.get(slots[e.key]), e)
+				return ok, s.with(slots[e.key], after)
 			}
-			ok := wellFormed(e, names)
-			splitScan(e, sorted, names, func(part *event) { ok = ok && s.get(part.key) == part.seen })
+			ok := wellFormed(e, table)
+			splitScan(e, keys, table, func(part *event) { ok = ok && s.get(slots[part.key]) == part.seen })
 			return ok, s
 		},
 	}

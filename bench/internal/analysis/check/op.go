@@ -3,7 +3,7 @@
 // The system names its own order through positions. Replaying that order on a model, and finding that it respects
 // real time, is a proof (order.go, replay.go). Positions are never trusted for the opposite verdict: a key whose
 // replay fails is judged again by values and times alone, first by direct rules (refute.go) and then by
-// porcupine's search (search.go).
+// porcupine's search (search.go). Each Raft group owns a range of the keys, and has an order of its own.
 package check
 
 import (
@@ -27,7 +27,7 @@ type Op struct {
 	Swapped    bool
 	Blind      bool
 	Limit      int
-	Items      []Item // fewer than Limit says that the store has no later key
+	Items      []Item // fewer than Limit says that its group has no later key
 	ReadBack   bool   // part of reading the store back after the load has ended
 }
 

@@ -35,6 +35,21 @@ type register struct {
 	broken  bool // a write or the read-back did not fit, so writes may be lost
 }
 
+// groupOrder is the replay of one Raft group. Each has positions of its own, and no operation spans two. So a history is
+// linearizable exactly if each group's part of it is.
+type groupOrder struct {
+	// Without scans, each key can be checked alone, by its own clock. A scan spans keys, so it needs this shared one.
+	clock
+	scanStart      int64 // the latest of any scan so far
+	operations     int64
+	scans          bool // other than the read-back, which runs alone and so can be taken key by key
+	breaksRealTime bool
+	hasSuspect     bool
+}
+
+// scansInDoubt says that the replay does not show that each scan saw its keys at one moment.
+func (g groupOrder) scansInDoubt() bool { return g.scans && (g.breaksRealTime || g.hasSuspect) }
+
 // pendingKey groups the writes of unknown outcome by the key and the value that they would store.
 type pendingKey struct {
 	value uint64
@@ -48,24 +63,22 @@ type replay struct {
 	registers []register
 	pending   map[pendingKey][]event // by start
 
-	sorted    btree.Map[string, int32] // filled only when a scan needs it
-	scanStart int64                    // the latest of any scan so far
+	groups []groupOrder
+	sorted btree.Map[string, int32] // filled only when a scan needs it
 
-	// Without scans, each key can be checked alone, by its own clock. A scan spans keys, so it needs this shared one.
-	whole          clock
-	breaksRealTime bool
-	scans          bool // other than the read-back, which runs alone and so can be taken key by key
-	readBack       bool
-	malformedScan  *event
-	revisions      revisionCheck
-	suspects       []int32 // in the order found
-	operations     int64
+	readBack      bool
+	malformedScan *event
+	revisions     revisionCheck
+	suspects      []int32 // in the order found
+	operations    int64
 }
 
 func runReplay(ctx context.Context, src source) (*replay, error) {
-	r := &replay{table: src.keys(), pending: map[pendingKey][]event{}, scanStart: longAgo, whole: clock{longAgo, longAgo}}
+	r := &replay{table: src.keys(), pending: map[pendingKey][]event{}}
+	r.groups = slices.Repeat([]groupOrder{{clock: clock{longAgo, longAgo}, scanStart: longAgo}}, r.table.groupCount())
 	err := src.open(ctx, func(e *event) {
 		r.operations++
+		r.groupOf(e.key).operations++
 		if !e.writes() {
 			return
 		}
@@ -82,21 +95,26 @@ func runReplay(ctx context.Context, src source) (*replay, error) {
 	for _, writes := range r.pending {
 		slices.SortFunc(writes, byStart)
 	}
-	var order sorter
+	order := newSorter(r.table)
 	err = src.finished(ctx, func(batch []event, horizon int64) {
 		r.operations += int64(len(batch))
 		r.addRegisters()
-		order.add(batch, horizon, r.step)
+		order.add(batch, horizon, func(e *event) {
+			r.groupOf(e.key).operations++
+			r.step(e)
+		})
 	})
 	return r, err
 }
+
+func (r *replay) groupOf(key int32) *groupOrder { return &r.groups[r.table.group(key)] }
 
 func byStart(a, b event) int { return cmp.Compare(a.start, b.start) }
 
 // addRegisters covers the keys that are new. Any earlier scan may have seen them absent.
 func (r *replay) addRegisters() {
-	for len(r.registers) < len(r.table.names) {
-		r.registers = append(r.registers, register{clock: clock{longAgo, r.scanStart}})
+	for key := len(r.registers); key < len(r.table.names); key++ {
+		r.registers = append(r.registers, register{clock: clock{longAgo, r.groupOf(int32(key)).scanStart}})
 	}
 }
 
@@ -131,8 +149,8 @@ func (r *replay) apply(e *event, writes bool) {
 		reg.broken = reg.broken || writes // as when a store falls back, and is read at a position before the write
 		r.suspect(e.key)
 	}
-	if !r.whole.admit(e, writes) {
-		r.breaksRealTime = true
+	if g := r.groupOf(e.key); !g.admit(e, writes) {
+		g.breaksRealTime = true
 	}
 	if writes {
 		reg.value, reg.sum = e.value, e.sum
@@ -163,7 +181,7 @@ func (r *replay) applyPending(key int32, value uint64) bool {
 }
 
 func (r *replay) stepScan(e *event) {
-	if !wellFormed(e, r.table.names) {
+	if !wellFormed(e, r.table) {
 		if r.malformedScan == nil {
 			r.malformedScan = new(*e)
 		}
@@ -172,15 +190,16 @@ func (r *replay) stepScan(e *event) {
 	for key := r.sorted.Len(); key < len(r.registers); key++ {
 		r.sorted.Set(r.table.names[key], int32(key))
 	}
-	r.scans = r.scans || !e.readBack
-	r.scanStart = max(r.scanStart, e.start)
+	g := r.groupOf(e.key)
+	g.scans = g.scans || !e.readBack
+	g.scanStart = max(g.scanStart, e.start)
 	rest, full := e.scan.items, e.scan.full()
 	part := e.part(item{})
 	r.sorted.Ascend(r.table.names[e.key], func(_ string, key int32) bool {
 		part.key, part.seen = key, absent
 		if len(rest) > 0 && rest[0].key == key {
 			part.seen, part.sum, rest = rest[0].value, rest[0].sum, rest[1:]
-		} else if len(rest) == 0 && full {
+		} else if len(rest) == 0 && (full || r.groupOf(key) != g) {
 			return false
 		}
 		r.step(&part)
@@ -188,12 +207,12 @@ func (r *replay) stepScan(e *event) {
 	})
 }
 
-// wellFormed says whether some state of the store could give the scan's reply.
-func wellFormed(e *event, names []string) bool {
-	last := names[e.key]
+// wellFormed says whether some state of its group could give the scan's reply.
+func wellFormed(e *event, table *keyTable) bool {
+	last := table.names[e.key]
 	for i, it := range e.scan.items {
-		name := names[it.key]
-		if it.value == absent || name < last || i > 0 && name == last {
+		name := table.names[it.key]
+		if it.value == absent || name < last || i > 0 && name == last || table.group(it.key) != table.group(e.key) {
 			return false
 		}
 		last = name
@@ -203,12 +222,12 @@ func wellFormed(e *event, names []string) bool {
 
 func (r *replay) suspect(key int32) {
 	if reg := &r.registers[key]; !reg.suspect {
-		reg.suspect = true
+		reg.suspect, r.groupOf(key).hasSuspect = true, true
 		r.suspects = append(r.suspects, key)
 	}
 }
 
 // proven says whether the order that was replayed is a linearization.
 func (r *replay) proven() bool {
-	return r.malformedScan == nil && r.revisions.conflict == nil && len(r.suspects) == 0 && (!r.scans || !r.breaksRealTime)
+	return r.malformedScan == nil && r.revisions.conflict == nil && len(r.suspects) == 0 && !slices.ContainsFunc(r.groups, groupOrder.scansInDoubt)
 }

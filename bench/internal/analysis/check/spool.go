@@ -10,6 +10,9 @@ import (
 	"os"
 	"slices"
 	"strconv"
+
+	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/varint"
 )
 
 var errCutShort = errors.New("the history is cut short, so operations may be missing")
@@ -37,14 +40,19 @@ type extent struct {
 
 func openSpool(paths []string, skew int64) (*spool, error) {
 	s := &spool{skew: skew}
-	for _, path := range paths {
+	for i, path := range paths {
 		file, err := os.Open(path)
 		if err != nil {
 			s.close()
 			return nil, fmt.Errorf("opening the history: %w", err)
 		}
 		s.files = append(s.files, file)
-		lanes, err := indexLanes(file)
+		lanes, ranges, err := indexLanes(file)
+		if i == 0 {
+			s.table.ranges = ranges
+		} else if err == nil && !slices.Equal(ranges, s.table.ranges) {
+			err = fmt.Errorf("its groups are not those of %s, so they are not of one trial", paths[0])
+		}
 		if err != nil {
 			s.close()
 			return nil, fmt.Errorf("%s: %w", path, err)
@@ -76,38 +84,60 @@ func checkMagic(file *os.File) error {
 	return nil
 }
 
-// indexLanes reads the headers alone. Checksums are verified as the blocks are read.
-func indexLanes(file *os.File) ([]lane, error) {
+// indexLanes reads the groups' ranges, and of all other blocks only the headers. Their checksums are verified as they
+// are read.
+func indexLanes(file *os.File) (lanes []lane, ranges []string, err error) {
 	if err := checkMagic(file); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	info, err := file.Stat()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	lanes := []lane{lanePrompt: {file: file}, laneSlow: {file: file}, laneOpen: {file: file, open: true}}
+	lanes = []lane{lanePrompt: {file: file}, laneSlow: {file: file}, laneOpen: {file: file, open: true}}
 	var header [headerBytes]byte
-	for offset := int64(len(magic) + 1); offset+headerBytes <= info.Size(); {
+	const first = int64(len(magic) + 1)
+	for offset := first; offset+headerBytes <= info.Size(); {
 		if _, err := file.ReadAt(header[:], offset); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		length, which := headerBytes+int64(binary.LittleEndian.Uint32(header[4:])), int(header[headerBytes-1])
-		if which == laneEnd && offset+headerBytes == info.Size() && intact(header[:]) {
+		switch {
+		case which < laneEnd:
+			earliest := int64(binary.LittleEndian.Uint64(header[8:]))
+			lanes[which].blocks = append(lanes[which].blocks, extent{offset, length, earliest})
+		case which == laneEnd && offset+headerBytes == info.Size() && intact(header[:]):
 			for _, l := range lanes {
 				for i := len(l.blocks) - 2; i >= 0; i-- {
 					l.blocks[i].horizon = min(l.blocks[i].horizon, l.blocks[i+1].horizon)
 				}
 			}
-			return lanes, nil
+			return lanes, ranges, nil
+		case which == laneRanges && offset == first && offset+length <= info.Size():
+			if ranges, err = readRanges(file, offset, length); err != nil {
+				return nil, nil, err
+			}
+		default:
+			return nil, nil, fmt.Errorf("the history is damaged at byte %d", offset)
 		}
-		if which >= laneEnd {
-			return nil, fmt.Errorf("the history is damaged at byte %d", offset)
-		}
-		earliest := int64(binary.LittleEndian.Uint64(header[8:]))
-		lanes[which].blocks = append(lanes[which].blocks, extent{offset, length, earliest})
 		offset += length
 	}
-	return nil, errCutShort
+	return nil, nil, errCutShort
+}
+
+func readRanges(file *os.File, offset, length int64) (ranges []string, err error) {
+	block := make([]byte, length)
+	if _, err := file.ReadAt(block, offset); err != nil {
+		return nil, err
+	}
+	r := varint.NewReader(block[headerBytes:])
+	for len(r.Rest()) > 0 && len(ranges) < backends.MaxGroups {
+		ranges = append(ranges, string(r.Bytes(r.Uvarint())))
+	}
+	if !intact(block) || r.Failed() || len(ranges) >= backends.MaxGroups || !slices.IsSorted(ranges) {
+		return nil, errors.New("the history's list of groups is damaged")
+	}
+	return ranges, nil
 }
 
 func intact(block []byte) bool {

@@ -317,10 +317,10 @@ func TestSorterHoldsOnlyWhatIsInFlight(t *testing.T) {
 		must(t, err)
 		src, err := openSpool(paths, 0)
 		must(t, err)
-		var order sorter
+		order := newSorter(src.keys())
 		must(t, src.finished(t.Context(), func(batch []event, horizon int64) {
-			if order.add(batch, horizon, func(*event) {}); len(order.held) > 4*s.clients {
-				t.Errorf("%s positions: holds %d events", name, len(order.held))
+			if order.add(batch, horizon, func(*event) {}); len(order.queues[0].held) > 4*s.clients {
+				t.Errorf("%s positions: holds %d events", name, len(order.queues[0].held))
 			}
 		}))
 		src.close()

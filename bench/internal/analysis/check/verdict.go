@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/anishathalye/porcupine"
-
-	"github.com/raftbench/raftbench/backends"
 )
 
 // The values of Verdict.Linearizable.
@@ -23,7 +21,7 @@ const (
 // DefaultBudget is the Budget of Options that name none.
 const DefaultBudget = time.Minute
 
-// storeSearchOperations is the most that a search of the whole store is tried on.
+// storeSearchOperations is the most that a search of a whole group is tried on.
 const storeSearchOperations = 20_000
 
 // ErrEmpty is the error for a history with no operations, which proves nothing.
@@ -77,6 +75,9 @@ func judge(ctx context.Context, src source, budget time.Duration) (Verdict, erro
 		return Verdict{}, ctx.Err()
 	case found != nil:
 		verdict.Linearizable, verdict.Reason, verdict.violation = No, found.reason, found
+		if r.table.groupCount() > 1 {
+			verdict.Reason = fmt.Sprintf("group %d: %s", r.table.group(found.events[0].key)+1, found.reason)
+		}
 	case err == nil && doubt == "":
 		return verdict, nil
 	case limited.Err() != nil:
@@ -94,7 +95,7 @@ func judge(ctx context.Context, src source, budget time.Duration) (Verdict, erro
 func recheck(ctx context.Context, src source, r *replay) (found *violation, doubt string, err error) {
 	d := describer{src}
 	if e := r.malformedScan; e != nil {
-		reason := d.cite(e) + " has items out of order, before its first key, without a value or beyond its limit"
+		reason := d.cite(e) + " has items out of order, before its first key, outside its group, without a value or beyond its limit"
 		return &violation{reason: reason, events: []event{*e}, store: true}, "", nil
 	}
 	// The first suspect keys nearly always decide it, so the first pass loads few events.
@@ -111,10 +112,10 @@ func recheck(ctx context.Context, src source, r *replay) (found *violation, doub
 		}
 		doubt = cmp.Or(doubt, undecided)
 	}
-	if !r.scans || doubt != "" {
+	if doubt != "" {
 		return nil, doubt, nil
 	}
-	return judgeStore(ctx, src, r.operations)
+	return judgeScans(ctx, src, r.groups)
 }
 
 // judgeKeys tries the direct rules on every key before it searches any.
@@ -139,32 +140,32 @@ func judgeKeys(ctx context.Context, src source, histories [][]event) (found *vio
 	return nil, doubt
 }
 
-// judgeStore decides whether the scans, which fit each key alone, also saw all their keys at one moment.
-func judgeStore(ctx context.Context, src source, count int64) (found *violation, doubt string, err error) {
-	doubt = "each key alone is linearizable, but no order was found in which every scan sees its keys at one moment"
-	if count > storeSearchOperations {
-		return nil, doubt, nil
+// judgeScans decides whether the scans, which fit each key alone, also saw all their keys at one moment.
+func judgeScans(ctx context.Context, src source, groups []groupOrder) (found *violation, doubt string, err error) {
+	const undecided = "each key alone is linearizable, but no order was found in which every scan sees its keys at one moment"
+	var searchable []int
+	for group, g := range groups {
+		if g.scansInDoubt() && g.operations > storeSearchOperations {
+			doubt = undecided
+		} else if g.scansInDoubt() {
+			searchable = append(searchable, group)
+		}
 	}
-	var events []event
-	err = errors.Join(
-		src.open(ctx, func(e *event) {
-			if e.outcome == backends.Unknown && e.writes() {
-				events = append(events, *e)
+	for some := range slices.Chunk(searchable, gatherEvents/storeSearchOperations) {
+		histories, err := gatherGroups(ctx, src, some)
+		if err != nil {
+			return nil, "", err
+		}
+		for _, group := range some {
+			events, keys := histories[group], src.keys().keysOf(group)
+			switch search(ctx, storeModel(src.keys(), keys), events, 8*len(keys), searchBytes) {
+			case porcupine.Illegal:
+				reason := "each key alone is linearizable, but in no order does every scan see its keys at one moment"
+				return &violation{reason: reason, events: events, store: true}, "", nil
+			case porcupine.Unknown:
+				doubt = undecided
 			}
-		}),
-		src.finished(ctx, func(batch []event, _ int64) { events = append(events, batch...) }),
-	)
-	if err != nil {
-		return nil, "", err
-	}
-	slices.SortStableFunc(events, byStart)
-	names := src.keys().names
-	switch search(ctx, storeModel(names), events, 8*len(names), searchBytes) {
-	case porcupine.Ok:
-		return nil, "", nil
-	case porcupine.Illegal:
-		reason := "each key alone is linearizable, but in no order does every scan see its keys at one moment"
-		return &violation{reason: reason, events: events, store: true}, "", nil
+		}
 	}
 	return nil, doubt, nil
 }

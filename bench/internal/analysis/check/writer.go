@@ -23,8 +23,9 @@ type Writer struct {
 	closed bool
 }
 
-// Create starts a history file. [Trial] reads those named history-*.bin.
-func Create(path string) (*Writer, error) {
+// Create starts a history file. [Trial] reads those named history-*.bin. With several Raft groups, ranges holds the
+// first key of every group but the first.
+func Create(path string, ranges ...[]byte) (*Writer, error) {
 	file, err := os.Create(path)
 	if err != nil {
 		return nil, fmt.Errorf("creating the history: %w", err)
@@ -32,6 +33,13 @@ func Create(path string) (*Writer, error) {
 	w := &Writer{full: make(chan []byte, queuedBlocks), free: make(chan []byte, queuedBlocks), done: make(chan error, 1)}
 	for i := range w.lanes {
 		w.begin(&w.lanes[i])
+	}
+	if len(ranges) > 0 {
+		block := make([]byte, headerBytes)
+		for _, first := range ranges {
+			block = appendKey(block, first)
+		}
+		w.queue(block, laneRanges)
 	}
 	go func() { w.done <- errors.Join(w.drain(file), file.Close()) }()
 	return w, nil
@@ -64,9 +72,7 @@ func (w *Writer) Close() error {
 			w.flush(lane)
 		}
 	}
-	end := make([]byte, headerBytes)
-	end[headerBytes-1] = laneEnd
-	w.full <- end
+	w.queue(make([]byte, headerBytes), laneEnd)
 	close(w.full)
 	if err := <-w.done; err != nil {
 		return fmt.Errorf("writing the history: %w", err)
@@ -85,10 +91,14 @@ func (w *Writer) begin(e *encoder) {
 
 func (w *Writer) flush(lane int) {
 	e := &w.lanes[lane]
-	binary.LittleEndian.PutUint32(e.block[4:], uint32(len(e.block)-headerBytes))
 	binary.LittleEndian.PutUint64(e.block[8:], uint64(e.earliest))
-	e.block[headerBytes-1] = byte(lane)
-	w.full <- e.block
+	w.queue(e.block, lane)
+}
+
+func (w *Writer) queue(block []byte, lane int) {
+	binary.LittleEndian.PutUint32(block[4:], uint32(len(block)-headerBytes))
+	block[headerBytes-1] = byte(lane)
+	w.full <- block
 }
 
 // drain goes on taking blocks after an error, so that Record never waits for ever.

@@ -28,6 +28,8 @@ type operation struct {
 	kind     workloads.Kind
 	due      time.Duration
 	sent     time.Duration // its current request
+	began    time.Duration // its first request
+	number   uint64        // the id of that request
 	request  backends.Request
 	key      []byte
 	value    []byte // of its write; a part of the pool
@@ -42,6 +44,7 @@ type engine struct {
 	target     backends.Target
 	history    *check.Writer // nil if the trial is not checked
 	values     *values
+	router     workloads.Router
 	stampSize  int // the first bytes of a value that the target overwrites
 	staleReads staleReadProbe
 
@@ -91,7 +94,7 @@ func (e *engine) deliver(replies []backends.Reply) time.Duration {
 		}
 	}
 	if written != nil {
-		e.probe(written.key, now)
+		e.probe(written.request.Group, written.key, now)
 	}
 	if e.blocked || len(e.halves) > 0 {
 		return e.pump()
@@ -151,8 +154,8 @@ var firstRequest = [workloads.NumKinds]backends.Op{
 func (e *engine) begin(p *phase, now time.Duration) {
 	id, op := e.inFlight.Add()
 	op.phase, op.kind, op.due, op.sent, op.conflict, op.resent = p, p.op.Kind, p.due, now, false, false
-	op.key = append(op.key[:0], p.op.Key...)
-	op.request = backends.Request{ID: id, Op: firstRequest[op.kind], Key: op.key}
+	op.key, op.began, op.number = append(op.key[:0], p.op.Key...), now, id
+	op.request = backends.Request{ID: id, Op: firstRequest[op.kind], Key: op.key, Group: e.router.Group(op.key)}
 	switch op.kind {
 	case workloads.Scan:
 		op.request.Limit = p.op.Size
@@ -163,6 +166,7 @@ func (e *engine) begin(p *phase, now time.Duration) {
 		}
 	}
 	e.meter.began(p, now, !e.blocked)
+	e.meter.sent(op)
 	p.take()
 	e.queue(op)
 }
@@ -212,7 +216,7 @@ func (e *engine) ended(op *operation, reply *backends.Reply, now time.Duration) 
 	}
 	op.conflict = reply.Outcome == backends.OK && op.request.Op == backends.CAS && !reply.Swapped
 	if op.phase.ended != nil {
-		op.phase.ended(reply)
+		op.phase.ended(op, reply)
 	}
 	e.meter.ended(op, reply, now)
 }
@@ -226,7 +230,7 @@ func (e *engine) follow(op *operation, read *backends.Reply) {
 	half := &e.halves[len(e.halves)-1]
 	key := append(half.key[:0], op.key...)
 	*half = *op
-	half.key, half.request = key, backends.Request{Op: backends.Put, Value: op.value}
+	half.key, half.request = key, backends.Request{Op: backends.Put, Value: op.value, Group: op.request.Group}
 	if op.kind == workloads.CAS {
 		half.request.Op, half.request.Expect, half.request.ExpectAt = backends.CAS, read.Seen, read.Position
 	}

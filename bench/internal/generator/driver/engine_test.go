@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math"
 	"slices"
+	"sort"
 	"testing"
 	"time"
 
@@ -24,6 +25,7 @@ const (
 type server struct {
 	now     time.Duration
 	answer  func(sent time.Duration) time.Duration
+	delay   func(backends.Request) time.Duration // if set, is added to that, so that others overtake the request
 	outcome backends.Outcome
 	queue   []queued
 	sent    []backends.Request
@@ -40,7 +42,12 @@ type queued struct {
 
 func (s *server) Send(reqs []backends.Request) {
 	for _, r := range reqs {
-		s.queue = append(s.queue, queued{s.answer(s.now), r.ID})
+		at, place := s.answer(s.now), len(s.queue)
+		if s.delay != nil {
+			at += s.delay(r)
+			place = sort.Search(place, func(i int) bool { return s.queue[i].at > at })
+		}
+		s.queue = slices.Insert(s.queue, place, queued{at, r.ID})
 		r.Key = slices.Clone(r.Key)
 		s.sent, s.sentAt = append(s.sent, r), append(s.sentAt, s.now)
 	}
@@ -90,8 +97,8 @@ func measureOn(t *testing.T, s *server, l Load) Measurement {
 	if err != nil {
 		t.Fatal(err)
 	}
-	meter := newRecorder(window.start, window.end, l.StepLength())
-	e := engine{clock: func() time.Duration { return s.now }, target: s, values: newValues(1, 256),
+	meter := newRecorder(window.start, window.end, l.StepLength(), l.Ranges.Groups())
+	e := engine{clock: func() time.Duration { return s.now }, target: s, values: newValues(1, 256), router: l.Ranges.Router(),
 		inFlight: inflight.New[operation](1), phases: []*phase{warmup, window}, meter: meter}
 	for wake := e.wake(); !e.idle(); s.look(&e) {
 		if s.tick > 0 {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/generator/inflight"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 	"github.com/raftbench/raftbench/internal/alarm"
-	"github.com/raftbench/raftbench/internal/workloads"
 )
 
 // generator runs an engine on the real clock. Replies are handled on the goroutine that read them, which then sends
@@ -99,9 +97,10 @@ func (g *generator) preload(ctx context.Context) error {
 		stream: stream, share: g.load.Share, end: never, salt: saltLoad, timeout: setupTimeout,
 		resend:  true, // an election loses writes, and a product's client does not send them again
 		clients: min(1024, max(2, 4<<20/max(size, 1))),
-		ended: func(r *backends.Reply) {
+		ended: func(op *operation, r *backends.Reply) {
 			if r.Outcome != backends.OK {
-				stop(fmt.Errorf("a write of the records failed twice: %s", cmp.Or(r.Cause, "refused, or not answered within "+setupTimeout.String())))
+				stop(fmt.Errorf("a write of the records failed twice%s: %s", g.load.inGroup(op),
+					cmp.Or(r.Cause, "refused, or not answered within "+setupTimeout.String())))
 			}
 		},
 	})
@@ -113,7 +112,7 @@ func (g *generator) measure(ctx context.Context, start time.Duration) (Measureme
 	if err != nil {
 		return Measurement{}, err
 	}
-	meter := newRecorder(window.start, window.end, g.load.StepLength())
+	meter := newRecorder(window.start, window.end, g.load.StepLength(), g.load.Ranges.Groups())
 	g.mu.Lock()
 	g.window = meter
 	g.mu.Unlock()
@@ -125,51 +124,6 @@ func (g *generator) measure(ctx context.Context, start time.Duration) (Measureme
 	return meter.finish(g.load, window)
 }
 
-// pages is the stream that reads the whole store, each scan starting where the last one ended.
-type pages struct {
-	from     []byte
-	size     int
-	done     bool
-	failures int
-	asked    bool
-}
-
-func (p *pages) Next(op *workloads.Op) bool {
-	*op = workloads.Op{Kind: workloads.Scan, Key: p.from, Size: p.size}
-	p.asked = !p.asked
-	return p.asked // one at a time: the next key is in the reply
-}
-
-func (p *pages) Err() error {
-	if p.failures > 0 {
-		return fmt.Errorf("reading the store back: no answer within %s", setupTimeout)
-	}
-	return nil
-}
-
-func (*pages) Close() error { return nil }
-
-func (p *pages) ended(r *backends.Reply) {
-	if r.Outcome != backends.OK {
-		p.failures++
-	} else if p.done = len(r.Items) < p.size; !p.done {
-		p.from = append(slices.Clone(r.Items[len(r.Items)-1].Key), 0)
-	}
-}
-
-// readBack puts the final state into the history, so that lost writes are counted, not assumed.
-func (g *generator) readBack(ctx context.Context) error {
-	size := g.load.Workload.Describe().MaxValueSize
-	p := &pages{size: min(4096, max(1, 1<<20/max(size, 1)))}
-	for !p.done {
-		scan := &phase{stream: p, share: Share{Of: 1}, end: never, clients: 1, timeout: setupTimeout, readBack: true, ended: p.ended}
-		if err := g.run(ctx, nil, scan); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // newGenerator returns one that has no target yet. Its clock counts from origin.
 func newGenerator(load Load, origin time.Time, history string) (*generator, error) {
 	// origin came from another process, so it has no monotonic reading: tie it to one now.
@@ -178,11 +132,12 @@ func newGenerator(load Load, origin time.Time, history string) (*generator, erro
 	g := &generator{load: load, engine: engine{
 		clock:    func() time.Duration { return ahead + time.Since(base) },
 		values:   newValues(load.Seed, load.Workload.Describe().MaxValueSize),
+		router:   load.Ranges.Router(),
 		inFlight: inflight.New[operation](wire.FirstID(load.Share.client())),
 	}}
 	var err error
 	if history != "" {
-		if g.engine.history, err = check.Create(history); err != nil {
+		if g.engine.history, err = check.Create(history, load.Ranges...); err != nil {
 			return nil, err
 		}
 	}

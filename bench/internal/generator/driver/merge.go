@@ -27,12 +27,33 @@ type Merged struct {
 
 	generators int
 	byEndpoint map[string]results.OpStats
+	byRegion   map[string]*Merged
 	steps      []map[string]results.Histogram // for each point of Series: by kind of operation, and "" for all
 	totals     map[string]results.Histogram
 }
 
 // Merge joins the generators' measurements. Downtime is the longest that any of them saw.
 func Merge(parts []Measurement) (*Merged, error) {
+	m, err := merge(parts)
+	if err != nil || len(parts) == 0 || parts[0].Region == "" {
+		return m, err
+	}
+	regions := map[string][]Measurement{}
+	for _, p := range parts {
+		regions[p.Region] = append(regions[p.Region], p)
+	}
+	m.byRegion = map[string]*Merged{}
+	for region, own := range regions {
+		if len(own) == len(parts) {
+			m.byRegion[region] = m
+		} else if m.byRegion[region], err = merge(own); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func merge(parts []Measurement) (*Merged, error) {
 	m := &Merged{ByOp: map[string]results.OpStats{}, generators: len(parts)}
 	m.ErrorCauses = map[string]int64{}
 	lag := results.NewHistogram()
@@ -41,6 +62,7 @@ func Merge(parts []Measurement) (*Merged, error) {
 		m.Backlog, m.Conflicts, m.Retries = m.Backlog+p.Backlog, m.Conflicts+p.Conflicts, m.Retries+p.Retries
 		m.Slowest, m.Offered = max(m.Slowest, p.Slowest), p.Offered
 		m.Intervals = append(m.Intervals, p.Intervals...)
+		m.addGroups(p.Groups)
 		for cause, n := range p.ErrorCauses {
 			m.ErrorCauses[cause] += n
 		}
@@ -161,16 +183,27 @@ func (m *Merged) Fill(t *results.Trial) {
 		t.ErrorCauses = m.ErrorCauses
 	}
 	if m.Window > 0 {
-		t.Throughput = new(float64(m.Replies()) / m.Window.Seconds())
-		// Operations are whole: 2 a second for 1.2 s makes 3 of them. That rounding is no throughput.
-		if m.Offered > 0 && m.Offered < float64(m.Ops.Intended)-1e-6 {
-			t.Throughput = new(m.Offered / m.Window.Seconds() * (float64(m.Replies()) / float64(m.Ops.Intended)))
+		t.Throughput, t.PerGroup = new(m.throughput(m.Replies())), m.perGroup()
+	}
+	if m.Window > 0 && m.byRegion != nil {
+		t.ByRegion = map[string]results.RegionStats{}
+		for region, own := range m.byRegion {
+			t.ByRegion[region] = results.RegionStats{Ops: own.Ops, Throughput: m.throughput(own.Replies()), Latency: own.Latency, ByOp: own.ByOp}
 		}
 	}
 	if _, ok := m.ByOp[workloads.CAS.String()]; ok {
 		t.CASConflicts = new(m.Conflicts)
 	}
 	t.Generator = &results.Generator{Count: m.generators, Lag: m.Lateness, Backlog: m.Backlog, Retries: m.Retries}
+}
+
+// throughput is the rate of some of the window's replies.
+func (m *Merged) throughput(replies int64) float64 {
+	// Operations are whole: 2 a second for 1.2 s makes 3 of them. That rounding is no throughput.
+	if m.Offered > 0 && m.Offered < float64(m.Ops.Intended)-1e-6 {
+		return m.Offered / m.Window.Seconds() * (float64(replies) / float64(m.Ops.Intended))
+	}
+	return float64(replies) / m.Window.Seconds()
 }
 
 // Steps describes the operations that were due in the steps from one number up to, but not including, another.

@@ -29,7 +29,7 @@ type phase struct {
 	measured   bool
 	readBack   bool
 	resend     bool // its puts get a second request if the first fails
-	ended      func(*backends.Reply)
+	ended      func(*operation, *backends.Reply)
 
 	op        workloads.Op // the next one, if ready
 	due       time.Duration

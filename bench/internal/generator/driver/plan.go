@@ -10,8 +10,10 @@ import (
 // Load is the work of one generator.
 type Load struct {
 	Workload *workloads.Spec
+	Ranges   workloads.Ranges // the keys of each Raft group
 	Seed     uint64
 	Share    Share
+	Region   string // where its clients are; empty if the trial has no regions
 
 	Pace        *workloads.Pace // nil in a closed loop, and with Speed
 	Speed       float64         // above 0: the trace's own pace, times this

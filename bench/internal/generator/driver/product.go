@@ -59,11 +59,11 @@ func endpoints(nodes map[backends.NodeID]string) (addresses []string) {
 	return addresses
 }
 
-func (p *process) setNodes(_ context.Context, nodes map[backends.NodeID]string) (struct{}, error) {
+func (p *process) setNodes(_ context.Context, d Directory) (struct{}, error) {
 	if p.product != nil {
-		return struct{}{}, p.product.SetEndpoints(endpoints(nodes))
+		return struct{}{}, p.product.SetEndpoints(endpoints(d.Nodes))
 	}
-	p.client.SetNodes(nodes)
+	p.client.SetNodes(d.Nodes)
 	return struct{}{}, nil
 }
 

@@ -15,7 +15,7 @@ import (
 // lossyWindow is a second of writes, one each 10 ms, to two endpoints in turn. Each is answered after 1 ms, but for
 // one to "b" half-way through, which times out after the window has closed.
 func lossyWindow(t *testing.T) (trial results.Trial) {
-	r := newRecorder(0, time.Second, 100*ms)
+	r := newRecorder(0, time.Second, 100*ms, 1)
 	p := &phase{measured: true, timeout: 5 * time.Second, op: workloads.Op{Kind: workloads.Update}}
 	end := func(due, at time.Duration, outcome backends.Outcome) {
 		reply := &backends.Reply{Outcome: outcome, Endpoint: []string{"a", "b"}[due/(10*ms)%2]}
@@ -64,7 +64,7 @@ func TestALoadingWriteThatFailsIsSentOnceMore(t *testing.T) {
 	}
 	s, outcomes := after(ms), []backends.Outcome{}
 	loading := &phase{stream: stream, share: Share{Of: 1}, end: never, limit: 2, clients: 1, timeout: time.Second, resend: true,
-		ended: func(r *backends.Reply) { outcomes = append(outcomes, r.Outcome) }}
+		ended: func(_ *operation, r *backends.Reply) { outcomes = append(outcomes, r.Outcome) }}
 	e := engine{clock: func() time.Duration { return 0 }, target: s, values: newValues(1, 256), inFlight: inflight.New[operation](1), phases: []*phase{loading}}
 	e.wake()
 	for i, outcome := range []backends.Outcome{backends.Unknown, backends.OK, backends.Failed, backends.Failed} {

@@ -24,8 +24,10 @@ type Measurement struct {
 	Window    time.Duration
 	Step      time.Duration
 	Intervals []Interval
-	Arrived   []int64 // ok replies, by the step in which they came
-	Downtime  time.Duration
+	Arrived   []int64       // ok replies, by the step in which they came
+	Downtime  time.Duration // of the worst group
+	Groups    []GroupShare  // nil if there is one group
+	Region    string        // of the generator; empty if the trial has none
 	Backlog   int64
 	Conflicts int64
 	Retries   int64
@@ -72,13 +74,19 @@ type recorder struct {
 	failing bool          // the last operation to end did not succeed
 	since   time.Duration // nothing has succeeded since then, though operations were waiting
 
+	groups []groupMeter // nil if there is one group
+
 	encoder encoder
 	live    live
 }
 
-func newRecorder(start, end, stepLength time.Duration) *recorder {
-	return &recorder{start: start, end: end, lastEnd: start,
+func newRecorder(start, end, stepLength time.Duration, groups int) *recorder {
+	r := &recorder{start: start, end: end, lastEnd: start,
 		m: Measurement{Step: stepLength, ErrorCauses: map[string]int64{}}, live: live{fresh: NewHistogram(), spare: NewHistogram()}}
+	if groups > 1 {
+		r.groups = make([]groupMeter, groups)
+	}
+	return r
 }
 
 func (r *recorder) stepOf(due time.Duration) *step {
@@ -114,12 +122,17 @@ func (r *recorder) began(p *phase, now time.Duration, hadRoom bool) {
 // unsent fails the phase's next operation, which was not sent within the timeout.
 func (r *recorder) unsent(p *phase, now time.Duration) {
 	r.began(p, now, false)
-	r.ended(&operation{phase: p, kind: p.op.Kind, due: p.due}, &backends.Reply{Outcome: backends.Failed, Cause: "not sent"}, now)
+	r.ended(&operation{phase: p, kind: p.op.Kind, due: p.due}, &backends.Reply{Outcome: backends.Failed, Cause: notSent}, now)
 }
+
+const notSent = "not sent"
 
 func (r *recorder) ended(op *operation, reply *backends.Reply, now time.Duration) {
 	if r == nil {
 		return
+	}
+	if r.groups != nil && op.number != 0 { // one that was not sent has no number
+		r.endedInGroup(op, reply.Outcome, now)
 	}
 	if r.failing = reply.Outcome != backends.OK; r.failing {
 		until := now
@@ -232,7 +245,9 @@ func (r *recorder) finish(load Load, window *phase) (Measurement, error) {
 	for len(r.steps) > 0 {
 		r.seal()
 	}
-	if r.m.Window = r.end - r.start; window.exhausted && r.lastEnd < r.end {
+	early := window.exhausted && r.lastEnd < r.end
+	r.finishGroups(early)
+	if r.m.Window = r.end - r.start; early {
 		r.m.Window = min(max(r.lastEnd-r.start, load.timeToOffer(window)), r.m.Window)
 		for i, n := range r.carried { // no reply comes after this window, so nothing would offset them
 			r.m.Arrived[i] -= n

@@ -33,7 +33,7 @@ type ending struct {
 // recorded measures operations that are all due as the window opens, with a timeout of one second.
 func recorded(t *testing.T, endings map[*ending]int) Measurement {
 	t.Helper()
-	r, p := newRecorder(0, 10*time.Second, time.Second), &phase{measured: true, timeout: time.Second}
+	r, p := newRecorder(0, 10*time.Second, time.Second, 1), &phase{measured: true, timeout: time.Second}
 	for e, count := range endings {
 		for range count {
 			r.began(p, 0, true)

@@ -21,17 +21,26 @@ const Role = "generator"
 // Config is what a generator's process is told first.
 type Config struct {
 	Load    Load
-	Origin  time.Time // on this machine's clock; all other times count from it
-	History string    // the file to record in, if any
+	Origin  time.Time             // on this machine's clock; all other times count from it
+	History string                // the file to record in, if any
+	TLS     *backends.Credentials // nil for none
 
 	// Either a cluster of our nodes,
 	Nodes      map[backends.NodeID]string
+	RoundTrips map[backends.NodeID]time.Duration // to each of them; nil without regions
 	Token      string
 	RetryAfter time.Duration
+	ReadsAny   bool
 	// or a backend with a client of its own: a product that was started at Nodes, or a system that is running already.
 	System  string
 	Options backends.Options
 	Demand  backends.Demand
+}
+
+// Directory is the nodes as one generator sees them.
+type Directory struct {
+	Nodes      map[backends.NodeID]string
+	RoundTrips map[backends.NodeID]time.Duration // nil without regions
 }
 
 // Found describes a system that a generator reached.
@@ -46,7 +55,7 @@ var (
 	CallLoad     = control.Method[struct{}, struct{}]{Name: "driver.load"}
 	CallMeasure  = control.Method[time.Duration, Measurement]{Name: "driver.measure"} // takes the window's start
 	CallProgress = control.Method[struct{}, Progress]{Name: "driver.progress"}
-	CallSetNodes = control.Method[map[backends.NodeID]string, struct{}]{Name: "driver.nodes"}
+	CallSetNodes = control.Method[Directory, struct{}]{Name: "driver.nodes"}
 	CallObserved = control.Method[struct{}, Observed]{Name: "driver.observed"}
 	CallReadBack = control.Method[struct{}, struct{}]{Name: "driver.readback"}
 	CallClose    = control.Method[struct{}, []string]{Name: "driver.close"} // returns a system's notes
@@ -75,7 +84,7 @@ func Serve(ctx context.Context, factories []backends.Factory) error {
 	control.Handle(s, CallSetNodes, p.setNodes)
 	control.Handle(s, CallObserved, p.observed)
 	control.Handle(s, CallReadBack, func(ctx context.Context, _ struct{}) (struct{}, error) {
-		return struct{}{}, p.work(ctx, p.generator.readBack)
+		return struct{}{}, p.work(ctx, p.readBack)
 	})
 	control.Handle(s, CallClose, p.close)
 	profile.Handle(s)
@@ -113,9 +122,10 @@ func (p *process) connect(cfg Config) (err error) {
 	p.client, err = client.New(client.Config{
 		Number: share.client(), Token: cfg.Token, Nodes: cfg.Nodes, RetryAfter: cfg.RetryAfter, Seed: cfg.Load.Seed,
 		Connections: share.count(cfg.Load.Connections), InFlight: share.count(cfg.Load.Clients),
+		Groups: cfg.Load.Ranges.Groups(), TLS: cfg.TLS, ReadsAny: cfg.ReadsAny, RoundTrips: cfg.RoundTrips,
 	}, g.deliver)
 	if err == nil {
-		g.engine.target, g.engine.staleReads.send = p.client, p.client.Probe
+		g.engine.target, g.engine.staleReads.send = p.client, p.client.ProbeGroup
 	}
 	return err
 }
@@ -131,6 +141,15 @@ func (p *process) load(ctx context.Context) error {
 		return err
 	}
 	return p.client.AwaitOpen(ctx, setupTimeout)
+}
+
+// readBack asks the leaders, whose state is the one that counts for lost writes.
+func (p *process) readBack(ctx context.Context) error {
+	if p.client != nil {
+		p.client.SetBulk(true)
+		defer p.client.SetBulk(false)
+	}
+	return p.generator.readBack(ctx)
 }
 
 // work runs a phase, and stops it if the system asks for that.
@@ -151,6 +170,7 @@ func (p *process) measure(ctx context.Context, start time.Duration) (m Measureme
 	}
 	err = p.work(ctx, func(ctx context.Context) (err error) {
 		m, err = p.generator.measure(ctx, start)
+		m.Region = p.generator.load.Region
 		return err
 	})
 	return m, err

@@ -117,13 +117,14 @@ type Traffic struct {
 
 // Route says what a relay stands in front of. With none of Backend, Transport and ByOwner, its callers are the clients.
 type Route struct {
-	To          backends.NodeID
-	Upstream    string
-	Backend     string   // callers are named by the Factory.Caller of this backend
-	Transport   bool     // callers are named by transport.Caller
-	ByOwner     bool     // a caller is the node, started by Exec or StartGroup, that owns the dialling socket
-	Idents      []string // for ByOwner, the Ident ports of the other machines
-	Connections int      // that clients will open through it
+	To           backends.NodeID
+	Upstream     string
+	Backend      string   // callers are named by the Factory.Caller of this backend
+	Transport    bool     // callers are named by transport.Caller
+	ByOwner      bool     // a caller is the node, started by Exec or StartGroup, that owns the dialling socket
+	Idents       []string // for ByOwner, the Ident ports of the other machines
+	Connections  int      // that clients will open through it
+	ClientRegion int      // of those clients, as an index of regions.clients
 }
 
 // Clock places a machine's wall clock: when the controller's reads t, it reads t + Offset, give or take Bound.

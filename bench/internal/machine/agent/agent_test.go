@@ -148,7 +148,7 @@ func TestRelayRulesAndCounters(t *testing.T) {
 		must(t, err)
 		address, err := a.Relay(ctx, Route{To: 4, Upstream: upstream})
 		must(t, err)
-		must(t, a.Shape(ctx, []relay.Rule{{From: 4, To: relay.Clients, Delay: 3 * time.Millisecond}}))
+		must(t, a.Shape(ctx, []relay.Rule{{From: 4, To: relay.ClientsIn(0), Delay: 3 * time.Millisecond}}))
 		if took, err := a.RoundTrip(ctx, address); err != nil || took < 3*time.Millisecond {
 			t.Errorf("a round trip took %v, %v", took, err)
 		}

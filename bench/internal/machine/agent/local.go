@@ -225,7 +225,7 @@ func (l *Local) caller(route Route) (relay.Identifier, error) {
 		}), nil
 	}
 	if route.Backend == "" {
-		return relay.Caller(relay.FromClients), nil
+		return relay.FromClientsIn(route.ClientRegion), nil
 	}
 	for _, f := range l.factories {
 		if f.Name == route.Backend && f.Caller != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// Clients stands for the load generators in a rule.
-const Clients backends.NodeID = 0
+// ClientsIn stands for the load generators of one region in a rule. No node has such an id.
+func ClientsIn(region int) backends.NodeID { return 1<<32 + backends.NodeID(region) }
 
 // Identifier finds out who has opened a connection. It is a [Caller] or a [Dialler].
 type Identifier interface {
@@ -30,8 +30,10 @@ type Dialler func(from, to netip.AddrPort) (backends.NodeID, bool)
 // Caller names the node that opened a connection from its first bytes, or returns false if it needs more of them.
 type Caller func(head []byte) (backends.NodeID, bool)
 
-// FromClients is the Caller of a port that only load generators dial.
-func FromClients([]byte) (backends.NodeID, bool) { return Clients, true }
+// FromClientsIn returns the Caller of a port that only the load generators of one region dial.
+func FromClientsIn(region int) Caller {
+	return func([]byte) (backends.NodeID, bool) { return ClientsIn(region), true }
+}
 
 // Network is the relays of one machine, and the rules that they share.
 type Network struct {

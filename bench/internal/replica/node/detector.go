@@ -38,7 +38,9 @@ func (a detectorHost) Recovered(r detector.Recovery) {
 }
 
 // serves reports whether the node takes clients' requests.
-func (n *Node) serves() bool { return n.leads.Load() && (n.detector == nil || !n.detector.Group(0).Isolated()) }
+func (n *Node) serves() bool {
+	return n.leads.Load() && (n.detector == nil || !n.detector.Group(0).Isolated())
+}
 
 func (n *Node) meet(r detector.Roster) error {
 	if n.detector == nil {

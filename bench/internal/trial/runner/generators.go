@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,7 @@ type generators struct {
 	all       []system.Child
 	origin    time.Time // of their clocks
 	exclusive bool      // see system.Clients
+	ranges    workloads.Ranges
 	watchers  sync.WaitGroup
 }
 
@@ -50,15 +52,21 @@ func (g *generators) callTime() time.Duration {
 
 // skew is the most by which two generators' clocks can differ by now.
 func (g *generators) skew() time.Duration {
+	const (
+		reading = 100 * time.Microsecond // each ties its clock to the machine's once
+		drift   = 200e-6                 // two crystals, each within 100 ppm
+	)
 	if len(g.all) < 2 {
 		return 0
 	}
-	const drift = 200e-6 // two crystals, each within 100 ppm
+	if !slices.ContainsFunc(g.all, func(c system.Child) bool { return c.Host != g.all[0].Host }) {
+		return reading // they share a clock, and any more would only hide stale reads
+	}
 	var bound time.Duration
 	for _, c := range g.all {
 		bound = max(bound, c.Host.Bound)
 	}
-	return 2*bound + 100*time.Microsecond + time.Duration(drift*float64(time.Since(g.origin)))
+	return 2*bound + reading + time.Duration(drift*float64(time.Since(g.origin)))
 }
 
 // measure runs the warm-up, and the window that opens at start.
@@ -81,13 +89,55 @@ func (g *generators) measure(ctx context.Context, start time.Time) (*driver.Merg
 	return merged, nil
 }
 
-func (t *trial) startGenerators(ctx context.Context) error {
+// countGenerators gives each host a generator, and each region of clients the same number of them. Each needs a
+// connection.
+func countGenerators(hosts, regions, connections int) int {
+	each := min((hosts+regions-1)/regions, connections/regions)
+	return min(max(each, 1)*regions, connections)
+}
+
+func (t *trial) clientRegions() int {
+	if t.Regions == nil {
+		return 1
+	}
+	return len(t.Regions.Clients)
+}
+
+// directory returns the nodes as a generator sees them from its region.
+func (t *trial) directory(generator int, nodes map[backends.NodeID]string) driver.Directory {
+	if t.Regions == nil {
+		return driver.Directory{Nodes: nodes}
+	}
+	d := driver.Directory{Nodes: map[backends.NodeID]string{}, RoundTrips: map[backends.NodeID]time.Duration{}}
+	for id := range nodes {
+		d.Nodes[id], d.RoundTrips[id] = t.system.(system.Regional).FromRegion(generator%t.clientRegions(), id)
+	}
+	return d
+}
+
+// tellGenerators gives them the nodes that there are now.
+func (t *trial) tellGenerators(ctx context.Context, nodes map[backends.NodeID]string) error {
+	calls, ctx := errgroup.WithContext(ctx)
+	for i, c := range t.generators.all {
+		calls.Go(func() error {
+			_, err := driver.CallSetNodes.Call(ctx, c.Caller(), t.directory(i, nodes))
+			return err
+		})
+	}
+	return calls.Wait()
+}
+
+func (t *trial) startGenerators(ctx context.Context) (err error) {
 	g, clients, hosts := &t.generators, t.system.Clients(), t.hostsOf(t.runner.Machines.Drivers)
-	count := min(len(hosts), t.Connections)
+	if g.ranges, err = t.Workload.Ranges(t.Groups); err != nil {
+		return err
+	}
+	count := countGenerators(len(hosts), t.clientRegions(), t.Connections)
 	if g.origin, g.exclusive = time.Now(), clients.Exclusive; g.exclusive {
 		count = 1
 	}
-	for i, h := range hosts[:count] {
+	for i := range count {
+		h := hosts[i%len(hosts)]
 		c := system.Child{Host: h, Name: fmt.Sprintf("generator-%d", i+1)}
 		if err := h.Start(ctx, c.Name, driver.Role, nil); err != nil {
 			return err
@@ -108,17 +158,22 @@ func (t *trial) startGenerators(ctx context.Context) error {
 }
 
 func (t *trial) driverLoad() driver.Load {
-	return driver.Load{Seed: t.Seed, Pace: t.Pace, Speed: t.Speed, Clients: t.Clients, Connections: t.Connections,
+	return driver.Load{Ranges: t.generators.ranges, Seed: t.Seed, Pace: t.Pace, Speed: t.Speed, Clients: t.Clients, Connections: t.Connections,
 		Duration: t.Duration, Operations: t.Operations, Warmup: t.Warmup, Timeout: t.Timeout}
 }
 
 func (t *trial) openGenerator(ctx context.Context, c system.Child, clients system.Clients, share driver.Share) (err error) {
+	d := t.directory(share.Part, clients.Addresses)
 	cfg := driver.Config{Load: t.driverLoad(), Origin: t.generators.origin.Add(c.Host.Offset), RetryAfter: t.RetryAfter,
-		Nodes: clients.Addresses, Token: clients.Token, System: clients.Backend, Options: clients.Options, Demand: t.demand()}
+		Nodes: d.Nodes, RoundTrips: d.RoundTrips, Token: clients.Token, ReadsAny: t.ReadsAny,
+		System: clients.Backend, Options: clients.Options, Demand: t.demand()}
+	if t.Regions != nil {
+		cfg.Load.Region = t.Regions.Clients[share.Part%t.clientRegions()]
+	}
 	if cfg.Load.Share = share; t.Check {
 		cfg.History = path.Join(c.Host.Dir, historyFile(share.Part))
 	}
-	if cfg.Load.Workload, err = t.workloadOn(ctx, c.Host); err != nil {
+	if cfg.Load.Workload, err = t.workloadOn(ctx, c); err != nil {
 		return err
 	}
 	found, err := driver.CallOpen.Call(ctx, c.Caller(), cfg)
@@ -132,8 +187,8 @@ func (t *trial) openGenerator(ctx context.Context, c system.Child, clients syste
 	return err
 }
 
-// workloadOn returns the workload as a generator on the host can read it.
-func (t *trial) workloadOn(ctx context.Context, h *system.Host) (_ *workloads.Spec, err error) {
+// workloadOn returns the workload as a generator can read it on its host.
+func (t *trial) workloadOn(ctx context.Context, c system.Child) (_ *workloads.Spec, err error) {
 	if t.Workload.Trace == nil {
 		return t.Workload, nil
 	}
@@ -149,8 +204,11 @@ func (t *trial) workloadOn(ctx context.Context, h *system.Host) (_ *workloads.Sp
 	}
 	defer f.Close()
 	name := "trace-" + filepath.Base(trace.Path)
-	trace.Path = path.Join(h.Dir, name)
-	return &spec, h.Put(ctx, name, f)
+	trace.Path = path.Join(c.Host.Dir, name)
+	if first := slices.IndexFunc(t.generators.all, func(g system.Child) bool { return g.Host == c.Host }); t.generators.all[first] != c {
+		return &spec, nil // an earlier generator brought it there
+	}
+	return &spec, c.Host.Put(ctx, name, f)
 }
 
 // demand is the least that the trial writes. A closed loop with a duration may write any amount more.

@@ -20,3 +20,13 @@ func TestSeveralGeneratorsShareConnectionsAndCountEveryPackedOperationThroughAFa
 		t.Errorf("%d generators with %d connections: %+v", got.Generator.Count, got.Connections, *got.Ops)
 	}
 }
+
+func TestEveryRegionOfClientsGetsAsManyGenerators(t *testing.T) {
+	for _, c := range []struct{ hosts, regions, connections, want int }{
+		{1, 1, 64, 1}, {4, 1, 64, 4}, {4, 1, 3, 3}, {1, 3, 64, 3}, {4, 3, 64, 6}, {4, 3, 5, 3}, {1, 3, 1, 1},
+	} {
+		if got := countGenerators(c.hosts, c.regions, c.connections); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}

@@ -130,9 +130,7 @@ func (t *trial) exercise(ctx context.Context) error {
 		return err
 	}
 	env := system.Environment{Hosts: t.hostsOf(t.runner.Machines.Nodes), RoundTrip: t.seen.RoundTrip, Needs: t.needs(), Fail: t.fail}
-	env.Moved = func(ctx context.Context, nodes map[backends.NodeID]string) error {
-		return callEach(ctx, t.generators.all, driver.CallSetNodes, nodes)
-	}
+	env.Moved = t.tellGenerators
 	if err := t.system.Start(ctx, env); err != nil {
 		return err
 	}

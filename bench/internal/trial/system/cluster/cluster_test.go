@@ -276,7 +276,7 @@ func TestPortsStayLevelHoweverManyNodesAreReplaced(t *testing.T) {
 }
 
 func TestAReplacementIsInTheRegionOfTheNodeThatItReplaces(t *testing.T) {
-	regions := &suite.Regions{Nodes: []string{"near", "far", "near"}, Clients: "near",
+	regions := &suite.Regions{Nodes: []string{"near", "far", "near"}, Clients: []string{"near", "far"},
 		RoundTrip: map[string]map[string]time.Duration{"near": {"far": 80}, "far": {"near": 80}}}
 	err := onBed(t, suite.Trial{Regions: regions}, func(b *bed) {
 		cut := relay.Rule{From: 1, To: 2, Hold: true}
@@ -284,6 +284,12 @@ func TestAReplacementIsInTheRegionOfTheNodeThatItReplaces(t *testing.T) {
 		_, err := b.cluster.Join(b.Context(), 2)
 		if b.must(err); !slices.Contains(b.rules, relay.Rule{From: 4, To: 1, Delay: 40}) || !slices.Contains(b.rules, cut) {
 			t.Errorf("%+v", b.rules)
+		}
+		for region, want := range []time.Duration{80, 0} {
+			_, roundTrip := b.cluster.FromRegion(region, 4)
+			if roundTrip != want || !slices.Contains(b.rules, relay.Rule{From: relay.ClientsIn(region), To: 4, Delay: want / 2}) {
+				t.Errorf("clients in %s are %d from it: %+v", regions.Clients[region], roundTrip, b.rules)
+			}
 		}
 		if counters, err := b.cluster.Traffic(b.Context()); err != nil || len(counters) != 1 {
 			t.Errorf("a host that is listed twice was counted %d times: %v", len(counters), err)

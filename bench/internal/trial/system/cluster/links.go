@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
@@ -51,11 +50,6 @@ func (c *Cluster) identsBeside(ctx context.Context, own *system.Host) (idents []
 	return idents, nil
 }
 
-// ClientPort is PeerPort for clients. Faults leave their links alone, but regions do not.
-func (n *Node) ClientPort(ctx context.Context) (listen, dial string, err error) {
-	return n.port(ctx, agent.Route{Connections: n.cluster.Trial.Connections}, n.cluster.Trial.Regions != nil)
-}
-
 // PlainPort reserves a port that no fault or region touches.
 func (n *Node) PlainPort(ctx context.Context) (string, error) {
 	listen, _, err := n.port(ctx, agent.Route{}, false)
@@ -96,26 +90,6 @@ func (c *Cluster) reshape(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// distances gives each direction half the round trip between its regions.
-func (c *Cluster) distances() (rules []relay.Rule) {
-	regions := c.Trial.Regions
-	if regions == nil {
-		return nil
-	}
-	where := map[backends.NodeID]string{relay.Clients: regions.Clients}
-	for _, n := range c.Nodes() {
-		where[n.ID] = regions.Nodes[n.slot%len(regions.Nodes)]
-	}
-	for from, a := range where {
-		for to, b := range where {
-			if from != to {
-				rules = append(rules, relay.Rule{From: from, To: to, Delay: regions.RoundTrip[a][b] / 2})
-			}
-		}
-	}
-	return rules
 }
 
 // Traffic implements [system.Links].

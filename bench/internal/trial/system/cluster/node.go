@@ -24,9 +24,10 @@ type Node struct {
 	// Address is where peers dial it, and ClientAddress where clients do. Program.Place sets them.
 	Address, ClientAddress string
 
-	cluster *Cluster
-	slot    int // decides its machine and region
-	ports   []string
+	cluster    *Cluster
+	slot       int // decides its machine and region
+	ports      []string
+	fromRegion []string // where the clients of each region dial it
 
 	served  atomic.Bool // a process of it has answered
 	signals sync.Mutex  // held while its process is started, stopped or killed
