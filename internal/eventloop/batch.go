@@ -33,13 +33,25 @@ func (b *Batch) Add(c *Conn, data []byte) {
 
 // Send has everything written that was added, and empties the batch.
 func (b *Batch) Send() {
-	for _, c := range b.conns {
-		if len(b.conns) <= directWrites {
-			c.flush()
-		} else {
-			c.loop.hand(c)
-		}
+	if len(b.conns) > directWrites {
+		b.Hand()
+		return
 	}
+	for _, c := range b.conns {
+		c.flush()
+	}
+	b.empty()
+}
+
+// Hand is like Send, but leaves all writing to the loops, which merge the output of many batches.
+func (b *Batch) Hand() {
+	for _, c := range b.conns {
+		c.loop.hand(c)
+	}
+	b.empty()
+}
+
+func (b *Batch) empty() {
 	clear(b.conns)
 	b.conns = b.conns[:0]
 }
