@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,25 +13,21 @@ import (
 	"github.com/raftbench/raftbench/backends/internal/leadership"
 )
 
-const (
-	rpcTimeout     = 10 * time.Second
-	connectionPool = 3
-)
+const rpcTimeout = 10 * time.Second
 
+// backend is one group's instance of the library.
 type backend struct {
 	cfg       backends.Config
+	sizes     sizes
+	host      *host
+	ctx       context.Context // ends when the host closes
+	cancel    context.CancelFunc
 	raft      *raft.Raft
 	machine   *machine
 	store     *store
 	logs      raft.LogStore // store, behind the cache
 	snapshots raft.SnapshotStore
-	transport *raft.NetworkTransport
-
-	ctx       context.Context // ends with Close
-	cancel    context.CancelFunc
-	offline   chan struct{} // closed once Close has cut the network
-	workers   sync.WaitGroup
-	closeOnce sync.Once
+	transport raft.Transport
 
 	writes        *queue[[]byte]
 	reads         *queue[func(error)]
@@ -42,27 +37,47 @@ type backend struct {
 	snapshotting  atomic.Bool
 }
 
-func open(cfg backends.Config) (backends.Backend, error) {
-	if err := Factory().CheckBounds(cfg.Options); err != nil {
-		return nil, err
-	}
-	config, err := configure(cfg)
-	if err != nil {
-		return nil, err
-	}
+func newBackend(h *host, cfg backends.Config, s sizes) *backend {
 	b := &backend{
 		cfg:     cfg,
+		sizes:   s,
+		host:    h,
 		machine: &machine{state: cfg.Machine, failed: cfg.Failed},
 		writes:  newQueue[[]byte](cfg.Options.Int("backlog")),
 		reads:   newQueue[func(error)](maxWaitingReads),
-		offline: make(chan struct{}),
 	}
 	b.ctx, b.cancel = context.WithCancel(context.Background())
 	b.leader = leadership.New(b.ctx, cfg)
-	if err := b.start(config); err != nil {
-		return nil, errors.Join(err, b.Close())
+	return b
+}
+
+// start runs the group, with its snapshots in dir.
+func (b *backend) start(dir string, log durableLog, transport raft.Transport) error {
+	config, err := configure(b.cfg, b.sizes)
+	if err != nil {
+		return err
 	}
-	b.store.armed.Store(true)
+	b.store, b.transport = &store{durableLog: log, guard: &b.host.syncs}, transport
+	if b.logs, err = raft.NewLogCache(b.sizes.logCache, b.store); err != nil {
+		return fmt.Errorf("making the log cache: %w", err)
+	}
+	if b.snapshots, err = openSnapshots(dir, config.Logger); err != nil {
+		return fmt.Errorf("opening the snapshots: %w", err)
+	}
+	if len(b.cfg.Members) > 0 {
+		var initial raft.Configuration
+		for _, m := range b.cfg.Members {
+			initial.Servers = append(initial.Servers, raft.Server{ID: serverID(m.ID), Address: raft.ServerAddress(m.Address)})
+		}
+		err := raft.BootstrapCluster(config, b.logs, b.store, b.snapshots, transport, initial)
+		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) { // which means a restart
+			return fmt.Errorf("bootstrapping the cluster: %w", err)
+		}
+		b.store.configIndex.Store(0) // the initial members are no change
+	}
+	if b.raft, err = raft.NewRaft(config, b.machine, b.logs, b.store, b.snapshots, transport); err != nil {
+		return fmt.Errorf("starting hashicorp/raft: %w", err)
+	}
 	// The filter runs at the moment of the change, and so can still read the term that goes with it.
 	b.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
 		if _, ok := o.Data.(raft.LeaderObservation); ok {
@@ -71,66 +86,13 @@ func open(cfg backends.Config) (backends.Backend, error) {
 		return false
 	}))
 	b.noteLeader()
-	b.workers.Go(b.feedWrites)
-	b.workers.Go(b.feedReads)
-	return b, nil
-}
-
-func (b *backend) start(config *raft.Config) (err error) {
-	if b.store, err = openStore(b.cfg, config.Logger, b.offline); err != nil {
-		return err
-	}
-	if b.logs, err = raft.NewLogCache(b.cfg.Options.Int("log_cache"), b.store); err != nil {
-		return fmt.Errorf("making the log cache: %w", err)
-	}
-	if b.snapshots, err = openSnapshots(b.cfg.Dir, config.Logger); err != nil {
-		return fmt.Errorf("opening the snapshots: %w", err)
-	}
-	stream, err := listen(b.cfg)
-	if err != nil {
-		return err
-	}
-	b.transport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: stream, Logger: config.Logger, MaxPool: connectionPool, Timeout: rpcTimeout,
-		MaxRPCsInFlight: b.cfg.Options.Int("max_inflight") + 4*int(b.cfg.RoundTrip/time.Millisecond), MsgpackUseNewTimeFormat: true,
-	})
-	if len(b.cfg.Members) > 0 {
-		var initial raft.Configuration
-		for _, m := range b.cfg.Members {
-			initial.Servers = append(initial.Servers, raft.Server{ID: serverID(m.ID), Address: raft.ServerAddress(m.Address)})
-		}
-		err := raft.BootstrapCluster(config, b.logs, b.store, b.snapshots, b.transport, initial)
-		if err != nil && !errors.Is(err, raft.ErrCantBootstrap) { // which means a restart
-			return fmt.Errorf("bootstrapping the cluster: %w", err)
-		}
-	}
-	if b.raft, err = raft.NewRaft(config, b.machine, b.logs, b.store, b.snapshots, transport{b.transport}); err != nil {
-		return fmt.Errorf("starting hashicorp/raft: %w", err)
-	}
+	b.host.workers.Go(b.feedWrites)
+	b.host.workers.Go(b.feedReads)
 	return nil
 }
 
-func (b *backend) Close() (err error) {
-	b.closeOnce.Do(func() {
-		b.cancel()
-		var stopped raft.Future
-		if b.raft != nil {
-			stopped = b.raft.Shutdown()
-		}
-		if b.transport != nil {
-			err = b.transport.Close() // before the wait, which a call to a silent peer would hold up
-		}
-		close(b.offline)
-		if stopped != nil {
-			err = errors.Join(err, stopped.Error())
-		}
-		b.workers.Wait()
-		if b.store != nil {
-			err = errors.Join(err, b.store.Close())
-		}
-	})
-	return err
-}
+// Close is called only on a host's one group.
+func (b *backend) Close() error { return b.host.Close() }
 
 // noteLeader reads the leader afresh, because the library changes it from several goroutines.
 func (b *backend) noteLeader() {
@@ -149,7 +111,7 @@ func (b *backend) Status() backends.Status {
 	s := backends.Status{
 		Members:  b.members(),
 		Changing: b.reconfiguring.Load() || b.store.configIndex.Load() > b.raft.CommitIndex(),
-		Syncs:    b.store.syncs.Load(),
+		Syncs:    b.host.syncs.count.Load(),
 	}
 	now := b.leader.Current()
 	if s.Leader, s.Term = now.Leader, now.Term; s.Leader == 0 {

@@ -1,4 +1,5 @@
-// Package hashicorp adapts github.com/hashicorp/raft, with raft-wal as its log store and its own network transport.
+// Package hashicorp adapts github.com/hashicorp/raft. One group runs on raft-wal and the library's own transport.
+// Many groups are an instance each, on one Pebble database and one multiplexed transport.
 package hashicorp
 
 import (
@@ -28,26 +29,28 @@ func Factory() backends.Factory {
 		Options: []backends.Option{
 			{Name: "reads", Default: readsBarrier, Choices: []string{readsBarrier, readsVerify},
 				Help: "barrier logs one entry for each batch of reads; verify_leader logs none, and is weaker"},
-			{Name: "max_append_entries", Kind: backends.IntOption, Default: "1024", Min: 1, Max: 1024,
-				Help: "entries in one write of the log and in one message, up to 1024"},
+			{Name: "max_append_entries", Kind: backends.IntOption, Default: "0", Min: 1, Max: maxAppendEntries,
+				Help: "entries in one write of the log and in one message; 0 is 1024, falling to 128 with many groups"},
 			{Name: "max_inflight", Kind: backends.IntOption, Default: "2", Min: 1, Max: 1 << 16,
 				Help: "messages in flight to one follower, beside four for each millisecond of the longest round trip"},
-			{Name: "log_cache", Kind: backends.IntOption, Default: "16384", Min: 1, Max: 1 << 24, Help: "newest entries kept in memory"},
-			{Name: "segment", Kind: backends.BytesOption, Default: "67108864", Min: 1 << 16, Max: 1 << 30, Help: "size of one raft-wal segment"},
+			{Name: "log_cache", Kind: backends.IntOption, Default: "16384", Min: 1, Max: 1 << 24,
+				Help: "newest entries kept in memory, shared out among the groups, down to 512 each"},
+			{Name: "segment", Kind: backends.BytesOption, Default: "67108864", Min: 1 << 16, Max: 1 << 30, Help: "size of one raft-wal segment, with one group"},
 			{Name: "backlog", Kind: backends.IntOption, Default: "65536", Min: 1, Max: 1 << 24,
-				Help: "writes held while the library's queue is full; more are refused as busy"},
-			{Name: "commit_timeout_ms", Kind: backends.IntOption, Default: "10", Min: 1, Max: 60_000,
-				Help: "pause after which an idle leader sends a follower its commit index, or its next batch"},
+				Help: "writes of one group held while the library's queue is full; more are refused as busy"},
+			{Name: "commit_timeout_ms", Kind: backends.IntOption, Default: "0", Max: 60_000,
+				Help: "pause after which an idle leader sends a follower its commit index, or its next batch; 0 is 2 for each group, from 10 to 250"},
 			{Name: "heartbeat_timeout_percent", Kind: backends.IntOption, Default: "67", Min: 1, Max: 100,
 				Help: "the library's HeartbeatTimeout, as a share of the election timeout"},
 			{Name: "pre_vote", Kind: backends.BoolOption, Default: "true", Help: "ask before starting an election"},
 		},
 		Capabilities: backends.Capabilities{
-			Replicated: true, Membership: true, Transfer: true, Snapshots: true, DiskFaults: true,
+			Replicated: true, Membership: true, Transfer: true, Snapshots: true, DiskFaults: true, TLS: true,
 		},
 		CheckTimers: checkTimers,
 		Describe:    describe,
 		Open:        open,
+		OpenGroups:  openGroups,
 		Caller:      caller,
 	}
 }
@@ -57,13 +60,14 @@ func describe(o backends.Options) backends.Description {
 		Library:    module,
 		Version:    backends.ModuleVersion(module),
 		LogStore:   "raft-wal",
-		Transport:  "hashicorp/raft NetworkTransport",
+		Transport:  "hashicorp/raft NetworkTransport; with several groups, raftbench's raft.Transport over shared connections",
 		ReadPath:   "Barrier, one log entry for each batch of reads",
 		Compaction: "never held back for a lagging follower",
 	}
 	if version := backends.ModuleVersion(module + "-wal"); version != "" {
 		d.LogStore += " " + version
 	}
+	d.LogStore += "; with several groups, one Pebble database whose syncs they share"
 	if o["reads"] == readsVerify {
 		d.ReadPath = "VerifyLeader"
 		d.Caveat = "reads=verify_leader is weaker than the other backends' reads: VerifyLeader counts non-voters, " +
@@ -73,9 +77,9 @@ func describe(o backends.Options) backends.Description {
 }
 
 // configure translates a replica's settings into the library's.
-func configure(cfg backends.Config) (*raft.Config, error) {
+func configure(cfg backends.Config, s sizes) (*raft.Config, error) {
 	if !cfg.Fsync {
-		return nil, fmt.Errorf("raft-wal always syncs: %w", errors.ErrUnsupported)
+		return nil, fmt.Errorf("hashicorp always syncs: %w", errors.ErrUnsupported)
 	}
 	c := raft.DefaultConfig()
 	c.LocalID = serverID(cfg.ID)
@@ -90,9 +94,9 @@ func configure(cfg backends.Config) (*raft.Config, error) {
 	c.HeartbeatTimeout = cfg.ElectionTimeout * time.Duration(cfg.Options.Int("heartbeat_timeout_percent")) / 100
 	c.LeaderLeaseTimeout = c.HeartbeatTimeout
 	c.ElectionTimeout = cfg.ElectionTimeout
-	c.CommitTimeout = time.Duration(cfg.Options.Int("commit_timeout_ms")) * time.Millisecond
+	c.CommitTimeout = s.commitTimeout
 
-	c.MaxAppendEntries = cfg.Options.Int("max_append_entries")
+	c.MaxAppendEntries = s.appendEntries
 	c.BatchApplyCh = true
 
 	// Snapshot decides when, and what to keep.
@@ -106,7 +110,8 @@ func configure(cfg backends.Config) (*raft.Config, error) {
 
 // checkTimers lets the library judge the timeouts, which it wants to be 5 ms or more.
 func checkTimers(o backends.Options, _, electionTimeout time.Duration) error {
-	_, err := configure(backends.Config{ID: 1, Fsync: true, ElectionTimeout: electionTimeout, Options: o, Log: slog.Default()})
+	cfg := backends.Config{ID: 1, Fsync: true, ElectionTimeout: electionTimeout, Options: o, Log: slog.Default()}
+	_, err := configure(cfg, sizesFor(cfg, 1))
 	return err
 }
 

@@ -43,7 +43,7 @@ func TestOnlyTheWeakerReadsCarryACaveat(t *testing.T) {
 func TestBadSettingsAreRefusedByName(t *testing.T) {
 	for name, value := range map[string]string{
 		"max_append_entries": "1025", "max_inflight": "0", "log_cache": "0", "segment": "100", "backlog": "0",
-		"commit_timeout_ms": "0", "heartbeat_timeout_percent": "101",
+		"commit_timeout_ms": "60001", "heartbeat_timeout_percent": "101",
 	} {
 		cfg := backends.Config{ID: 1, Dir: t.TempDir(), Fsync: true, ElectionTimeout: time.Second, Options: Factory().Defaults()}
 		cfg.Options[name] = value
@@ -55,7 +55,8 @@ func TestBadSettingsAreRefusedByName(t *testing.T) {
 
 func TestAFollowerGivesUpWithinTwoElectionTimeouts(t *testing.T) {
 	const election = 600 * time.Millisecond
-	c, err := configure(backends.Config{ID: 1, Fsync: true, ElectionTimeout: election, Options: Factory().Defaults()})
+	cfg := backends.Config{ID: 1, Fsync: true, ElectionTimeout: election, Options: Factory().Defaults()}
+	c, err := configure(cfg, sizesFor(cfg, 1))
 	if err != nil {
 		t.Fatal(err)
 	}

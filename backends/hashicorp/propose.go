@@ -10,9 +10,6 @@ import (
 	"github.com/raftbench/raftbench/backends/internal/leadership"
 )
 
-// maxSubmissions bounds how far the feeder runs ahead of commits; past it, the backlog fills.
-const maxSubmissions = 1024
-
 // submission is commands that the library has taken, with a future for each.
 type submission struct {
 	term    *leadership.State
@@ -41,7 +38,7 @@ func (b *backend) Propose(cmds [][]byte) (int, error) {
 }
 
 func (b *backend) feedWrites() {
-	submitted := make(chan submission, maxSubmissions)
+	submitted := make(chan submission, b.sizes.submissions)
 	defer close(submitted)
 	go b.collectWrites(submitted) // Close cannot wait for it: a future may never be answered after a shutdown
 	for {

@@ -54,7 +54,7 @@ func (b *backend) save() (uint64, error) {
 func (b *backend) compact(index, keep uint64) error {
 	keep = max(keep, 1) // raft-wal may be sealing its last segment, and then must not lose it
 	logs := b.logs
-	if keep >= uint64(b.cfg.Options.Int("log_cache")) {
+	if keep >= uint64(b.sizes.logCache) {
 		logs = b.store // the cache holds none of these entries, and deleting through it would empty it
 	}
 	first, err := logs.FirstIndex()

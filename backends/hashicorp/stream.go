@@ -2,6 +2,7 @@ package hashicorp
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -15,11 +16,13 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// Each connection starts with a magic string, whose last byte is a version, and then the dialling node's id.
+// Each connection starts, inside TLS if there is any, with a magic string, whose last byte is a version, and then the dialling node's id.
 const (
 	preambleMagic = "RBH\x01"
 	preambleSize  = len(preambleMagic) + 8
 )
+
+const greetingTimeout = time.Minute // long, as a cut link holds a handshake back
 
 func caller(head []byte) (backends.NodeID, bool) {
 	if len(head) < preambleSize {
@@ -31,25 +34,30 @@ func caller(head []byte) (backends.NodeID, bool) {
 	return backends.NodeID(binary.BigEndian.Uint64(head[len(preambleMagic):])), true
 }
 
-// stream is plain TCP for the library's transport. It adds the preamble, and ends its connections when it closes.
+// stream is TCP or mutual TLS for either transport. It adds the preamble, and ends its connections when it closes.
 type stream struct {
 	net.Listener
 	address  advertised
 	preamble []byte
+	tls      *tls.Config // nil without TLS
 	ctx      context.Context
 	cancel   context.CancelFunc
 	open     sync.Map // of *conn
 }
 
 func listen(cfg backends.Config) (*stream, error) {
-	l, err := net.Listen("tcp", cfg.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("listening for peers: %w", err)
-	}
 	s := &stream{
-		Listener: l,
 		address:  advertised(cfg.Address),
 		preamble: binary.BigEndian.AppendUint64([]byte(preambleMagic), uint64(cfg.ID)),
+	}
+	var err error
+	if cfg.TLS != nil {
+		if s.tls, err = cfg.TLS.TLSConfig(); err != nil {
+			return nil, err
+		}
+	}
+	if s.Listener, err = net.Listen("tcp", cfg.Listen); err != nil {
+		return nil, fmt.Errorf("listening for peers: %w", err)
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s, nil
@@ -64,30 +72,41 @@ func (advertised) Network() string  { return "tcp" }
 func (a advertised) String() string { return string(a) }
 
 func (s *stream) Dial(address raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	c, err := (&net.Dialer{Timeout: timeout}).DialContext(s.ctx, "tcp", string(address))
+	socket, err := (&net.Dialer{Timeout: timeout}).DialContext(s.ctx, "tcp", string(address))
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.Write(s.preamble); err != nil {
+	c := &conn{Conn: socket, socket: socket, stream: s, greeted: true}
+	if s.tls != nil {
+		config := s.tls.Clone()
+		config.ServerName, _, _ = net.SplitHostPort(string(address)) // it has just been dialled
+		c.Conn = tls.Client(socket, config)
+	}
+	s.track(c)
+	if err := c.within(timeout, func() error { _, err := c.Write(s.preamble); return err }); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
-	return s.track(&conn{Conn: c, stream: s, greeted: true}), nil
+	return c, nil
 }
 
 func (s *stream) Accept() (net.Conn, error) {
-	c, err := s.Listener.Accept()
+	socket, err := s.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return s.track(&conn{Conn: c, stream: s}), nil
+	c := &conn{Conn: socket, socket: socket, stream: s}
+	if s.tls != nil {
+		c.Conn = tls.Server(socket, s.tls)
+	}
+	s.track(c)
+	return c, nil
 }
 
-func (s *stream) track(c *conn) *conn {
+func (s *stream) track(c *conn) {
 	s.open.Store(c, nil)
 	if s.ctx.Err() != nil {
 		c.Close()
 	}
-	return c
 }
 
 func (s *stream) Close() error {
@@ -100,15 +119,27 @@ func (s *stream) Close() error {
 
 type conn struct {
 	net.Conn
+	socket  net.Conn // under Conn, or the same
 	stream  *stream
 	greeted bool
+}
+
+// within bounds the first read or write, which includes the TLS handshake.
+func (c *conn) within(timeout time.Duration, greet func() error) error {
+	if err := c.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return err
+	}
+	if err := greet(); err != nil {
+		return err
+	}
+	return c.SetDeadline(time.Time{})
 }
 
 // Read takes the preamble off first. Accept cannot, or a silent peer would hold up all others.
 func (c *conn) Read(p []byte) (int, error) {
 	if !c.greeted {
 		head := make([]byte, preambleSize)
-		if _, err := io.ReadFull(c.Conn, head); err != nil {
+		if err := c.within(greetingTimeout, func() error { _, err := io.ReadFull(c.Conn, head); return err }); err != nil {
 			return 0, err
 		}
 		if from, _ := caller(head); from == 0 {
@@ -119,7 +150,8 @@ func (c *conn) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
+// Close says no goodbye in TLS, which would wait for a peer that has stopped reading.
 func (c *conn) Close() error {
 	c.stream.open.Delete(c)
-	return c.Conn.Close()
+	return c.socket.Close()
 }

@@ -76,7 +76,7 @@ func decode[T any](t *testing.T, line string) (document T) {
 func TestList(t *testing.T) {
 	succeeds(t, map[string]string{
 		"list backends":               "dragonboat",
-		"list backends hashicorp":     "max_append_entries=NUMBER, from 1 to 1024 (default 1024)",
+		"list backends hashicorp":     "max_append_entries=NUMBER, from 1 to 1024 (default 0)",
 		"list backends etcd":          "endpoints=TEXT, or --endpoints",
 		"list workloads YCSB-A":       "read 50%, update 50%",
 		"list scenarios leader-crash": "do=kill",
