@@ -9,6 +9,12 @@ static raft_io_recv_cb deliver;
 static raft_uv_connect_cb connected;
 static raft_term heard_in; /* the latest term whose leader has been heard */
 
+/* Version 0.15 acknowledges and commits its whole log when a request adds nothing to it, even a tail from an old term.
+ * The leader then takes that tail for its own entries, and never repairs it. So while a request is handled, both stop at
+ * the last index that it compared. */
+#define ANY_INDEX (~(raft_index)0)
+static raft_index compared = ANY_INDEX;
+
 /* After voting in a new term, a follower still names the leader of the old one. */
 raft_id known_leader(void)
 {
@@ -46,9 +52,26 @@ static void on_message(struct raft_io *io, struct raft_message *message)
         append_barrier();
         return;
     }
-    if (message->type == RAFT_IO_APPEND_ENTRIES && message->append_entries.term > heard_in)
-        heard_in = message->append_entries.term;
+    if (message->type == RAFT_IO_APPEND_ENTRIES) {
+        struct raft_append_entries *request = &message->append_entries;
+        if (request->term > heard_in)
+            heard_in = request->term;
+        compared = request->prev_log_index + request->n_entries;
+        if (request->leader_commit > compared)
+            request->leader_commit = compared;
+    }
     deliver(io, message);
+    compared = ANY_INDEX;
+}
+
+static int send_message(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
+                        raft_io_send_cb done)
+{
+    struct raft_message own = *message;
+    struct raft_append_entries_result *result = &own.append_entries_result;
+    if (own.type == RAFT_IO_APPEND_ENTRIES_RESULT && result->rejected == 0 && result->last_log_index > compared)
+        result->last_log_index = compared;
+    return stock_io.send(io, request, &own, done);
 }
 
 static int start(struct raft_io *io, unsigned tick_interval, raft_io_tick_cb tick, raft_io_recv_cb receive)
@@ -103,6 +126,7 @@ void install_hooks(struct raft_io *io, struct raft_uv_transport *transport)
 {
     stock_io = *io;
     io->start = start;
+    io->send = send_message;
     io->append = append_entries;
     stock_transport = *transport;
     transport->connect = dial;
