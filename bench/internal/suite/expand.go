@@ -194,7 +194,7 @@ func (l *loader) schedule(c *combination, common []fault.Spec) {
 	mix := c.Workload.Mix
 	var err error
 	c.Faults, err = fault.Schedule(slices.Concat(c.scenario.faults, common), fault.Setting{
-		Nodes: c.Nodes, Window: c.Duration, Seed: c.Seed, Reads: reads(mix), Writes: writes(mix), Audit: c.BFT.Enabled,
+		Nodes: c.Nodes, Groups: c.Groups, Window: c.Duration, Seed: c.Seed, Reads: reads(mix), Writes: writes(mix), Audit: c.BFT.Enabled,
 	})
 	l.fail(at, err)
 	if end, known := c.window(); known {

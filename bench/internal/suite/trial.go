@@ -22,7 +22,8 @@ type Trial struct {
 	WorkloadName string
 	Workload     *workloads.Spec
 	Nodes        int
-	Leader       backends.NodeID // where leadership is put before warm-up
+	Leader       backends.NodeID // where leadership is put before warm-up; further groups go to the nodes after it, in turn
+	LeadsNone    backends.NodeID // a node that is left out of those turns; no suite key sets it
 	Groups       int             // Raft groups, from 1
 	TLS          bool
 	ReadsAny     bool // reads go to a client's nearest or assigned replica, not to the leader

@@ -115,6 +115,7 @@ func (c *cluster) probe(condition Condition, rate float64, lost backends.NodeID)
 		if t.Leader = cmp.Or(t.Leader, 1); t.Leader == lost { // the election is failover, which the plan measures apart
 			t.Leader = lost%backends.NodeID(t.Nodes) + 1
 		}
+		t.LeadsNone = lost
 		inject(&t, fault.Kill, node(lost), 0)
 	}
 	switch {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +43,8 @@ type Action struct {
 	Start   time.Time       // of the window
 	Load    context.Context // ends when the load has, and whatever is still in force then heals
 	Record  results.Fault
+	// Leads counts the groups that each node led when the targets were chosen. It is nil unless the fault acts on several.
+	Leads map[NodeID]int
 	// Warning says what the fault may have left broken outside the trial. It is shown even after Ctrl-C.
 	Warning string
 
@@ -55,7 +58,42 @@ func (a *Action) Active() bool { return a.active.Load() }
 // Run plays the fault.
 func (a *Action) Run(ctx context.Context) error {
 	defer a.active.Store(false)
-	return a.Do.Definition().Play(ctx, a)
+	err := a.Do.Definition().Play(ctx, a)
+	a.Record.Evidence += a.describeGroups()
+	return err
+}
+
+// describeGroups ends the evidence with how much of a trial of many groups the fault met.
+func (a *Action) describeGroups() string {
+	if a.Group > 0 {
+		return fmt.Sprintf("; in group %d", a.Group)
+	}
+	var led, all int
+	for id, groups := range a.Leads {
+		if all += groups; slices.Contains(a.Targets, id) {
+			led += groups
+		}
+	}
+	if all == 0 || len(a.Targets) == 0 || !a.Record.TookEffect {
+		return ""
+	}
+	return fmt.Sprintf("; nodes %v had led %d of %d groups", a.Targets, led, all)
+}
+
+// group returns the Raft group that the fault names, if it names one.
+func (a *Action) group() (system.Group, bool) {
+	if a.Group == 0 {
+		return nil, false
+	}
+	return a.System.(system.Grouped).Group(a.Group - 1), true
+}
+
+// Leader returns the leader that the fault's roles go by: its group's, or else the system's.
+func (a *Action) Leader(ctx context.Context) (NodeID, error) {
+	if g, ok := a.group(); ok {
+		return g.Leader(ctx)
+	}
+	return a.System.Leader(ctx)
 }
 
 // begin records that the fault is in force from now on, and how far behind its schedule that is.
@@ -154,7 +192,7 @@ func (a *Action) holdAndCount(ctx context.Context, c system.Condition, counter, 
 
 // bug describes the fault to a node that carries it out itself.
 func (a *Action) bug() system.Bug {
-	return system.Bug{ID: a.ID, Name: string(a.Do), Mode: a.Mode, Delay: a.Delay, Seed: a.Seed + uint64(a.ID)}
+	return system.Bug{ID: a.ID, Name: string(a.Do), Mode: a.Mode, Delay: a.Delay, Seed: a.Seed + uint64(a.ID), Group: a.Group}
 }
 
 // plantBug returns the Play of a fault that a node carries out itself, and counts.

@@ -18,8 +18,8 @@ const (
 func init() {
 	define(Corrupt, Definition{
 		Summary: "The node's state is damaged once, or with for again and again",
-		Target:  "follower", Params: []Param{length, count}, Modes: []string{Value, Misapply},
-		Needs: []system.Feature{system.Bugs}, Byzantine: true, Convicts: true,
+		Target:  "follower", Params: []Param{length, count, raftGroup}, Modes: []string{Value, Misapply},
+		Needs: []system.Feature{system.Bugs}, Byzantine: true, Convicts: true, OneGroup: true,
 		Check: func(f Fault, _ Selection, r *Rehearsal) error {
 			if f.Mode == Misapply {
 				return r.needWrites()

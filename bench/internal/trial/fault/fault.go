@@ -25,8 +25,10 @@ type Fault struct {
 	Mode    string
 	Count   int
 	Drawn   bool // by chaos
+	// Group, counted from 1, is the one Raft group that it acts on, and whose leader its roles go by. 0 is all.
+	Group int
 
-	Groups                  []Nodes
+	Groups                  []Nodes // the sides of a partition
 	Links                   []Link
 	Delay                   time.Duration
 	Jitter                  time.Duration
@@ -46,6 +48,8 @@ type Definition struct {
 	Needs   []system.Feature
 	// Byzantine means that the detector looks for it, and Convicts that it should end in a conviction.
 	Byzantine, Convicts bool
+	// OneGroup means that it acts on one Raft group even if it names none. The seed then chooses.
+	OneGroup bool
 
 	// Check, if set, refuses a fault that cannot apply, and notes its effect on the members for later faults.
 	Check func(Fault, Selection, *Rehearsal) error

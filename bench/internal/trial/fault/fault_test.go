@@ -48,6 +48,9 @@ func TestAFaultIsReadAsPeopleTypeIt(t *testing.T) {
 func TestAFaultThatCannotApplyIsRefusedWithItsCause(t *testing.T) {
 	for text, cause := range map[string]string{
 		"do=kil,at=1s":                                    "kill",
+		"do=lose-writes,at=1s,group=2":                    "no group 2 in a trial of 1",
+		"do=lose-writes,at=1s,group=0":                    "count from 1",
+		"do=partition,at=1s,group=1":                      "takes no group",
 		"do=kill,at=1s,taget=1":                           "target",
 		"do=kill,at=1s,every=1ms":                         "under the limit",
 		"do=add,at=1s,every=500ms":                        "leave 21 nodes",
@@ -137,5 +140,30 @@ func TestUsageComesFromTheDefinition(t *testing.T) {
 	want := "Needs: at, delay\nTakes: every, target, for, count\nDefault target: leader\n"
 	if got := SlowDisk.Definition().Usage(); !strings.HasSuffix(got, want) || !strings.Contains(Kill.Definition().Usage(), "together, rolling") {
 		t.Error(got)
+	}
+}
+
+func TestAFaultActsOnTheGroupThatItNamesAndCorruptAlwaysOnOne(t *testing.T) {
+	many := three
+	many.Groups = 64
+	f, err := schedule(many, "do=lose-writes,at=1s,group=64;do=stale-reads,at=2s;do=corrupt,at=3s;do=corrupt,at=4s,mode=misapply")
+	if err != nil || f[0].Group != 64 || f[1].Group != 0 || f[2].Group < 1 || f[2].Group > 64 || f[3].Group != f[2].Group {
+		t.Errorf("%+v, %v", f, err)
+	}
+	if f, err := schedule(three, "do=corrupt,at=1s,group=1"); err != nil || f[0].Group != 0 {
+		t.Errorf("the only group: %+v, %v", f, err)
+	}
+}
+
+func TestWhereEveryNodeLeadsTheFollowerLeadsFewest(t *testing.T) {
+	for seed := range uint64(8) {
+		c := Cluster{Leader: 2, Voters: []NodeID{1, 2, 3, 4, 5}, Seed: seed}
+		first, _ := c.pick("follower1", 1)
+		c.Leads = map[NodeID]int{1: 12, 2: 30, 3: 2, 5: 20}
+		for name, want := range map[string][]NodeID{"follower": {4}, "minority": {4, 3}, "follower1": first} {
+			if got, err := c.pick(name, 1); err != nil || !slices.Equal(got, want) {
+				t.Errorf("seed %d: %s is %v, not %v (%v)", seed, name, got, want, err)
+			}
+		}
 	}
 }

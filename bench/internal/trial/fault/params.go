@@ -105,6 +105,18 @@ var (
 		}
 		return nil
 	}}
+	raftGroup = Param{Name: "group", Parse: func(f *Fault, text string, s Setting) error {
+		group, err := strconv.Atoi(text)
+		switch {
+		case err != nil || group < 1:
+			return fmt.Errorf("%q is not the number of a Raft group: they count from 1", text)
+		case group > max(1, s.Groups):
+			return fmt.Errorf("there is no group %d in a trial of %d: see --groups", group, max(1, s.Groups))
+		case s.Groups > 1: // the only group is all groups
+			f.Group = group
+		}
+		return nil
+	}}
 	delay = Param{Name: "delay", Parse: func(f *Fault, text string, _ Setting) (err error) {
 		f.Delay, err = positive(units.ParseDuration(text))
 		return err

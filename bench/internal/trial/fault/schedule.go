@@ -14,6 +14,7 @@ const MaxNodes = 15
 // Setting is what a schedule must fit.
 type Setting struct {
 	Nodes  int
+	Groups int           // Raft groups; 0 is read as 1
 	Window time.Duration // 0 if an operation count ends the run
 	Seed   uint64
 	Reads  bool // the workload reads

@@ -2,10 +2,10 @@ package fault
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 )
@@ -16,7 +16,7 @@ const Snapshot Kind = "snapshot"
 func init() {
 	define(Snapshot, Definition{
 		Summary: "A snapshot is taken, and the log compacted",
-		Target:  "all", Params: []Param{count},
+		Target:  "all", Params: []Param{count, raftGroup},
 		Needs: []system.Feature{system.Snapshots},
 		Play:  snapshot,
 	})
@@ -25,15 +25,19 @@ func init() {
 func snapshot(ctx context.Context, a *Action) error {
 	a.begin()
 	defer a.end()
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
+	scope := a.System.(system.Snapshotter)
+	if g, ok := a.group(); ok {
+		scope = g
+	}
 	var mu sync.Mutex
 	var took []NodeID
 	err := Each(a.Targets, func(id NodeID) error {
-		err := a.System.(system.Snapshotter).Snapshot(ctx, id)
+		err := scope.Snapshot(ctx, id)
 		mu.Lock()
 		defer mu.Unlock()
-		if err == nil {
+		if _, partly := errors.AsType[*system.PartialError](err); partly {
+			err, took = fmt.Errorf("node %d in %w", id, err), append(took, id)
+		} else if err == nil {
 			took = append(took, id)
 		}
 		return err

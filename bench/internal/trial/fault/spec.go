@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -84,6 +85,10 @@ func (s Spec) check(setting Setting) (Fault, error) {
 		} else if p.Required {
 			return f, fmt.Errorf("%s needs %s", f.Do, p.Name)
 		}
+	}
+	if d.OneGroup && f.Group == 0 && setting.Groups > 1 {
+		// Every such fault of a trial gets the same group, so that two of them meet as they would with one.
+		f.Group = 1 + rand.New(rand.NewPCG(setting.Seed, 0)).IntN(setting.Groups)
 	}
 	switch {
 	case s["target"] != "" && s["groups"]+s["links"] != "":

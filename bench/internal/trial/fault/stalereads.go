@@ -12,7 +12,7 @@ const StaleReads Kind = "stale-reads"
 func init() {
 	define(StaleReads, Definition{
 		Summary: "The node answers reads from the state that it had when the fault began",
-		Target:  "leader", Params: []Param{length, count},
+		Target:  "leader", Params: []Param{length, count, raftGroup},
 		Needs: []system.Feature{system.Bugs},
 		Check: func(_ Fault, _ Selection, r *Rehearsal) error {
 			if !r.Reads {

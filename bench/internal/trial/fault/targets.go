@@ -42,6 +42,7 @@ func parseNodes(text string) (Nodes, error) {
 // Cluster is what roles are resolved against when a fault fires.
 type Cluster struct {
 	Leader  NodeID
+	Leads   map[NodeID]int // how many groups each node leads, if the fault acts on several
 	Voters  []NodeID
 	Joining []NodeID // may become members while the fault lasts: what is cut from all is cut from them too
 	Same    []NodeID // the targets of the fault before
@@ -57,6 +58,8 @@ func (c Cluster) shuffled(salt uint64) []NodeID {
 
 func (c Cluster) pick(name string, count int) ([]NodeID, error) {
 	followers := slices.DeleteFunc(c.shuffled(0), func(id NodeID) bool { return id == c.Leader })
+	// With many groups every node leads some. The nearest thing to a follower is then the one that leads fewest.
+	byLeads := slices.SortedStableFunc(slices.Values(followers), func(a, b NodeID) int { return c.Leads[a] - c.Leads[b] })
 	span := func(from []NodeID, start, end int) ([]NodeID, error) {
 		if end > len(from) || end <= start {
 			return nil, fmt.Errorf("a cluster of %d has too few nodes for %q", len(c.Voters), name)
@@ -67,11 +70,11 @@ func (c Cluster) pick(name string, count int) ([]NodeID, error) {
 	case "leader":
 		return []NodeID{c.Leader}, nil
 	case "follower":
-		return span(followers, 0, count)
+		return span(byLeads, 0, count)
 	case "minority":
-		return span(followers, 0, (len(c.Voters)-1)/2)
+		return span(byLeads, 0, (len(c.Voters)-1)/2)
 	case "majority":
-		return append(followers[:len(c.Voters)/2], c.Leader), nil
+		return append(byLeads[:len(c.Voters)/2], c.Leader), nil
 	case "all":
 		return c.Voters, nil
 	case "random":

@@ -6,14 +6,12 @@ package membership
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/units"
-	"github.com/raftbench/raftbench/results"
 )
 
 // Cluster is what the plan acts on. Each call makes one attempt.
@@ -24,7 +22,7 @@ type Cluster interface {
 	Transfer(ctx context.Context, leader, to backends.NodeID) error
 }
 
-// Plan is one change.
+// Plan is one change of one Raft group.
 type Plan struct {
 	Cluster         Cluster
 	Capabilities    backends.Capabilities
@@ -36,7 +34,11 @@ type Plan struct {
 	Add     []backends.Member
 	Remove  []backends.NodeID
 
-	phases []results.Phase
+	phases []span
+	// transfers counts those of all the groups that change together, and turn is this group's among them. So the groups
+	// of a leader that leaves are dealt out over the nodes that stay.
+	transfers *atomic.Int64
+	turn      int
 }
 
 // Method names how the voters change.
@@ -47,19 +49,23 @@ func (p *Plan) Method() string {
 	return "single-step"
 }
 
-// Run makes the change, following the leadership wherever it goes, and returns the phases that it went through.
-func (p *Plan) Run(ctx context.Context) ([]results.Phase, error) {
-	if len(p.Add) > 0 {
-		err := p.phase("join", func() error { return p.each(ctx, p.added(), p.joined) })
-		if err == nil {
-			err = p.phase("catch-up", func() error { return p.catchUp(ctx) })
-		}
-		if err != nil {
-			return p.phases, errors.Join(err, p.each(ctx, p.added(), without))
-		}
+// prepare adds the new nodes without a vote, and waits for them to catch up.
+func (p *Plan) prepare(ctx context.Context) error {
+	if len(p.Add) == 0 {
+		return nil
 	}
-	err := p.changeVoters(ctx)
-	return p.phases, err
+	if err := p.phase("join", func() error { return p.each(ctx, p.added(), p.joined) }); err != nil {
+		return err
+	}
+	return p.phase("catch-up", func() error { return p.catchUp(ctx) })
+}
+
+// undo takes out the nodes that prepare may have added.
+func (p *Plan) undo(ctx context.Context) error {
+	if len(p.phases) == 0 {
+		return nil
+	}
+	return p.each(ctx, p.added(), without)
 }
 
 func (p *Plan) changeVoters(ctx context.Context) error {
@@ -70,6 +76,7 @@ func (p *Plan) changeVoters(ctx context.Context) error {
 		}
 	}
 	if leader, err := p.Cluster.Leader(ctx); err == nil && p.successor(leader, 0) != 0 {
+		p.turn = int(p.transfers.Add(1) - 1)
 		// If this fails, reach tries again, or the library steps down by itself.
 		_ = p.phase("transfer", func() error { return p.Cluster.Transfer(ctx, leader, p.successor(leader, 0)) })
 	}
@@ -85,7 +92,7 @@ func (p *Plan) changeVoters(ctx context.Context) error {
 func (p *Plan) phase(name string, run func() error) error {
 	began := time.Now()
 	err := run()
-	p.phases = append(p.phases, results.Phase{Name: name, TookMillis: units.InMillis(time.Since(began))})
+	p.phases = append(p.phases, span{name, began, time.Now()})
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
@@ -144,7 +151,7 @@ func (p *Plan) successor(leader backends.NodeID, attempt int) backends.NodeID {
 	if !p.Capabilities.Transfer || !slices.Contains(p.Remove, leader) || len(staying) == 0 {
 		return 0
 	}
-	return staying[attempt%len(staying)].ID
+	return staying[(p.turn+attempt)%len(staying)].ID
 }
 
 // reach retries a configuration on whichever node leads.

@@ -70,7 +70,7 @@ func TestANewServerJoinsWithoutAVoteAndGetsOneOnceItHasCaughtUp(t *testing.T) {
 		{false, 1, []backends.NodeID{1, 2, 3}, "123(4) 1234 lead:4 234 34 4"},
 	} {
 		cluster := &paper{leader: 1, refusals: 2}
-		_, err := plan(cluster, c.joint, c.add, c.remove...).Run(t.Context())
+		_, err := Run(t.Context(), plan(cluster, c.joint, c.add, c.remove...))
 		if got := strings.Join(cluster.steps, " "); err != nil || got != c.want {
 			t.Errorf("%+v: %s, %v", c, got, err)
 		}
@@ -82,8 +82,42 @@ func TestAChangeWhoseServerNeverCatchesUpIsGivenUp(t *testing.T) {
 	p := plan(cluster, true, 1, 2)
 	before := p.Members
 	p.Timeout = 30 * time.Millisecond
-	_, err := p.Run(t.Context())
+	_, err := Run(t.Context(), p)
 	if err == nil || strings.Join(cluster.steps, " ") != "123(4) 123" || !slices.Equal(p.Members, before) {
 		t.Errorf("steps %v, members %v, error %v", cluster.steps, p.Members, err)
+	}
+}
+
+// groups returns that many groups, all led by node 1, which each replace it.
+func groups(count int) (clusters []*paper, plans []*Plan) {
+	for range count {
+		c := &paper{leader: 1, refusals: 1}
+		clusters, plans = append(clusters, c), append(plans, plan(c, true, 1, 1))
+	}
+	return clusters, plans
+}
+
+func TestEveryGroupChangesAndTheLeaversGroupsAreDealtOut(t *testing.T) {
+	clusters, plans := groups(100)
+	phases, err := Run(t.Context(), plans...)
+	ways := map[string]int{}
+	for _, c := range clusters {
+		ways[strings.Join(c.steps, " ")]++
+	}
+	if err != nil || len(phases) != 4 || ways["123(4) lead:2 234"] != 50 || ways["123(4) lead:3 234"] != 50 {
+		t.Errorf("%v in %+v: %v", ways, phases, err)
+	}
+}
+
+func TestAGroupThatDoesNotCatchUpUndoesTheChangeInAll(t *testing.T) {
+	clusters, plans := groups(100)
+	clusters[40].stuck, clusters[40].refusals, plans[40].Timeout = true, 0, 30*time.Millisecond
+	if _, err := Run(t.Context(), plans...); err == nil || !strings.Contains(err.Error(), "group 41: catch-up") {
+		t.Errorf("the error is %v", err)
+	}
+	for i, c := range clusters {
+		if got := strings.Join(c.steps, " "); got != "123(4) 123" && (got != "" || i <= 40-atOnce) || len(plans[i].Members) != 3 {
+			t.Errorf("group %d: %s, members %v", i+1, got, plans[i].Members)
+		}
 	}
 }

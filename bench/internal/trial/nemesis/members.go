@@ -74,8 +74,8 @@ func (n *Nemesis) retire(ctx context.Context, id backends.NodeID) {
 }
 
 func (n *Nemesis) cutFromLeader(ctx context.Context, id backends.NodeID) bool {
-	leader := n.leader(ctx)
-	return slices.ContainsFunc(n.rules(), func(r relay.Rule) bool { return r.From == leader && r.To == id && (r.Hold || r.Reset) })
+	from := leader(ctx, n.System.Leader)
+	return slices.ContainsFunc(n.rules(), func(r relay.Rule) bool { return r.From == from && r.To == id && (r.Hold || r.Reset) })
 }
 
 // replaceConvicted goes by the detector's proofs alone, never by the schedule. It is here because changes take turns.

@@ -141,7 +141,7 @@ func (n *Nemesis) newAction(f fault.Fault, same []backends.NodeID) *fault.Action
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	a := &fault.Action{Fault: f, ID: len(n.actions), Seed: n.Seed, System: n.System, Nemesis: n, Start: n.Start, Load: n.load,
-		Record: results.Fault{Do: string(f.Do), Targets: []uint64{}, AtMillis: units.InMillis(f.At), Background: f.Drawn || f.Every > 0}}
+		Record: results.Fault{Do: string(f.Do), Group: f.Group, Targets: []uint64{}, AtMillis: units.InMillis(f.At), Background: f.Drawn || f.Every > 0}}
 	n.actions, n.same[a] = append(n.actions, a), same
 	return a
 }
@@ -174,17 +174,21 @@ func (n *Nemesis) fire(ctx context.Context, actions []*fault.Action) {
 	}
 }
 
-// leader returns the leader, or while there is none the last one. A slow node must not hold up the schedule.
-func (n *Nemesis) leader(ctx context.Context) backends.NodeID {
+// leader asks for the leader, or while there is none the last one. A slow node must not hold up the schedule.
+func leader(ctx context.Context, ask func(context.Context) (backends.NodeID, error)) backends.NodeID {
 	ctx, cancel := context.WithTimeout(ctx, 150*time.Millisecond)
 	defer cancel()
-	id, _ := n.System.Leader(ctx)
+	id, _ := ask(ctx)
 	return id
 }
 
 // resolve turns roles into nodes. If the cluster has no such node just now, the record says so.
 func (n *Nemesis) resolve(ctx context.Context, a *fault.Action) bool {
-	now := fault.Cluster{Leader: n.leader(ctx), Voters: system.Voters(n.System.Members()), Seed: n.Seed, Index: a.ID}
+	now := fault.Cluster{Leader: leader(ctx, a.Leader), Voters: system.Voters(n.System.Members()), Seed: n.Seed, Index: a.ID}
+	if g, ok := system.HasGroups(n.System); ok && a.Group == 0 {
+		a.Leads = g.Leads()
+		now.Leads = a.Leads
+	}
 	n.mu.Lock()
 	now.Same = n.same[a]
 	n.mu.Unlock()

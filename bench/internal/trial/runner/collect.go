@@ -147,6 +147,12 @@ func (t *trial) describeWindow() error {
 	if r.Members != nil || len(t.watched) > 0 {
 		timeline.Count(r, events, t.start)
 	}
+	if g, ok := system.HasGroups(t.system); ok {
+		elections := g.Elections(t.start)
+		for i, stats := range r.PerGroup {
+			r.PerGroup[i].Elections = &elections[stats.Group-1]
+		}
+	}
 	if t.system.Describe().HidesSnapshots {
 		r.Snapshots = nil
 	}

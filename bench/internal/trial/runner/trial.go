@@ -47,7 +47,7 @@ func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *tr
 	load, d := t.Workload.Describe(), s.Describe()
 	result := results.Trial{
 		Dir: t.Dir, Backend: t.Backend, Label: t.Label, Workload: t.WorkloadName, Scenario: t.Scenario, Nodes: d.Nodes,
-		Clients: t.Clients, Connections: t.Connections, Keys: load.Records, ValueSize: int(math.Round(load.MeanValueSize)),
+		Groups: max(1, t.Groups), Clients: t.Clients, Connections: t.Connections, Keys: load.Records, ValueSize: int(math.Round(load.MeanValueSize)),
 		RepeatIndex: t.RepeatIndex, Swept: t.Swept, Implementation: d.Implementation, WholeProduct: d.WholeProduct,
 		Options: map[string]string{}, Work: t.Work, Settings: t.Settings, Warnings: append([]results.Warning{}, t.Warnings...),
 	}
@@ -68,6 +68,12 @@ func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *tr
 func (t *trial) needs() (needs []system.Feature) {
 	if t.Regions != nil {
 		needs = append(needs, system.LinkFaults)
+	}
+	if t.Groups > 1 {
+		needs = append(needs, system.Groups)
+	}
+	if t.ReadsAny {
+		needs = append(needs, system.FollowerReads)
 	}
 	if !t.Raft.Fsync {
 		needs = append(needs, system.FsyncOff)
@@ -196,6 +202,9 @@ func (t *trial) diskHosts() (hosts []*system.Host) {
 func (t *trial) measure(ctx context.Context) error {
 	r := &t.seen.Result
 	t.start = time.Now().Add(t.generators.callTime() + t.Warmup)
+	if g, ok := t.system.(system.Grouped); ok {
+		g.OpenWindow(t.start)
+	}
 	if members := t.system.Members(); members != nil {
 		r.Members = &results.Members{Start: system.Numbers(system.Voters(members))}
 	}
@@ -220,6 +229,7 @@ func (t *trial) measure(ctx context.Context) error {
 	}
 	if compared {
 		r.Converged, r.Digest, t.seen.Unconverged = new(end.Digest != ""), end.Digest, end.Reason
+		t.seen.UnconvergedGroups = end.Reasons
 	}
 	if !t.Check || compared && end.Voters == nil { // with no leader, nothing can be read
 		return nil

@@ -18,9 +18,11 @@ type Convergence struct {
 	Voters []backends.NodeID // as the leader has them; nil if there is no leader
 	Digest string            // "" unless all members have the same
 	Reason string            // why not
+	// Reasons says why not for each group that does not agree, counted from 1. It is nil if there is only one group.
+	Reasons map[int]string
 	// Differ says that members at one position hold different data, or have overwritten different data.
 	Differ  bool
-	Slowest uint64 // how far the slowest member has applied
+	Slowest uint64 // how far the slowest member has applied, summed over the groups
 	Final   bool   // waiting cannot change the answer
 }
 
@@ -37,7 +39,8 @@ func Converge(ctx context.Context, r Replicas, timeout time.Duration) (c Converg
 	var slowest uint64
 	limit := time.Now().Add(10 * timeout)
 	for progress := time.Now(); time.Since(progress) < timeout && time.Now().Before(limit); {
-		if c = r.Compare(ctx); c.Final || !Sleep(ctx, 20*time.Millisecond) {
+		began := time.Now() // a look at thousands of groups is work for the nodes, so they get as long again to themselves
+		if c = r.Compare(ctx); c.Final || !Sleep(ctx, min(max(20*time.Millisecond, time.Since(began)), time.Second)) {
 			break
 		}
 		if c.Slowest > slowest {

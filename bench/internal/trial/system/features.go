@@ -16,19 +16,21 @@ type Feature string
 
 // The features, each with the interface through which it is used.
 const (
-	Pauses        Feature = "pauses"             // Nodes, with Condition.Paused
-	Restarts      Feature = "restarts"           // Nodes, with Condition.Down
-	DiskFaults    Feature = "disk faults"        // Nodes, with Condition.SyncDelay and SyncFails
-	PowerLosses   Feature = "power loss"         // Nodes, with Condition.PowerCuts
-	Bugs          Feature = "planted bugs"       // Nodes, with Condition.Bugs
-	LinkFaults    Feature = "link faults"        // Links; regions need it too
-	Transfers     Feature = "leader transfers"   // Transferrer
-	Snapshots     Feature = "forced snapshots"   // Snapshotter
-	Changes       Feature = "membership changes" // Reconfigurer
-	Defragmenting Feature = "defragmenting"      // Defragmenter
-	Upgrades      Feature = "upgrades"           // Upgrader
-	Audits        Feature = "audits"             // Detector
-	Comparison    Feature = "comparing replicas" // Replicas
+	Pauses        Feature = "pauses"              // Nodes, with Condition.Paused
+	Restarts      Feature = "restarts"            // Nodes, with Condition.Down
+	DiskFaults    Feature = "disk faults"         // Nodes, with Condition.SyncDelay and SyncFails
+	PowerLosses   Feature = "power loss"          // Nodes, with Condition.PowerCuts
+	Bugs          Feature = "planted bugs"        // Nodes, with Condition.Bugs
+	LinkFaults    Feature = "link faults"         // Links; regions need it too
+	Transfers     Feature = "leader transfers"    // Transferrer
+	Snapshots     Feature = "forced snapshots"    // Snapshotter
+	Changes       Feature = "membership changes"  // Reconfigurer
+	Defragmenting Feature = "defragmenting"       // Defragmenter
+	Upgrades      Feature = "upgrades"            // Upgrader
+	Audits        Feature = "audits"              // Detector
+	Comparison    Feature = "comparing replicas"  // Replicas
+	Groups        Feature = "more than one group" // Grouped
+	FollowerReads Feature = "reads: any"
 	FsyncOff      Feature = "raft.fsync off"
 )
 
@@ -134,7 +136,7 @@ type Transferrer interface {
 
 // Snapshotter is a system whose nodes take a snapshot when asked.
 type Snapshotter interface {
-	// Snapshot returns once the snapshot is durable and the log compacted.
+	// Snapshot returns once the snapshot is durable and the log compacted. It gives up by itself if that takes too long.
 	Snapshot(ctx context.Context, id backends.NodeID) error
 }
 

@@ -23,7 +23,7 @@ type System interface {
 	Start(context.Context, Environment) error
 	// Clients says how load generators reach the system.
 	Clients() Clients
-	// Leader returns the node that leads now. With ErrNoLeader, it returns the last one that did, or 0.
+	// Leader returns the node that leads now, or that leads most groups. With ErrNoLeader, it returns the last one that did, or 0.
 	Leader(context.Context) (backends.NodeID, error)
 	// Members returns the configuration as the controller last saw it committed; nil if it cannot see it.
 	Members() []backends.Member
@@ -98,7 +98,13 @@ type Event struct {
 	Text  string
 	Took  time.Duration // a snapshot's, which ended at At
 	Bytes int64         // a snapshot's
+	// Count is set if the event stands for several of its kind, in different groups. Took then runs from the start of
+	// the first to the end of the last, and Bytes is their sum.
+	Count int
 }
+
+// Number returns how many elections or snapshots the event stands for.
+func (e Event) Number() int { return max(1, e.Count) }
 
 // Hosted is a system whose nodes are children of our agents, so that their usage and logs can be read.
 type Hosted interface {
@@ -143,7 +149,8 @@ type Conviction struct {
 	Verdict string
 	At      time.Time
 	Proof   []string
-	Replace bool // it equivocated, or diverged again after it had recovered
+	Groups  []int // from 1, where there are several: those in which it was convicted. The proof is of the first
+	Replace bool  // it equivocated, or diverged again after it had recovered
 }
 
 // Voters returns the ids of the members that vote.

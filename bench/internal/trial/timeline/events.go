@@ -19,17 +19,17 @@ func Count(r *results.Trial, events []system.Event, start time.Time) {
 	for _, e := range since(events, start) {
 		switch e.Kind {
 		case results.ElectionEvent:
-			*r.Elections++
+			*r.Elections += e.Number()
 			continue
 		case results.SnapshotEvent:
-			r.Snapshots.Taken++
+			r.Snapshots.Taken += e.Number()
 		case results.InstallEvent:
-			r.Snapshots.Installed++
+			r.Snapshots.Installed += e.Number()
 		default:
 			continue
 		}
 		r.Snapshots.List = append(r.Snapshots.List, results.Snapshot{Node: uint64(e.Node), Installed: e.Kind == results.InstallEvent,
-			AtMillis: units.InMillis(e.At.Sub(start) - e.Took), TookMillis: units.InMillis(e.Took), Bytes: e.Bytes})
+			AtMillis: units.InMillis(e.At.Sub(start) - e.Took), TookMillis: units.InMillis(e.Took), Bytes: e.Bytes, Count: e.Count})
 	}
 }
 

@@ -1,6 +1,8 @@
 package verdict
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
@@ -54,6 +56,31 @@ func (v *reasons) schedule(planned []fault.Fault, faults []results.Fault) (kept 
 // convicts reports whether a fault should end in a conviction.
 func convicts(f results.Fault) bool { return f.TookEffect && fault.Kind(f.Do).Definition().Convicts }
 
+// reaches reports whether a fault acted on a group, counted from 1.
+func reaches(f results.Fault, group int) bool { return f.Group == 0 || f.Group == group }
+
+// firstUnexcused returns a group that did not converge although every fault was aimed at another, or else 0. A trial
+// that allows a damaged group to differ does not allow that of the others.
+func firstUnexcused(unconverged map[int]string, faults []results.Fault) int {
+	for _, group := range slices.Sorted(maps.Keys(unconverged)) {
+		if len(faults) > 0 && !slices.ContainsFunc(faults, func(f results.Fault) bool { return reaches(f, group) }) {
+			return group
+		}
+	}
+	return 0
+}
+
+// inGroups names the groups of a conviction or a fault, if the trial has several.
+func inGroups(groups ...int) string {
+	switch {
+	case len(groups) == 0 || groups[0] == 0:
+		return ""
+	case len(groups) == 1:
+		return fmt.Sprintf(" in group %d", groups[0])
+	}
+	return fmt.Sprintf(" in group %d and %d more", groups[0], len(groups)-1)
+}
+
 // withDelays times each conviction from the fault that led to it.
 func withDelays(found *results.BFT, faults []results.Fault) *results.BFT {
 	if found == nil {
@@ -63,7 +90,7 @@ func withDelays(found *results.BFT, faults []results.Fault) *results.BFT {
 	b.Convicted = slices.Clone(b.Convicted)
 	for i, c := range b.Convicted {
 		for _, f := range faults {
-			if convicts(f) && slices.Contains(f.Targets, c.Node) && f.AtMillis <= c.AtMillis {
+			if convicts(f) && slices.Contains(f.Targets, c.Node) && f.AtMillis <= c.AtMillis && (c.Groups == nil || reaches(f, c.Groups[0])) {
 				b.Convicted[i].DelayMillis = new(c.AtMillis - f.AtMillis)
 			}
 		}
@@ -82,20 +109,36 @@ func (v *reasons) convictions(r *results.Trial, expect fault.Expect) {
 	if expect.Convicted == "any" {
 		return
 	}
-	var targets []uint64
+	var expected []target
 	for _, f := range r.Faults {
-		if expect.Convicted == "targets" && convicts(f) {
-			targets = append(targets, f.Targets...)
+		for _, id := range f.Targets {
+			if t := (target{id, f.Group}); expect.Convicted == "targets" && convicts(f) && !slices.Contains(expected, t) {
+				expected = append(expected, t)
+			}
 		}
 	}
 	for _, c := range r.BFT.Convicted {
-		if !slices.Contains(targets, c.Node) {
-			v.fail("node %d was convicted: it %s (see expect.convicted)", c.Node, c.Verdict)
+		if slices.Contains(expected, target{node: c.Node}) {
+			continue
+		}
+		sound := slices.DeleteFunc(slices.Clone(c.Groups), func(group int) bool { return slices.Contains(expected, target{c.Node, group}) })
+		if len(c.Groups) == 0 || len(sound) > 0 {
+			v.fail("node %d was convicted%s: it %s (see expect.convicted)", c.Node, inGroups(sound...), c.Verdict)
 		}
 	}
-	for _, id := range slices.Compact(slices.Sorted(slices.Values(targets))) {
-		if !slices.ContainsFunc(r.BFT.Convicted, func(c results.Conviction) bool { return c.Node == id }) {
-			v.fail("node %d was made faulty, and was not convicted", id)
+	for _, t := range expected {
+		if !slices.ContainsFunc(r.BFT.Convicted, t.isConvictedBy) {
+			v.fail("node %d was made faulty%s, and was not convicted", t.node, inGroups(t.group))
 		}
 	}
+}
+
+// target is a node that a fault made faulty in one group, counted from 1, or with 0 in all.
+type target struct {
+	node  uint64
+	group int
+}
+
+func (t target) isConvictedBy(c results.Conviction) bool {
+	return c.Node == t.node && (t.group == 0 || slices.Contains(c.Groups, t.group))
 }

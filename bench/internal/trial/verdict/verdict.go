@@ -31,6 +31,9 @@ type Observations struct {
 	Mounted     bool   // the nodes' folders were on the file system that can lose power
 	Caveat      string // the system's, on a feature that the trial used
 
+	// UnconvergedGroups says why for each group whose replicas do not agree, counted from 1, if there are several.
+	UnconvergedGroups map[int]string
+
 	Machines []sampler.Machine
 	// GeneratorCores is how many cores one generator can keep busy.
 	GeneratorCores float64
@@ -65,6 +68,8 @@ func Judge(t suite.Trial, o Observations) results.Trial {
 		v.doubt("no operation was due in the window")
 	} else if r.Ops != nil && r.Ops.OK == 0 {
 		v.fail("none of the %d operations succeeded", r.Ops.Intended)
+	} else if dead, _ := silentGroups(&r); len(dead) > 0 {
+		v.fail("no operation succeeded%s", inGroups(dead...))
 	}
 	for _, rule := range t.Thresholds {
 		outcome := rule.Judge(&r)
@@ -83,6 +88,20 @@ func Judge(t suite.Trial, o Observations) results.Trial {
 		r.Status = results.Undecided
 	}
 	return r
+}
+
+// silentGroups returns the groups in which no operation succeeded. One that was sent only a few is not shown to be dead:
+// they may all have met a fault, and lost availability is no failure.
+func silentGroups(r *results.Trial) (dead, seldomAsked []int) {
+	const enough = 20
+	for _, group := range r.DeadGroups() {
+		if r.PerGroup[group-1].Sent >= enough {
+			dead = append(dead, group)
+		} else {
+			seldomAsked = append(seldomAsked, group)
+		}
+	}
+	return dead, seldomAsked
 }
 
 // reasons gathers why a trial is not ok.
@@ -111,6 +130,8 @@ func (v *reasons) safety(t suite.Trial, o Observations) {
 	}
 	if r.Converged != nil && !*r.Converged && t.Expect.Converged != "any" {
 		v.fail("the replicas did not converge: %s", o.Unconverged)
+	} else if group := firstUnexcused(o.UnconvergedGroups, r.Faults); group != 0 {
+		v.fail("the replicas of group %d, which no fault touched, did not converge: %s", group, o.UnconvergedGroups[group])
 	}
 	if r.Members != nil && len(r.Members.End) > 0 && !slices.Equal(r.Members.End, o.Voters) {
 		v.fail("the voters ended as %v, not %v", r.Members.End, o.Voters)

@@ -55,6 +55,18 @@ func (s *scene) convict(expect string, nodes ...uint64) {
 	}
 }
 
+// damageGroup follows a corrupt on node 2 in group 5, after which that node was convicted in these groups.
+func (s *scene) damageGroup(convicted ...int) {
+	s.happened(results.Fault{Do: "corrupt", Targets: []uint64{2}, Group: 5, TookEffect: true})
+	s.Expect = fault.Expect{Convicted: "targets", Converged: "any"}
+	s.r.BFT.Convicted = []results.Conviction{{Node: 2, Verdict: "diverged", Groups: convicted}}
+	*s.r.Converged, s.UnconvergedGroups = false, map[int]string{5: "damaged"}
+}
+
+func (s *scene) silenceSecondGroup(sent int64) {
+	s.r.PerGroup = []results.GroupStats{{Group: 1, Sent: 900, OK: 900}, {Group: 2, Sent: sent}}
+}
+
 func TestStatus(t *testing.T) {
 	const ok, failed, undecided = results.OK, results.Failed, results.Undecided
 	for name, c := range map[string]struct {
@@ -115,6 +127,16 @@ func TestStatus(t *testing.T) {
 		"a late node is convicted":  {failed, "node 3 was convicted", func(s *scene) { s.convict("targets", 2, 3) }},
 		"a sound node is convicted": {failed, "node 1 was convicted", func(s *scene) { s.convict("targets", 1, 2) }},
 		"unrecoverable":             {failed, "could not be recovered", func(s *scene) { s.convict("any"); s.r.BFT.Unrecoverable = true }},
+
+		"a dead group":                    {failed, "no operation succeeded in group 2", func(s *scene) { s.silenceSecondGroup(100) }},
+		"a cold group misses one":         {ok, "", func(s *scene) { s.silenceSecondGroup(1) }},
+		"convicted in the damaged group":  {ok, "", func(s *scene) { s.damageGroup(5) }},
+		"convicted in a sound group too":  {failed, "node 2 was convicted in group 9", func(s *scene) { s.damageGroup(5, 9) }},
+		"convicted in a sound group only": {failed, "made faulty in group 5", func(s *scene) { s.damageGroup(9) }},
+		"a sound group differs too": {failed, "group 9, which no fault touched, did not converge: behind", func(s *scene) {
+			s.damageGroup(5)
+			s.UnconvergedGroups[9] = "behind"
+		}},
 	} {
 		if r := judge(c.alter); r.Status != c.status || !strings.Contains(r.Reason, c.reason) || (r.Reason == "") != (c.reason == "") {
 			t.Errorf("%s: %s, %q; want %s, %q", name, r.Status, r.Reason, c.status, c.reason)
@@ -145,6 +167,7 @@ func TestWarnings(t *testing.T) {
 		"no log":                {nil, false, func(s *scene) { s.Raft.Fsync, s.DiskHosts = false, nil }},
 		"far nodes":             {[]string{"broadcast time"}, false, func(s *scene) { s.RoundTrip = 200 * time.Millisecond }},
 		"an election":           {[]string{"leader changed with no fault"}, false, func(s *scene) { *s.r.Elections = 1 }},
+		"a cold group":          {[]string{"No operation succeeded in group 2"}, false, func(s *scene) { s.silenceSecondGroup(1) }},
 		"a caveat":              {[]string{"keys were left", "weaker reads"}, false, func(s *scene) { s.r.Implementation.Caveat, s.Notes = "weaker reads", []string{"keys were left"} }},
 		"idle faults":           {[]string{"1 of the 3 faults", "Chaos left out"}, false, func(s *scene) { s.convict(""); s.LeftOut = []fault.Kind{fault.Snapshot} }},
 		"a pause with no reads": {[]string{"no reads"}, false, func(s *scene) { s.Faults = []fault.Fault{{Do: fault.Pause, Target: fault.Nodes{"leader"}}} }},

@@ -26,6 +26,9 @@ func warnings(t suite.Trial, o Observations, r *results.Trial) []results.Warning
 	case n < 1000:
 		d.add("%d operations are too few for p99.9.", n)
 	}
+	if _, groups := silentGroups(r); len(groups) > 0 {
+		d.add("No operation succeeded%s, but too few were sent there to call that a failure.", inGroups(groups...))
+	}
 	if r.Implementation.Overhead != "" {
 		d = append(d, r.Implementation.Overhead)
 	}

@@ -29,7 +29,10 @@ func (s *System) Describe() system.Description {
 }
 
 // Supports implements [system.System].
-func (*System) Supports(system.Feature) error {
+func (*System) Supports(f system.Feature) error {
+	if f == system.Groups {
+		return errors.New("a running cluster has the groups that it was set up with")
+	}
 	return errors.New("that needs control of the nodes, and raftbench did not start these; a script of your own can be a fault, with do: command")
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,10 +17,8 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 	"github.com/raftbench/raftbench/bench/internal/suite"
-	"github.com/raftbench/raftbench/bench/internal/trial/membership"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/trial/system/cluster"
-	"github.com/raftbench/raftbench/results"
 )
 
 // System implements every interface of package system. Supports says which of them its library can serve.
@@ -29,11 +28,15 @@ type System struct {
 	token      string
 	hookCaveat string // set if disk faults must do without the file system
 	audits     audits
+	elections  elections
 
-	mu       sync.Mutex
-	configs  map[backends.NodeID]node.Config
-	spent    map[plantedBug]bool // bugs that act once, and have been planted
-	recorded map[eventKey]bool
+	mu        sync.Mutex
+	configs   map[backends.NodeID]node.Config
+	spent     map[plantedBug]bool // bugs that act once, and have been planted
+	recorded  map[eventKey]bool
+	snapshots []groupEvent
+	window    time.Time                 // when it opens
+	members   map[int][]backends.Member // of each group, from the first change on
 }
 
 // New returns a system that has not been started.
@@ -41,7 +44,8 @@ func New(t suite.Trial, f backends.Factory) *System {
 	if !f.Capabilities.Replicated {
 		t.Nodes, t.Leader = 1, 1
 	}
-	s := &System{factory: f, token: rand.Text(), audits: audits{roster: newRoster()},
+	t.Groups = max(1, t.Groups)
+	s := &System{factory: f, token: rand.Text(), audits: newAudits(t.Groups), elections: newElections(t.Groups), members: map[int][]backends.Member{},
 		configs: map[backends.NodeID]node.Config{}, spent: map[plantedBug]bool{}, recorded: map[eventKey]bool{}}
 	s.Cluster = cluster.New(t, program{s})
 	return s
@@ -54,9 +58,14 @@ func (s *System) Describe() system.Description {
 		d.Implementation = s.factory.Describe(s.Trial.Options)
 	}
 	d.Caveat = s.hookCaveat
+	if s.Trial.Groups > 1 && s.Trial.Nodes > 1 && !s.factory.Capabilities.Transfer {
+		d.Caveat = strings.TrimSpace(d.Caveat + " The library cannot move leadership, so the groups' leaders were not spread over the nodes.")
+	}
 	if s.factory.Capabilities.Replicated {
 		const logFiles = 128 << 20 // every library sets aside some space for its log
-		d.DiskBytes = logFiles + uint64(s.Trial.Workload.Describe().LoadBytes)
+		// Groups share the log. Each has a folder or two for its snapshots, whose files fill at least a block.
+		const eachGroup = 16 << 10
+		d.DiskBytes = logFiles + uint64(s.Trial.Groups-1)*eachGroup + uint64(s.Trial.Workload.Describe().LoadBytes)
 	}
 	return d
 }
@@ -68,18 +77,23 @@ func (s *System) Supports(f system.Feature) error {
 		system.Pauses: true, system.Bugs: true, system.Comparison: true,
 		system.Restarts: can.Replicated && !can.Volatile, system.DiskFaults: can.DiskFaults, system.FsyncOff: can.FsyncOff,
 		system.Transfers: can.Transfer, system.Snapshots: can.Snapshots, system.Changes: can.Membership,
+		system.Groups: s.factory.OpenGroups != nil, system.FollowerReads: can.FollowerReads,
 		system.LinkFaults: s.factory.Caller != nil || s.factory.Spawns,
 		system.Audits:     s.Trial.BFT.Enabled && s.Trial.Nodes > 1, // one node has nobody to be compared with
 	}
 	switch {
 	case able[f]:
 		return nil
+	case f == system.Groups:
+		return errors.New("its adapter opens one group on a node, as it has no Factory.OpenGroups")
 	case !can.Replicated:
 		return errors.New("it is one node with no log")
 	case can.Volatile && (f == system.Restarts || f == system.PowerLosses || f == system.DiskFaults):
 		return errors.New("it does not keep its log, term and vote on disk")
 	case f == system.PowerLosses, f == system.DiskFaults:
 		return s.CanMount()
+	case f == system.FollowerReads:
+		return errors.New("only its leader can answer a linearizable read")
 	case f == system.LinkFaults:
 		return errors.New("link faults and regions need to know who is calling a node, and its adapter cannot tell")
 	}
@@ -98,7 +112,7 @@ func (s *System) chooseDiskFaults() {
 	}
 }
 
-// Start implements [system.System]. It returns once the chosen node leads.
+// Start implements [system.System]. It returns once every group has the leader that was chosen for it.
 func (s *System) Start(ctx context.Context, env system.Environment) error {
 	if slices.Contains(env.Needs, system.DiskFaults) {
 		s.chooseDiskFaults()
@@ -106,21 +120,10 @@ func (s *System) Start(ctx context.Context, env system.Environment) error {
 	if err := s.Bootstrap(ctx, env, s.Trial.Nodes); err != nil {
 		return err
 	}
-	timeout := 30*time.Second + 20*s.Trial.Raft.ElectionTimeout
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	for {
-		leader, err := s.Leader(ctx)
-		if err == nil && (leader == s.Trial.Leader || !s.factory.Capabilities.Transfer) {
-			return nil
-		}
-		if err == nil {
-			err = s.Transfer(ctx, leader, s.Trial.Leader)
-		}
-		if err != nil && !system.Sleep(ctx, 20*time.Millisecond) {
-			return fmt.Errorf("the cluster did not start within %s: %w", timeout, err)
-		}
+	if err := s.placeLeaders(ctx); err != nil {
+		return fmt.Errorf("the cluster did not start: %w", err)
 	}
+	return nil
 }
 
 // Clients implements [system.System].
@@ -138,6 +141,7 @@ func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 		Heartbeat: t.Raft.Heartbeat, ElectionTimeout: t.Raft.ElectionTimeout, Fsync: t.Raft.Fsync,
 		RoundTrip: p.RoundTrip + t.Regions.Longest(), // what an operator would know of the network
 		Snapshot:  node.SnapshotPolicy(t.Snapshot), DiskFaults: p.Uses(system.DiskFaults) && !p.Disks.Faults, Connections: t.Connections, Pack: t.Raft.Pack,
+		Groups: t.Groups, ReadsAny: t.ReadsAny,
 	}
 	if cfg.Description = p.Describe().Implementation; !p.factory.Capabilities.Snapshots {
 		cfg.Snapshot = node.SnapshotPolicy{} // the node's own factory has not been resolved
@@ -182,40 +186,3 @@ func (s *System) attemptTimeout() time.Duration {
 // stepTimeout is how long a snapshot, or a step of a membership change, may show no progress. Sending a large
 // snapshot shows none.
 const stepTimeout = time.Minute
-
-// Transfer implements [system.Transferrer].
-func (s *System) Transfer(ctx context.Context, leader, to backends.NodeID) error {
-	_, err := ask(ctx, s.Node(leader), s.attemptTimeout(), node.CallTransfer, to)
-	return err
-}
-
-// Snapshot implements [system.Snapshotter].
-func (s *System) Snapshot(ctx context.Context, id backends.NodeID) error {
-	_, err := ask(ctx, s.Node(id), stepTimeout, node.CallSnapshot, struct{}{})
-	return err
-}
-
-// Reconfigure implements [system.Reconfigurer].
-func (s *System) Reconfigure(ctx context.Context, add, remove []backends.NodeID) (string, []results.Phase, error) {
-	plan := membership.Plan{Cluster: planned{s}, Capabilities: s.factory.Capabilities,
-		ElectionTimeout: s.Trial.Raft.ElectionTimeout, Timeout: stepTimeout, Members: s.Members(), Remove: remove}
-	for _, id := range add {
-		plan.Add = append(plan.Add, s.Node(id).Member())
-	}
-	phases, err := plan.Run(ctx)
-	s.SetMembers(plan.Members)
-	return plan.Method(), phases, err
-}
-
-// planned is the system as the membership plan sees it.
-type planned struct{ *System }
-
-func (p planned) Applied(ctx context.Context, id backends.NodeID) (uint64, error) {
-	report, err := p.report(ctx, p.Node(id))
-	return report.Applied, err
-}
-
-func (p planned) Reconfigure(ctx context.Context, leader backends.NodeID, to []backends.Member) error {
-	_, err := ask(ctx, p.Node(leader), p.attemptTimeout(), node.CallReconfigure, to)
-	return err
-}

@@ -39,6 +39,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func unstarted(t *testing.T, flags string) *System {
+	factory := customraft.Factory()
+	return New(systemtest.Suite(t, "--backend custom "+flags, factory).Trials[0], factory)
+}
+
 // launch returns real nodes that hold nothing yet.
 func launch(t *testing.T, factory backends.Factory, flags string) (*System, *agent.Local) {
 	local, err := agent.NewLocal("here", netip.MustParseAddr("127.0.0.1"), t.TempDir(), []backends.Factory{factory})
@@ -86,9 +91,9 @@ func (s *System) count(kind string) (n int) {
 func TestTheLoadingsSnapshotsAreOverOnceItHasQuiesced(t *testing.T) {
 	t.Parallel()
 	s := start(t, "--keys 2000 --set snapshot.every=500 --leader 2")
-	reports, _ := s.survey(t.Context())
-	for id, r := range reports {
-		if r.Snapshotting || r.Applied != reports[1].Applied {
+	reports := s.survey(t.Context(), node.Poll{})
+	for id, groups := range reports {
+		if r := groups[0]; r.Snapshotting || r.Applied != reports[1][0].Applied {
 			t.Errorf("node %d: %+v", id, r)
 		}
 	}
@@ -128,9 +133,10 @@ func TestDamageIsFoundAndIsNotDoneAgainAfterARestart(t *testing.T) {
 
 func TestSupportFollowsTheLibrary(t *testing.T) {
 	mute := customraft.Factory()
-	mute.Caller, mute.Capabilities.Transfer = nil, false
+	mute.Caller, mute.OpenGroups, mute.Capabilities.Transfer, mute.Capabilities.FollowerReads = nil, nil, false, false
 	trial := systemtest.Suite(t, "--backend custom", mute).Trials[0]
-	for feature, want := range map[system.Feature]string{system.LinkFaults: "who is calling", system.Transfers: "leader transfers"} {
+	for feature, want := range map[system.Feature]string{system.LinkFaults: "who is calling", system.Transfers: "leader transfers",
+		system.Groups: "OpenGroups", system.FollowerReads: "only its leader"} {
 		if err := New(trial, mute).Supports(feature); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", feature, err)
 		}
@@ -142,14 +148,20 @@ func TestSupportFollowsTheLibrary(t *testing.T) {
 }
 
 func TestOnlyAVoterWhoseLastRecoveryFailedIsUnrecoverable(t *testing.T) {
-	attempt := func(by backends.NodeID, failure string) auditReport {
-		return auditReport{node.Event{Kind: node.Recovered, Recovery: &detector.Recovery{Error: failure}}, by}
+	s := unstarted(t, "--groups 2")
+	attempt := func(by backends.NodeID, group int, failure string) {
+		s.note(by, node.Event{Kind: node.Recovered, Group: group, Recovery: &detector.Recovery{Error: failure}})
 	}
-	reports := []auditReport{attempt(1, "no donor"), attempt(1, ""), attempt(2, ""), attempt(2, "no donor")}
-	if count, stuck := recoveries(reports, []backends.NodeID{1, 3}); count != 2 || stuck {
-		t.Errorf("%d recoveries, unrecoverable %t", count, stuck)
+	attempt(1, 0, "no donor")
+	attempt(1, 0, "")
+	attempt(2, 0, "no donor")
+	attempt(2, 1, "") // which does not help the other group
+	s.SetMembers([]backends.Member{{ID: 1}, {ID: 3}})
+	if b := s.Findings(time.Time{}); b.Recoveries != 2 || b.Unrecoverable {
+		t.Errorf("%+v", b)
 	}
-	if _, stuck := recoveries(reports, []backends.NodeID{1, 2}); !stuck {
+	s.SetMembers([]backends.Member{{ID: 1}, {ID: 2}})
+	if !s.Findings(time.Time{}).Unrecoverable {
 		t.Error("node 2 is stuck")
 	}
 }
@@ -167,12 +179,11 @@ func TestALeaderWithNoVotersHasNotConverged(t *testing.T) {
 }
 
 func TestALeaderThatDoesNotExistFailsTheTrial(t *testing.T) {
-	factory := customraft.Factory()
-	s := New(systemtest.Suite(t, "--backend custom", factory).Trials[0], factory)
+	s := unstarted(t, "")
 	var failure error
 	s.Fail = func(err error) { failure = err }
 	s.note(2, node.Event{Kind: node.Elected, Node: 99, Term: 7})
-	if failure == nil || !strings.Contains(failure.Error(), "node 2 named node 99") || s.LastLeader() != 0 {
-		t.Errorf("%v, and node %d is taken to lead", failure, s.LastLeader())
+	if failure == nil || !strings.Contains(failure.Error(), "node 2 named node 99") || len(s.Leads()) > 0 {
+		t.Errorf("%v, and %v are taken to lead", failure, s.Leads())
 	}
 }

@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"sync"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/node"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/trial/system/cluster"
-	"github.com/raftbench/raftbench/results"
 )
 
 // replica is one process of a node.
@@ -64,7 +62,7 @@ func (r *replica) Refresh(ctx context.Context, c system.Condition) error {
 		}
 	}
 	r.system.mu.Unlock()
-	_, err := r.poll(ctx, faults)
+	_, err := r.poll(ctx, node.Poll{Faults: faults, Brief: true})
 	return err
 }
 
@@ -75,12 +73,13 @@ func (r *replica) Counts() system.Counts {
 }
 
 // poll asks the process for its state, and keeps its counts and its new events.
-func (r *replica) poll(ctx context.Context, faults *node.Faults) (node.Report, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+func (r *replica) poll(ctx context.Context, poll node.Poll) (node.Report, error) {
+	// After a restart, a node may have an election to report for every group.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second+time.Duration(r.system.Trial.Groups-1)*2*time.Millisecond)
 	defer cancel()
 	roster := r.system.audits.currentRoster()
 	r.mu.Lock()
-	poll := node.Poll{Seen: r.seen, Faults: faults}
+	poll.Seen = r.seen
 	if len(roster.Addresses) > r.knows {
 		poll.Roster = &roster
 	}
@@ -111,75 +110,42 @@ func (r *replica) poll(ctx context.Context, faults *node.Faults) (node.Report, e
 	return report, nil
 }
 
-// eventKey identifies a snapshot's event, which a node that restarts reports again when it loads the snapshot.
-type eventKey struct {
-	kind       node.EventKind
-	by, origin backends.NodeID
-	index      uint64
-}
-
-// note keeps what a node has reported.
-func (s *System) note(by backends.NodeID, e node.Event) {
-	event := system.Event{At: e.At, Node: by, Took: e.Took, Bytes: e.Bytes}
-	switch e.Kind {
-	case node.Elected:
-		if e.Node > backends.NodeID(len(s.Nodes())) { // a fault on the leader would be aimed at it
-			s.Fail(fmt.Errorf("node %d named node %d as the leader, and the trial has no such node", by, e.Node))
-			return
-		}
-		s.Elected(e.Node, e.Term, e.At)
-		return
-	case node.Saved:
-		event.Kind, event.Text = results.SnapshotEvent, fmt.Sprintf("node %d wrote a snapshot", by)
-	case node.Installed:
-		event.Kind, event.Text = results.InstallEvent, fmt.Sprintf("node %d loaded a snapshot of node %d", by, e.Node)
-	default:
-		s.audits.note(by, e)
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if key := (eventKey{e.Kind, by, e.Node, e.Index}); !s.recorded[key] {
-		s.recorded[key] = true
-		s.Record(event)
-	}
-}
-
-func (s *System) report(ctx context.Context, n *cluster.Node) (report node.Report, err error) {
-	err = n.Ask(ctx, func(ctx context.Context, server cluster.Server) (err error) {
-		report, err = server.(*replica).poll(ctx, nil)
-		return err
-	})
-	return report, err
-}
-
-// survey polls all nodes at once. It returns the reports of those that answered, and the one among them that says it
-// leads, in the highest term if several do.
-func (s *System) survey(ctx context.Context) (reports map[backends.NodeID]node.Report, leader backends.NodeID) {
+// survey polls all nodes at once, and returns the reports of those that answered.
+func (s *System) survey(ctx context.Context, poll node.Poll) survey {
 	var mu sync.Mutex
 	var polls sync.WaitGroup
-	reports = map[backends.NodeID]node.Report{}
+	reports := survey{}
 	for _, n := range s.Nodes() {
 		polls.Go(func() {
-			r, err := s.report(ctx, n)
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				return
-			}
-			if reports[n.ID] = r; r.Leader == n.ID && (leader == 0 || r.Term > reports[leader].Term) {
-				leader = n.ID
+			if r, err := s.report(ctx, n, poll); err == nil {
+				mu.Lock()
+				defer mu.Unlock()
+				reports[n.ID] = r
 			}
 		})
 	}
 	polls.Wait()
-	return reports, leader
+	return reports
 }
 
-// Leader implements [system.System].
-func (s *System) Leader(ctx context.Context) (backends.NodeID, error) {
-	if _, leader := s.survey(ctx); leader != 0 {
-		return leader, nil
+func (s *System) report(ctx context.Context, n *cluster.Node, poll node.Poll) (groups node.GroupReports, err error) {
+	err = n.Ask(ctx, func(ctx context.Context, server cluster.Server) error {
+		report, err := server.(*replica).poll(ctx, poll)
+		groups = report.Groups
+		return err
+	})
+	return groups, err
+}
+
+// survey holds, by node, a report on each group that was asked for.
+type survey map[backends.NodeID]node.GroupReports
+
+// leader returns the node that says it leads the ith of those groups, in the highest term if several do; or else 0.
+func (s survey) leader(i int) (leader backends.NodeID) {
+	for id, groups := range s {
+		if groups[i].Leader == id && (leader == 0 || groups[i].Term > s[leader][i].Term) {
+			leader = id
+		}
 	}
-	return s.LastLeader(), system.ErrNoLeader
+	return leader
 }
