@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"container/heap"
 	"math/rand/v2"
 	"time"
 )
@@ -19,19 +18,28 @@ func newClock(seed, stream uint64) clock { return clock{rng: rand.New(rand.NewPC
 type event struct {
 	at     time.Duration
 	serial uint64 // orders events of one instant
-	do     func()
+	actor  actor  // may be nil
+	input  func()
 }
 
-func (c *clock) after(delay time.Duration, do func()) {
+// actor takes inputs at its own pace: not at all once it has crashed, and not while it is paused.
+type actor interface{ do(input func()) }
+
+func (c *clock) after(delay time.Duration, do func()) { c.schedule(delay, nil, do) }
+
+func (c *clock) schedule(delay time.Duration, a actor, input func()) {
 	c.serial++
-	heap.Push(&c.events, &event{c.now + max(delay, 0), c.serial, do})
+	c.events.push(event{c.now + max(delay, 0), c.serial, a, input})
 }
 
 // step runs the next event. There must be one.
 func (c *clock) step() {
-	next := heap.Pop(&c.events).(*event)
-	c.now = next.at
-	next.do()
+	next := c.events.pop()
+	if c.now = next.at; next.actor != nil {
+		next.actor.do(next.input)
+	} else {
+		next.input()
+	}
 }
 
 func (c *clock) chance(p float64) bool { return p > 0 && c.rng.Float64() < p }
@@ -43,16 +51,34 @@ func (c *clock) upTo(limit time.Duration) time.Duration {
 
 func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
 
-type events []*event
+// events is a binary heap, earliest first. container/heap would allocate for every event.
+type events []event
 
-func (e events) Len() int      { return len(e) }
-func (e events) Swap(i, j int) { e[i], e[j] = e[j], e[i] }
-func (e events) Less(i, j int) bool {
-	return e[i].at < e[j].at || e[i].at == e[j].at && e[i].serial < e[j].serial
+func (e *event) before(other *event) bool {
+	return e.at < other.at || e.at == other.at && e.serial < other.serial
 }
-func (e *events) Push(x any) { *e = append(*e, x.(*event)) }
-func (e *events) Pop() any {
-	last := (*e)[len(*e)-1]
-	*e = (*e)[:len(*e)-1]
-	return last
+
+func (h *events) push(e event) {
+	*h = append(*h, e)
+	heap, i := *h, len(*h)-1
+	for ; i > 0 && e.before(&heap[(i-1)/2]); i = (i - 1) / 2 {
+		heap[i] = heap[(i-1)/2]
+	}
+	heap[i] = e
+}
+
+func (h *events) pop() event {
+	heap, n := *h, len(*h)-1
+	first, last, i := heap[0], heap[n], 0
+	for child := 1; child < n; child = 2*i + 1 {
+		if child+1 < n && heap[child+1].before(&heap[child]) {
+			child++
+		}
+		if last.before(&heap[child]) {
+			break
+		}
+		heap[i], i = heap[child], child
+	}
+	heap[i], *h = last, heap[:n]
+	return first
 }

@@ -30,13 +30,18 @@ const (
 	writing // entries, which are not on its disk yet
 	reconfigured
 	received // a snapshot, which the core has yet to hear of
+	askedForReadIndex
+	writingGroups // several, with one sync
+	reclaiming    // the shared log is about to free a segment
+	rewritten     // it has rewritten a quiet group to do so
 	numFaultPoints
 )
 
 // maxFaultChance is the highest chance of a fault at each fault point: lower at those that come often.
 var maxFaultChance = [numFaultPoints]float64{
 	voted: 0.6, elected: 0.5, accepted: 0.05, committedFirst: 0.8, acknowledged: 0.1,
-	writing: 0.05, reconfigured: 0.4, received: 0.5,
+	writing: 0.05, reconfigured: 0.4, received: 0.5, askedForReadIndex: 0.1,
+	writingGroups: 0.15, reclaiming: 0.03, rewritten: 0.4,
 }
 
 // faultPoint may inject a fault on the server as soon as its present step is over.

@@ -23,81 +23,85 @@ func (m machine) encode() []byte {
 	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, m.index), m.sum)
 }
 
-func (l *process) startApply() {
-	work := l.node.NextApply()
+func (in *instance) startApply() {
+	work := in.node.NextApply()
 	if work == nil {
 		return
 	}
 	var file *logstore.Snapshot
 	if work.Restore.Index != 0 {
 		var err error
-		if file, err = l.node.OpenSnapshot(work.Restore.Index); err != nil {
-			violated(checkRunning, "server %d cannot restore: %v", l.id, err)
+		if file, err = in.node.OpenSnapshot(work.Restore.Index); err != nil {
+			violated(checkRunning, "server %d cannot restore: %v", in.id, err)
 		}
 	}
-	l.later(l.workTime(l.applyTime), func() {
+	in.later(in.workTime(in.applyTime), func() {
 		if file != nil {
-			l.restore(file)
+			in.restore(file)
 		}
 		for _, batch := range work.Entries {
-			l.applyBatch(batch)
+			in.applyBatch(batch)
 		}
-		l.node.Applied()
-		l.startSnapshot()
+		in.node.Applied()
+		in.startSnapshot()
 	})
 }
 
-func (l *process) restore(file *logstore.Snapshot) {
+func (in *instance) restore(file *logstore.Snapshot) {
 	defer file.Close()
 	state, err := io.ReadAll(file)
 	if err != nil {
-		violated(checkRunning, "server %d cannot restore: %v", l.id, err)
+		violated(checkRunning, "server %d cannot restore: %v", in.id, err)
 	}
-	want := l.oracle.committedAt(l.id, file.Index, file.Term).machine
-	if !bytes.Equal(state, want.encode()) || want.index < l.machine.index {
-		violated(checkApplies, "server %d, at entry %d, restored %x as the state at %d", l.id, l.machine.index, state, file.Index)
+	want := in.oracle.committedAt(in.id, file.Index, file.Term).machine
+	if !bytes.Equal(state, want.encode()) || want.index < in.machine.index {
+		violated(checkApplies, "server %d, at entry %d, restored %x as the state at %d", in.id, in.machine.index, state, file.Index)
 	}
-	l.machine = want
+	in.machine = want
 }
 
-func (l *process) applyBatch(batch core.EntryBatch) {
+func (in *instance) applyBatch(batch core.EntryBatch) {
 	for index, data := batch.First, batch.Data; index <= batch.Last(); index++ {
 		var command []byte
 		if command, data = core.NextEntry(data); batch.Kind != core.KindCommand {
 			command = nil
 		}
-		e := l.oracle.committedAt(l.id, index, batch.Term)
-		if l.machine = l.machine.apply(command); l.machine != e.machine {
-			violated(checkApplies, "after entry %d, server %d has state %x and not %x", index, l.id, l.machine, e.machine)
+		e := in.oracle.committedAt(in.id, index, batch.Term)
+		if in.machine = in.machine.apply(command); in.machine != e.machine {
+			violated(checkApplies, "after entry %d, server %d has state %x and not %x", index, in.id, in.machine, e.machine)
 		}
-		if l.proposed[e] {
-			delete(l.proposed, e)
-			l.oracle.acknowledged = max(l.oracle.acknowledged, index)
-			l.faultPoint(acknowledged)
+		if in.proposed[e] {
+			delete(in.proposed, e)
+			in.oracle.acknowledged = max(in.oracle.acknowledged, index)
+			in.faultPoint(acknowledged)
 		}
 	}
 }
 
 // startSnapshot freezes the state now and saves it later, while applies go on.
-func (l *process) startSnapshot() {
-	if l.snapshotEvery == 0 || l.snapshotting || l.machine.index < l.node.Snapshot().Index+l.snapshotEvery {
+func (in *instance) startSnapshot() {
+	every := in.snapshotEvery
+	if in.group > 0 && in.group == in.groups-1 {
+		every *= 5 // the quiet group, whose few entries are to stay in the shared log for long
+	}
+	if every == 0 || in.snapshotting || in.machine.index < in.node.Snapshot().Index+every {
 		return
 	}
-	snapshot, ok := l.node.SnapshotAt()
+	snapshot, ok := in.node.SnapshotAt()
 	if !ok {
 		return
 	}
-	frozen := bytes.NewReader(l.machine.encode())
-	l.snapshotting = true
-	l.later(l.workTime(4*l.syncTime), func() {
-		if l.failed(l.node.SaveSnapshot(snapshot, frozen.WriteTo)) {
+	frozen := bytes.NewReader(in.machine.encode())
+	in.snapshotting = true
+	in.later(in.workTime(4*in.syncTime), func() {
+		if in.failed(in.node.SaveSnapshot(snapshot, frozen.WriteTo)) {
 			return
 		}
-		l.later(l.upTo(l.syncTime), func() {
-			l.trace("%d has saved snapshot %d", l.id, snapshot.Index)
-			l.snapshotting = false
-			l.node.SnapshotSaved(snapshot, l.keep)
-			l.failed(l.node.Prune(l.node.Snapshot().Index))
+		in.later(in.upTo(in.syncTime), func() {
+			in.trace("%v has saved snapshot %d", in, snapshot.Index)
+			in.snapshotting = false
+			in.node.SnapshotSaved(snapshot, in.keep)
+			in.failed(in.node.Prune(in.node.Snapshot().Index))
 		})
 	})
 }

@@ -11,7 +11,7 @@ import (
 // settled returns three healthy servers that have acknowledged a write.
 func settled() *simulation {
 	w := newSimulation(1, Options{})
-	w.initialMembers, w.servers, w.snapshotEvery, w.healed = 3, 3, 0, true
+	w.initialMembers, w.servers, w.snapshotEvery, w.healed, w.groups = 3, 3, 0, true, 1
 	w.addServers()
 	for _, s := range w.cluster {
 		s.start()
@@ -28,19 +28,20 @@ func TestEachCheckHasAnInputThatItRejects(t *testing.T) {
 				s.process, s.disk = nil, disk.Mem{}
 			}
 			// The new leader must not fail on an old term first.
-			clear(w.oracle.leaders)
-			w.oracle.entries = map[[2]uint64]*entry{{}: w.oracle.committed[0]}
-			clear(w.oracle.votes)
-			for _, e := range w.oracle.committed {
+			clear(w.oracles[0].leaders)
+			w.oracles[0].entries = []*entry{w.oracles[0].committed[0]}
+			clear(w.oracles[0].votes)
+			clear(w.oracles[0].lastVote[:])
+			for _, e := range w.oracles[0].committed {
 				e.committedIn = 0
 			}
 			w.heal()
 		},
-		checkApplies: func(w *simulation) { w.cluster[0].process.machine.sum++ },
+		checkApplies: func(w *simulation) { w.cluster[0].process.instances[0].machine.sum++ },
 		checkLogMatching: func(w *simulation) {
-			w.atLeaders(func(l *process) {
-				l.propose()
-				l.lastEntry.command = []byte("something else")
+			w.atLeaders(0, func(in *instance) {
+				in.propose()
+				in.lastEntry.command = []byte("something else")
 			})
 		},
 		checkProgress: func(w *simulation) {
@@ -49,8 +50,8 @@ func TestEachCheckHasAnInputThatItRejects(t *testing.T) {
 			}
 		},
 		checkRunning: func(w *simulation) {
-			w.atLeaders(func(l *process) {
-				l.node.Step(l.localTime(), &core.Message{Type: core.MsgAppend, From: 9, To: l.id, Term: l.status.Term})
+			w.atLeaders(0, func(in *instance) {
+				in.node.Step(in.localTime(), &core.Message{Type: core.MsgAppend, From: 9, To: in.id, Term: in.status.Term})
 			})
 		},
 	} {

@@ -16,6 +16,7 @@ const (
 	recoveryTime = 400 * timeout
 	// maxServers counts the initial members and those that may join.
 	maxServers = 7
+	maxGroups  = 4
 )
 
 // profile is the settings and the mix of faults of one run. Each run has its own, with many kinds of
@@ -23,9 +24,12 @@ const (
 // ever getting as far as the states in which bugs hide.
 type profile struct {
 	initialMembers, servers int
+	groups                  int     // more than one share a log, and may go idle
+	quietShare              float64 // of requests, for the last of several groups
 	raft                    core.Config
 	segmentBytes            int64
 	snapshotEvery           uint64 // entries; 0 means never
+	largeCommand            int    // bytes
 	keep                    uint64
 	clockSkew               float64 // how much faster a server's clock may run
 
@@ -35,7 +39,7 @@ type profile struct {
 	deferOutput                  float64       // that a server takes more input before its next output
 
 	// The mean times between these; 0 means never.
-	writeEvery, readEvery, changeEvery, transferEvery, faultEvery time.Duration
+	writeEvery, readEvery, readAnywhereEvery, changeEvery, transferEvery, faultEvery time.Duration
 
 	faults      []fault
 	outage      time.Duration // the longest that a fault lasts
@@ -45,6 +49,7 @@ type profile struct {
 func newProfile(rng *rand.Rand) profile {
 	const ms, us = time.Millisecond, time.Microsecond
 	p := profile{
+		groups: 1, largeCommand: 150,
 		initialMembers: pick(rng, 1, 2, 3, 3, 3, 3, 3, 4, 5, 5),
 		raft: core.Config{
 			Heartbeat: heartbeat, ElectionMin: timeout, ElectionMax: pick(rng, timeout*6/5, 2*timeout),
@@ -97,7 +102,33 @@ func newProfile(rng *rand.Rand) profile {
 	case 1:
 		p.closeElections(rng)
 	}
+	if p.raft.FollowerReads = rng.IntN(2) == 0; p.raft.FollowerReads {
+		p.readAnywhereEvery = pick(rng, 8*ms, 30*ms)
+		if rng.IntN(8) == 0 {
+			p.restartingReaders()
+		}
+	}
+	if rng.IntN(4) == 0 {
+		p.sharedLog(rng)
+	}
 	return p
+}
+
+// restartingReaders has followers restart while their requests for a read index, or the replies, are delayed.
+func (p *profile) restartingReaders() {
+	p.initialMembers, p.servers, p.changeEvery, p.transferEvery = 3, 3, 0, 0
+	p.latency, p.syncTime, p.loss, p.longDelay = timeout/10, timeout/100, 0, 0.2
+	p.writeEvery, p.readAnywhereEvery, p.faultEvery = timeout/4, timeout/10, 0
+	p.faults = []fault{quickRestart}
+	p.faultChance = [numFaultPoints]float64{askedForReadIndex: 0.2}
+}
+
+// sharedLog puts several groups on one log of small segments. The busy ones compact it, and a quiet one pins it.
+func (p *profile) sharedLog(rng *rand.Rand) {
+	p.groups, p.quietShare = pick(rng, 2, 2, 3, maxGroups), pick(rng, 0, 0.02, 0.1)
+	p.segmentBytes = pick[int64](rng, 2, 2, 4) * disk.MemBlockBytes
+	p.snapshotEvery, p.keep = pick[uint64](rng, 3, 10), pick[uint64](rng, 0, 2)
+	p.largeCommand = pick(rng, 150, 1200)
 }
 
 // rivalLeaders cuts leaders off just as they are elected or first commit, with

@@ -17,23 +17,23 @@ type server struct {
 	disk        disk.Mem
 	speed       float64 // of its clock
 	pausedUntil time.Duration
-	process     *process // nil while it is down
+	heldUntil   time.Duration // the simulator itself has held its inputs or outputs back until then
+	rewrote     bool          // its shared log has rewritten a quiet group
+	process     *process      // nil while it is down
 }
 
-// process is a server's process, from a start to a crash. It drives a replica as
-// the library's goroutines do, with events in their place.
+// process is a server's process, from a start to a crash: a replica of each group, and what those share.
 type process struct {
 	*server
-	node      *replica.Replica
-	machine   machine
-	status    core.Status // as the oracle last saw it
-	lastEntry *entry      // its last entry, likewise
+	instances []*instance // by group
 
-	tickAt       time.Duration // on its own clock; 0 if no tick is due
-	writing      *core.Write   // taken from the core and not yet on disk
-	snapshotting bool
-	proposed     map[*entry]bool
-	reads        []pendingRead
+	// These are nil in a run of one group.
+	shared     *replica.Shared
+	heartbeats *core.Heartbeats
+
+	writing    []write // taken from the cores and not yet on disk
+	pending    []replica.Pending
+	reclaiming bool
 }
 
 func (s *server) localTime() time.Duration { return time.Duration(float64(s.now) * s.speed) }
@@ -42,25 +42,57 @@ func (s *server) start() {
 	if s.process != nil {
 		return
 	}
-	cfg := s.raft
-	cfg.ID, cfg.Seed = s.id, s.rng.Uint64()
-	if int(s.id) > s.initialMembers {
-		cfg.InitialMembers = nil
-	}
 	if !s.healed && s.now > 0 && s.chance(0.05) {
 		s.disk.FailAfter(s.rng.IntN(4))
 	}
-	node, err := replica.Open("data", cfg, logstore.Options{FS: &s.disk, SegmentBytes: s.segmentBytes, Inline: true}, s.localTime())
-	if s.failed(err) {
+	p := &process{server: s}
+	if s.failed(p.open()) {
 		s.reached[recoveryCrash] = true
 		return
 	}
-	s.trace("%d starts: %+v", s.id, node.Status())
-	s.reached[tornTail] = s.reached[tornTail] || node.Torn
-	s.reached[snapshotRestart] = s.reached[snapshotRestart] || node.Snapshot().Index > 0
-	node.DeferReads = s.chance(0.8)
-	s.process = &process{server: s, node: node, proposed: map[*entry]bool{}}
-	s.process.do(func() {})
+	s.process = p
+	s.reached[rewriteRestart] = s.reached[rewriteRestart] || s.rewrote
+	for _, in := range p.instances {
+		if s.tracing() {
+			s.trace("%v starts: %+v", in, in.node.Status())
+		}
+		s.reached[tornTail] = s.reached[tornTail] || in.node.Torn
+		s.reached[snapshotRestart] = s.reached[snapshotRestart] || in.node.Snapshot().Index > 0
+		in.oracle.checkRecoveredVote(in)
+		in.do(func() {})
+	}
+	if p.heartbeats != nil {
+		p.sendHeartbeats()
+	}
+}
+
+// open recovers every group from the disk.
+func (p *process) open() (err error) {
+	opts := logstore.Options{FS: &p.disk, SegmentBytes: p.segmentBytes, Inline: true, Bug: p.opts.logBug}
+	if p.groups > 1 {
+		p.heartbeats = core.NewHeartbeats(p.raft.Heartbeat, p.raft.ElectionMin)
+		if p.shared, err = replica.OpenShared("data", opts); err != nil {
+			return err
+		}
+	}
+	for group := range p.groups {
+		cfg := p.raft
+		cfg.ID, cfg.Seed, cfg.Heartbeats, cfg.Group = p.id, p.rng.Uint64(), p.heartbeats, group
+		if int(p.id) > p.initialMembers {
+			cfg.InitialMembers = nil
+		}
+		var node *replica.Replica
+		if p.shared != nil {
+			node, err = p.shared.Open(uint64(group), cfg, p.localTime())
+		} else {
+			node, err = replica.Open("data", cfg, opts, p.localTime())
+		}
+		if err != nil {
+			return err
+		}
+		p.instances = append(p.instances, newInstance(p, group, node))
+	}
+	return nil
 }
 
 // failed crashes the server if its disk has failed. Nothing else may go wrong.
@@ -74,16 +106,24 @@ func (s *server) failed(err error) bool {
 	return err != nil
 }
 
-// crash stops the server, in the middle of its write if it has one.
+// crash stops the server, in the middle of its write or rewrite if it has one.
 func (s *server) crash(downtime time.Duration) {
-	if s.process == nil {
+	p := s.process
+	if p == nil {
 		return
 	}
-	if w := s.process.writing; w != nil {
+	var err error
+	switch {
+	case p.reclaiming && (len(p.writing) == 0 || s.chance(0.5)):
+		s.disk.FailAfter(s.rng.IntN(6))
+		err = p.reclaim()
+	case len(p.writing) > 0:
+		s.reached[sharedWriteCrash] = s.reached[sharedWriteCrash] || len(p.writing) > 1
 		s.disk.FailAfter(pick(s.rng, 0, 1, 1, 1, 2, 4)) // 1 is mostly between the write and its sync
-		if err := s.process.node.Persist(w); !errors.Is(err, disk.ErrFailed) {
-			s.failed(err)
-		}
+		err = p.persist()
+	}
+	if !errors.Is(err, disk.ErrFailed) {
+		s.failed(err)
 	}
 	s.stop(downtime)
 }
@@ -100,98 +140,62 @@ func (s *server) stop(downtime time.Duration) {
 	s.after(downtime, s.start)
 }
 
-func (l *process) alive() bool { return l.process == l }
+func (p *process) alive() bool { return p.server.process == p }
 
-// later is do after a delay.
-func (l *process) later(delay time.Duration, input func()) { l.after(delay, func() { l.do(input) }) }
-
-// do gives the process an input, unless it has crashed, and once it is not paused.
-// Then the oracle looks at it, and its outputs are taken.
-func (l *process) do(input func()) {
-	if !l.alive() {
-		return
+// admit reports whether an input can be taken now. While the process is paused, the input is kept for later.
+func (p *process) admit(a actor, input func()) bool {
+	if !p.alive() {
+		return false
 	}
-	if l.now < l.pausedUntil {
-		l.later(l.pausedUntil-l.now+l.upTo(l.latency), input)
-		return
+	if p.now < p.pausedUntil {
+		p.heldUntil = max(p.heldUntil, p.pausedUntil+p.latency)
+		p.schedule(p.pausedUntil-p.now+p.upTo(p.latency), a, input)
+		return false
 	}
-	if input(); !l.alive() {
-		return
-	}
-	for _, d := range l.node.Decisions() {
-		l.trace("%d %s in term %d: %s", l.id, d.Action, d.Term, d.Reason)
-	}
-	l.oracle.observe(l)
-	if !l.healed && l.chance(l.deferOutput) {
-		l.later(l.upTo(l.latency), func() {})
-		return
-	}
-	messages := l.node.Messages(l.localTime())
-	for i := range messages {
-		l.send(&messages[i])
-	}
-	l.startWrite()
-	l.startApply()
-	l.startFetch()
-	l.serveReads()
-	l.setTimer()
-	l.failed(l.node.Err())
+	return true
 }
 
-func (l *process) setTimer() {
-	due := max(l.node.Deadline(), 1)
-	if l.tickAt != 0 && l.tickAt <= due {
-		return
+func (p *process) do(input func()) {
+	if p.admit(p, input) {
+		input()
 	}
-	l.tickAt = due
-	l.later(time.Duration(float64(due-l.localTime())/l.speed)+2, func() { // 2 ns make up for rounding
-		if l.tickAt == due {
-			l.tickAt = 0
-			l.node.Tick(l.localTime())
-		}
-	})
+}
+
+// untilLocal returns how long it is until the server's own clock shows a time. 2 ns make up for rounding.
+func (s *server) untilLocal(at time.Duration) time.Duration {
+	return time.Duration(float64(at-s.localTime())/s.speed) + 2
 }
 
 // workTime is how long a write or an apply takes.
-func (l *process) workTime(usual time.Duration) time.Duration {
-	if !l.healed && l.chance(l.stall) {
-		return l.upTo(4 * timeout)
+func (s *server) workTime(usual time.Duration) time.Duration {
+	if !s.healed && s.chance(s.stall) {
+		return s.upTo(4 * timeout)
 	}
-	return l.upTo(usual)
+	return s.upTo(usual)
 }
 
-// startWrite reads the Write's bytes only later, and reports it later still, as a
-// disk's goroutine would. A core that reuses them too soon is found out.
-func (l *process) startWrite() {
-	w := l.node.NextWrite()
-	if w == nil {
-		return
+// sendHeartbeats sends the merged heartbeats of the idle groups, and goes on doing so.
+func (p *process) sendHeartbeats() {
+	beats, due := p.heartbeats.Tick(p.localTime())
+	for _, beat := range beats {
+		p.transmit(packet{kind: mergedHeartbeat, to: beat.To, leads: p.termsLed()}, beat.Data)
 	}
-	if l.writing = w; len(w.Entries) > 0 {
-		l.faultPoint(writing)
+	for _, group := range due {
+		in := p.instances[group]
+		in.do(func() { in.node.Tick(in.localTime()) })
 	}
-	l.later(l.workTime(l.syncTime), func() {
-		l.oracle.checkEntries(l.id, w.Entries)
-		if l.writing = nil; l.failed(l.node.Persist(w)) {
-			return
+	for _, in := range p.instances {
+		in.checkTimers()
+	}
+	p.schedule(p.untilLocal(p.heartbeats.Deadline()), p, p.sendHeartbeats)
+}
+
+// termsLed returns for each group the term that this server leads, or 0.
+func (p *process) termsLed() (terms [maxGroups]uint64) {
+	for group, in := range p.instances {
+		if in.status.Role == core.Leader {
+			terms[group] = in.status.Term
 		}
-		l.later(l.upTo(l.syncTime/8), func() { l.node.Saved(l.localTime()) })
-	})
-}
-
-// startFetch reads evicted entries back later, and hands them over later still.
-func (l *process) startFetch() {
-	f := l.node.NextFetch()
-	if f == nil {
-		return
 	}
-	l.later(l.workTime(l.syncTime/8), func() {
-		l.node.Load(f)
-		l.later(l.upTo(l.syncTime/8), func() {
-			if l.chance(0.1) {
-				l.node.ForgetFetched()
-			}
-			l.failed(l.node.Fetched(f))
-		})
-	})
+	return terms
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
+	"github.com/raftbench/raftbench/internal/logstore"
 )
 
 // Options say which runs to make.
@@ -31,6 +32,7 @@ type Options struct {
 	Progress func(runs int)
 
 	bug          core.Bug
+	logBug       logstore.Bug
 	outcomesOnly bool // leave out the checks that catch a cause before it has done harm
 }
 
@@ -76,15 +78,15 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 		report.Reached[s].State = name
 	}
 	workers := runtime.GOMAXPROCS(0)
-	group := 16 * workers
+	batch := 8 * workers
 	if opts.Trace != nil {
-		group = 1
+		batch = 1
 	}
 	for report.Runs < opts.Runs {
 		if err := ctx.Err(); err != nil {
 			return report, err
 		}
-		outcomes := make([]outcome, min(group, opts.Runs-report.Runs))
+		outcomes := make([]outcome, min(batch, opts.Runs-report.Runs))
 		var g errgroup.Group
 		g.SetLimit(workers)
 		for i := range outcomes {
@@ -98,6 +100,9 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 			if report.add(o); report.Failure != nil {
 				return report, nil
 			}
+		}
+		if opts.Trace == nil { // cores wait for each other at the end of a batch, so later ones are longer
+			batch = min(2*batch, 256*workers)
 		}
 		if opts.Progress != nil {
 			opts.Progress(report.Runs)
@@ -140,6 +145,16 @@ const (
 	tornTail
 	garbledBlock
 	recoveryCrash
+	followerRead
+	learnerRead
+	staleFollowerRead
+	followerReadRefused
+	sharedSync
+	sharedWriteCrash
+	rewrite
+	rewriteRestart
+	idleGroup
+	idleFailover
 	numStates
 )
 
@@ -157,4 +172,16 @@ var stateNames = [numStates]string{
 	tornTail:         "torn tail",
 	garbledBlock:     "block turned to garbage",
 	recoveryCrash:    "crash during recovery",
+
+	followerRead:        "read served by a follower",
+	learnerRead:         "read served by a learner",
+	staleFollowerRead:   "read at a deposed leader's follower",
+	followerReadRefused: "follower's read given up",
+
+	sharedSync:       "shared log: one sync for several groups",
+	sharedWriteCrash: "shared log: crash during such a sync",
+	rewrite:          "shared log: quiet group rewritten",
+	rewriteRestart:   "shared log: restart after a rewrite",
+	idleGroup:        "idle group",
+	idleFailover:     "election timeout in an idle group",
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
+	"github.com/raftbench/raftbench/internal/logstore"
 )
 
 func run(t *testing.T, opts Options) Report {
@@ -33,46 +34,59 @@ func TestCleanSeedsPassAndReachEveryHardState(t *testing.T) {
 }
 
 // Each bug must be caught by the harm that it does, with the checks on causes off.
-// The search starts from seed 1 and stops at the first failure, so no seed is
-// pinned to today's code.
 func TestEachPlantedBugIsFound(t *testing.T) {
 	lost := []string{checkOneLeader, checkLogMatching, checkCompleteness, checkApplies, checkWrites}
 	for name, planted := range map[string]struct {
-		bug    core.Bug
+		bug    Options
 		checks []string
 	}{
-		"committing an old term's entry by count": {core.BugCommitOldTerm, lost},
-		"forgetting the vote on restart":          {core.BugForgetVote, []string{checkOneLeader}},
-		"replying before the sync":                {core.BugReplyBeforeSync, lost},
-		"a joint quorum that counts one set only": {core.BugJointOneSet, lost},
-		"keeping a truncated configuration":       {core.BugKeepTruncatedConfig, append(lost, checkProgress)},
-		"reading before the no-op is committed":   {core.BugReadBeforeNoop, []string{checkReads}},
-		"reading with no confirmation round":      {core.BugReadUnconfirmed, []string{checkReads}},
-		"a late append that truncates":            {core.BugLateAppendTruncates, lost},
+		"committing an old term's entry by count":         {Options{bug: core.BugCommitOldTerm}, lost},
+		"forgetting the vote on restart":                  {Options{bug: core.BugForgetVote}, []string{checkOneLeader}},
+		"replying before the sync":                        {Options{bug: core.BugReplyBeforeSync}, lost},
+		"a joint quorum that counts one set only":         {Options{bug: core.BugJointOneSet}, lost},
+		"keeping a truncated configuration":               {Options{bug: core.BugKeepTruncatedConfig}, append(lost, checkProgress)},
+		"reading before the no-op is committed":           {Options{bug: core.BugReadBeforeNoop}, []string{checkReads}},
+		"reading with no confirmation round":              {Options{bug: core.BugReadUnconfirmed}, []string{checkReads}},
+		"a late append that truncates":                    {Options{bug: core.BugLateAppendTruncates}, lost},
+		"a follower's read that joins an earlier request": {Options{bug: core.BugReadJoinsSentRequest}, []string{checkReads}},
+		"a read index from before a restart":              {Options{bug: core.BugReadReplyAfterRestart}, []string{checkReads}},
+		"dropping a segment with no rewrite":              {Options{logBug: logstore.BugDropWithoutRewrite}, append(lost, checkRunning)},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := uint64(1); seed <= 2000; seed++ {
-				f := simulate(seed, Options{bug: planted.bug, outcomesOnly: true}).failure
-				if f == nil || !slices.Contains(planted.checks, f.Check) {
-					continue
-				}
-				if clean := simulate(seed, Options{}).failure; clean != nil {
-					t.Fatalf("the seed fails without the bug too: %s", clean)
-				}
-				t.Log(f)
-				return
-			}
-			t.Error("not found")
+			planted.bug.outcomesOnly = true
+			search(t, planted.bug, planted.checks...)
 		})
 	}
 }
 
 func TestTheChecksOnCausesCatchTheirBugs(t *testing.T) {
-	for bug, check := range map[core.Bug]string{core.BugForgetVote: checkOneVote, core.BugKeepTruncatedConfig: checkConfig} {
-		if f := run(t, Options{Seed: 1, Runs: 2000, bug: bug}).Failure; f == nil || f.Check != check {
-			t.Errorf("want a failure of %q, got %v", check, f)
-		}
+	for name, planted := range map[string]struct {
+		bug   Options
+		check string
+	}{
+		"forgetting the vote on restart":        {Options{bug: core.BugForgetVote}, checkOneVote},
+		"keeping a truncated configuration":     {Options{bug: core.BugKeepTruncatedConfig}, checkConfig},
+		"an idle follower that never times out": {Options{bug: core.BugIdleNeverTimesOut}, checkTimeouts},
+		"a rewrite that leaves out the vote":    {Options{logBug: logstore.BugRewriteWithoutVote}, checkOneVote},
+	} {
+		t.Run(name, func(t *testing.T) { search(t, planted.bug, planted.check) })
 	}
+}
+
+// search starts from seed 1 and stops at the first failure of one of the checks, so no seed is pinned to today's code.
+func search(t *testing.T, planted Options, checks ...string) {
+	for seed := uint64(1); seed <= 2000; seed++ {
+		f := simulate(seed, planted).failure
+		if f == nil || !slices.Contains(checks, f.Check) {
+			continue
+		}
+		if clean := simulate(seed, Options{}).failure; clean != nil {
+			t.Fatalf("the seed fails without the bug too: %s", clean)
+		}
+		t.Log(f)
+		return
+	}
+	t.Error("not found")
 }
 
 func TestAFailureIsTheLowestAndItsSeedReplaysIt(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"time"
 
@@ -22,10 +23,14 @@ type simulation struct {
 
 	cluster  []*server // the server with id i is at i-1
 	cutUntil [maxServers + 1][maxServers + 1]time.Duration
-	encoder  core.Encoder
-	oracle   oracle
+	oracles  []*oracle // by group
+	current  *instance // the last to take a step
 	commands uint64
 	healed   bool
+
+	encoder         core.Encoder
+	incoming        core.Message
+	spareDeliveries []*delivery
 }
 
 func simulate(seed uint64, opts Options) outcome {
@@ -55,7 +60,9 @@ func (w *simulation) addServers() {
 		speed := 1 + float64(w.clockSkew*w.rng.Float64())
 		w.cluster = append(w.cluster, &server{simulation: w, id: id + 1, speed: speed})
 	}
-	w.oracle = newOracle(w)
+	for range w.groups {
+		w.oracles = append(w.oracles, newOracle(w))
+	}
 }
 
 func member(id core.ID, voter bool) core.Member {
@@ -78,7 +85,9 @@ func (w *simulation) guard(run func()) (failure *Failure) {
 		default:
 			failure = &Failure{Check: checkRunning, Detail: fmt.Sprintf("panic: %v\n%s", cause, debug.Stack())}
 		}
-		failure.At = w.now
+		if failure.At = w.now; w.groups > 1 && w.current != nil && failure.Check != checkRunning {
+			failure.Detail = fmt.Sprintf("in group %d, %s", w.current.group+1, failure.Detail)
+		}
 	}()
 	run()
 	return nil
@@ -91,6 +100,7 @@ func (w *simulation) run() {
 	}
 	w.every(w.writeEvery, w.write)
 	w.every(w.readEvery, w.read)
+	w.every(w.readAnywhereEvery, w.readAnywhere)
 	w.every(w.changeEvery, w.changeMembers)
 	w.every(w.transferEvery, w.transferLeader)
 	w.every(w.faultEvery, func() { w.injectFault(pick(w.rng, w.cluster...)) })
@@ -113,41 +123,54 @@ func (w *simulation) every(mean time.Duration, do func()) {
 	if mean == 0 {
 		return
 	}
-	w.after(w.upTo(2*mean), func() {
+	var again func()
+	again = func() {
 		if !w.healed {
 			do()
-			w.every(mean, do)
+			w.after(w.upTo(2*mean), again)
 		}
-	})
+	}
+	w.after(w.upTo(2*mean), again)
 }
 
-// requireProgress waits until a new write is acknowledged, a new read is served,
+// requireProgress waits until, in each group, a new write is acknowledged, a new read is served,
 // no change is half done, and every member has applied all that.
 func (w *simulation) requireProgress() {
-	o := &w.oracle
-	committed := o.lastCommitted().index
+	var committed [maxGroups]uint64
+	for group, o := range w.oracles {
+		committed[group] = o.lastCommitted().index
+	}
+	var recovered [maxGroups]bool
+	stuck := 0
 	for end := w.now + recoveryTime; w.now < end; w.runFor(timeout / 2) {
-		switch {
-		case o.acknowledged <= committed:
-			w.write()
-		case o.lastRead <= committed:
-			w.read()
-		case w.converged():
+		for group, o := range w.oracles {
+			switch {
+			case recovered[group]:
+			case o.acknowledged <= committed[group]:
+				w.atLeaders(group, (*instance).propose)
+			case o.lastRead <= committed[group]:
+				w.atLeaders(group, (*instance).startRead)
+			default:
+				recovered[group] = w.converged(group)
+			}
+		}
+		if stuck = slices.Index(recovered[:w.groups], false); stuck < 0 {
 			return
 		}
 	}
 	detail := ""
 	for _, s := range w.cluster {
-		detail += fmt.Sprintf("\n  server %d: %+v", s.id, s.process.status)
+		w.current = s.process.instances[stuck]
+		detail += fmt.Sprintf("\n  server %d: %+v", s.id, w.current.status)
 	}
 	violated(checkProgress, "the cluster did not recover within %v of being healed:%s", recoveryTime, detail)
 }
 
-func (w *simulation) converged() bool {
-	last := w.oracle.lastCommitted()
+func (w *simulation) converged(group int) bool {
+	last := w.oracles[group].lastCommitted()
 	for _, m := range last.members {
-		l := w.cluster[m.ID-1].process
-		if l.machine.index < last.index || l.status.Changing() {
+		in := w.cluster[m.ID-1].process.instances[group]
+		if in.machine.index < last.index || in.status.Changing() {
 			return false
 		}
 	}

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"time"
@@ -60,21 +61,15 @@ func (c *Config) complete() error {
 	case c.ElectionMax < c.ElectionMin:
 		return errors.New("the longest election timeout is below the shortest")
 	}
-	for limit, fallback := range map[*int]int{
-		&c.MaxAppendBytes:   512 << 10,
-		&c.MaxInflight:      256,
-		&c.MaxInflightBytes: 8 << 20,
-		&c.MaxPendingBytes:  32 << 20,
-		&c.CacheBytes:       8 << 20,
-		&c.RetainBytes:      1 << 30,
-	} {
-		if *limit < 0 {
-			return errors.New("a limit is negative")
-		}
-		if *limit == 0 {
-			*limit = fallback
-		}
+	if min(c.MaxAppendBytes, c.MaxInflight, c.MaxInflightBytes, c.MaxPendingBytes, c.CacheBytes, c.RetainBytes) < 0 {
+		return errors.New("a limit is negative")
 	}
+	c.MaxAppendBytes = cmp.Or(c.MaxAppendBytes, 512<<10)
+	c.MaxInflight = cmp.Or(c.MaxInflight, 256)
+	c.MaxInflightBytes = cmp.Or(c.MaxInflightBytes, 8<<20)
+	c.MaxPendingBytes = cmp.Or(c.MaxPendingBytes, 32<<20)
+	c.CacheBytes = cmp.Or(c.CacheBytes, 8<<20)
+	c.RetainBytes = cmp.Or(c.RetainBytes, 1<<30)
 	return nil
 }
 
@@ -94,6 +89,7 @@ const (
 	BugLateAppendTruncates       // cut the log after an append that it already agrees with
 	BugReadJoinsSentRequest      // let a follower's read share a request that was sent before it arrived
 	BugReadReplyAfterRestart     // take a read index that was asked for before a restart
+	BugIdleNeverTimesOut         // let an idle follower take its leader for granted
 )
 
 // ErrNotCached is how Config.ReadStored asks to be tried again later.

@@ -2,7 +2,6 @@ package core
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 )
@@ -31,7 +30,7 @@ func (n *Node) electionTimeout() {
 	n.wake()
 	n.resetElectionTimer()
 	silence := "the election timeout passed with no leader"
-	if n.leader != 0 {
+	if n.leader != 0 && n.cfg.Explain {
 		silence = fmt.Sprintf("leader %d has been silent for %v", n.leader, (n.now - n.follow.lastContact).Round(time.Millisecond))
 	}
 	n.leader = 0
@@ -61,8 +60,7 @@ func (n *Node) campaign(transfer bool) {
 }
 
 func (n *Node) requestVotes(m Message) {
-	clear(n.votes)
-	n.votes[n.cfg.ID] = true
+	n.votes = append(n.votes[:0], n.cfg.ID)
 	m.Index, m.LogTerm = n.log.last, n.log.lastTerm()
 	for _, s := range n.config().members {
 		if s.ID != n.cfg.ID && (s.Voter || s.OldVoter) {
@@ -124,22 +122,23 @@ func (n *Node) decideVote(m *Message) (grant bool, reason string) {
 func (n *Node) handleVoteReply(m *Message) {
 	wanted := m.Type == MsgVoteReply && n.role == Candidate ||
 		m.Type == MsgPreVoteReply && n.role == PreCandidate && m.Term == n.Term+1
-	if wanted && !m.Reject {
-		n.votes[m.From] = true
+	if wanted && !m.Reject && !slices.Contains(n.votes, m.From) {
+		n.votes = append(n.votes, m.From)
+		slices.Sort(n.votes)
 		n.countVotes()
 	}
 }
 
 func (n *Node) countVotes() {
-	if n.quorum(func(id ID) uint64 { return boolToUint(n.votes[id]) }) == 0 {
+	if n.quorum(func(id ID) uint64 { return boolToUint(slices.Contains(n.votes, id)) }) == 0 {
 		return
 	}
 	switch {
 	case n.role == PreCandidate:
-		n.explain("campaigning", "a majority granted pre-votes: %v", slices.Sorted(maps.Keys(n.votes)))
+		n.explain("campaigning", "a majority granted pre-votes: %v", n.votes)
 		n.campaign(false)
 	case n.stateSynced(): // a vote for oneself counts like any other: once it is durable
-		n.explain("became leader", "a majority granted votes: %v", slices.Sorted(maps.Keys(n.votes)))
+		n.explain("became leader", "a majority granted votes: %v", n.votes)
 		n.becomeLeader()
 	}
 }

@@ -53,7 +53,11 @@ func (n *Node) noteMergedHeartbeats() {
 	if n.role == Leader {
 		return
 	}
-	if heard := n.cfg.Heartbeats.heard(n.cfg.Group, n.leader); heard > n.follow.lastContact {
+	heard := n.cfg.Heartbeats.heard(n.cfg.Group, n.leader)
+	if n.cfg.Bug == BugIdleNeverTimesOut {
+		heard = n.now
+	}
+	if heard > n.follow.lastContact {
 		n.follow.lastContact, n.electionAt = heard, heard+n.electionDelay()
 	}
 }

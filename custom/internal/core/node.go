@@ -37,7 +37,7 @@ type Node struct {
 	snapshot Snapshot
 
 	electionAt time.Duration
-	votes      map[ID]bool
+	votes      []ID // granted, sorted
 	follow     followerState
 	lead       leaderState
 	round      uint64 // the newest read round started; it never goes back

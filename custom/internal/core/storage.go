@@ -41,7 +41,7 @@ func New(cfg Config, snapshot Snapshot) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		cfg: cfg, rand: rand.New(rand.NewPCG(cfg.Seed, cfg.ID)), votes: map[ID]bool{},
+		cfg: cfg, rand: rand.New(rand.NewPCG(cfg.Seed, cfg.ID)),
 		snapshot: snapshot, configs: []configEntry{{0, cfg.InitialMembers}},
 	}
 	n.boot = n.rand.Uint64N(maxIndex)
