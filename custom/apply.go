@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // maxApplyEntries keeps the slice given to Apply small enough to stay in the processor's cache.
@@ -85,31 +84,14 @@ func (n *Node) hasApplyWork() bool {
 	return n.raft.WantsApply() || a.freeze != nil || len(a.reads) > 0 && n.isDue(&a.reads[0], n.raft.Status().Applied)
 }
 
-func (n *Node) signalApplier() {
-	if n.hasApplyWork() {
-		wake.Signal(n.wakeApplier)
-	}
-}
-
-func (n *Node) applyLoop() {
-	for {
-		select {
-		case <-n.wakeApplier:
-			n.mu.Lock()
-			for n.hasApplyWork() {
-				n.applyTurn()
-			}
-			n.mu.Unlock()
-		case <-n.ctx.Done():
-			n.mu.Lock()
-			reads, err := n.applier.reads, n.err
-			n.applier.reads = nil
-			n.mu.Unlock()
-			for _, r := range reads {
-				r.done(err)
-			}
-			return
-		}
+// failReads refuses the reads that wait at a Node that has stopped.
+func (n *Node) failReads() {
+	n.mu.Lock()
+	reads, err := n.applier.reads, n.err
+	n.applier.reads = nil
+	n.mu.Unlock()
+	for _, r := range reads {
+		r.done(err)
 	}
 }
 
@@ -123,7 +105,7 @@ func (n *Node) applyTurn() {
 		freeze()
 	}
 	work := n.raft.NextApply()
-	n.startFetch()
+	n.fetchIfWanted()
 	switch {
 	case n.raft.Err() != nil:
 		n.fail(n.raft.Err())

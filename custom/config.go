@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
+	"github.com/raftbench/raftbench/internal/logstore"
+	"github.com/raftbench/raftbench/internal/transport"
 )
 
-// Config is what a Node is opened with. ID, Dir, Machine, and Listen or Listener are required.
+// Config is what a Node or a Host is opened with. ID, Dir, and Listen or Listener are required, and for a Node, Machine.
 type Config struct {
 	ID      uint64 // not 0, and never given to another server
 	Dir     string // holds the log and the snapshots; made if need be
@@ -114,20 +116,55 @@ func (c Config) core() (core.Config, error) {
 		FollowerReads: c.FollowerReads,
 		Heartbeat:     cmp.Or(c.Heartbeat, timeout/10), ElectionMin: timeout, ElectionMax: cmp.Or(c.MaxElectionTimeout, 2*timeout),
 	}
-	if c.Dir == "" || c.Listen == "" && c.Listener == nil || c.Machine == nil {
-		return cfg, errors.New("the Dir, Listen (or Listener) and Machine fields are required")
+	if c.Dir == "" || c.Listen == "" && c.Listener == nil {
+		return cfg, errors.New("the Dir and Listen (or Listener) fields are required")
 	}
-	if err := cfg.Check(); err != nil || len(c.Members) == 0 {
-		return cfg, err
+	return cfg, cfg.Check()
+}
+
+// initialMembers checks the fields that each group of a Host has of its own, and returns the Members.
+func (c Config) initialMembers() (core.Membership, error) {
+	if c.Machine == nil {
+		return nil, errors.New("the Machine field is required")
 	}
-	var err error
-	if cfg.InitialMembers, err = membership(c.Members); err != nil {
-		return cfg, err
+	if len(c.Members) == 0 {
+		return nil, nil
 	}
-	if _, ok := cfg.InitialMembers.Find(c.ID); !ok {
-		return cfg, fmt.Errorf("server %d is not among its Members; one that joins later has none", c.ID)
+	members, err := membership(c.Members)
+	if _, ok := members.Find(c.ID); err == nil && !ok {
+		err = fmt.Errorf("server %d is not among its Members; one that joins later has none", c.ID)
 	}
-	return cfg, nil
+	return members, err
+}
+
+// complete checks c, and returns it with its defaults filled in, and what the core takes from it.
+func (c Config) complete() (Config, core.Config, error) {
+	coreConfig, err := c.core()
+	if err == nil {
+		c.TLS, err = c.mutualTLS()
+	}
+	if err != nil {
+		return c, coreConfig, fmt.Errorf("raft configuration: %w", err)
+	}
+	c.MaxElectionTimeout = coreConfig.ElectionMax
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	return c, coreConfig, nil
+}
+
+func (c Config) logstore() logstore.Options {
+	return logstore.Options{NoSync: c.NoSync, BeforeSync: c.BeforeSync, Log: c.Log}
+}
+
+// transport returns all but the functions that take what arrives.
+func (c Config) transport() transport.Config {
+	return transport.Config{ID: c.ID, Listen: c.Listen, Address: c.Address, Log: c.Log, TLS: c.TLS, Listener: c.Listener, Dial: c.Dial}
+}
+
+// closeListenerIf keeps the promise that an Open which fails closes the Listener.
+func (c Config) closeListenerIf(err error) {
+	if err != nil && c.Listener != nil {
+		c.Listener.Close()
+	}
 }
 
 // mutualTLS returns c.TLS with callers checked. By the defaults of crypto/tls anybody could call, or with ClientAuth

@@ -10,5 +10,8 @@
 // [Node.Reconfigure] changes any set of servers to any other by joint consensus. [Node.Snapshot] bounds the log; a Node
 // takes one by itself only with Config.SnapshotBytes. [Node.Status] and [Node.Counters] are for monitoring.
 //
+// A sharded service calls [OpenHost] instead. It gets a Node for each of its groups, and they share one folder, one
+// port, one log and a few goroutines.
+//
 // Without Config.TLS, peers are neither authenticated nor encrypted, and their port belongs on a trusted network.
 package custom

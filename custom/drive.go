@@ -5,24 +5,21 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
+	"github.com/raftbench/raftbench/custom/internal/replica"
 	"github.com/raftbench/raftbench/internal/transport"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // network is the Node's side of the network.
 type network struct {
 	transport     *transport.Transport
-	members       core.Membership // whose addresses the transport has
-	encoder       core.Encoder
-	incoming      core.Message
+	members       core.Membership   // whose addresses the transport has
 	snapshotSends map[uint64]func() // cancels the snapshot on its way to each follower
 }
 
 // processOutputs sends, writes and applies what the core asks for after an input. The caller holds the lock.
 func (n *Node) processOutputs(now time.Duration) {
 	n.flush(now)
-	n.startWrite()
-	n.signalApplier()
+	n.driver.startWork()
 }
 
 // flush is processOutputs without starting a write or an apply, for a caller that does that itself.
@@ -33,6 +30,7 @@ func (n *Node) flush(now time.Duration) {
 	if len(n.waiters) > 0 {
 		n.checkWaiters()
 	}
+	now = n.advance(now)
 	status := n.raft.Status()
 	if !slices.Equal(status.Membership, n.network.members) {
 		n.network.members = status.Membership
@@ -41,116 +39,85 @@ func (n *Node) flush(now time.Duration) {
 		}
 	}
 	n.noteLeader(leadership{status.Leader, status.Term})
-	n.send(n.raft.Messages(now))
+	n.sendAll(n.raft.Messages(now))
 	if n.raft.HasDecisions() {
-		wake.Signal(n.wakeReporter)
+		n.driver.startReport()
 	}
 	if err := n.raft.Err(); err != nil {
 		n.fail(err)
 		return
 	}
-	n.startFetch()
+	n.fetchIfWanted()
 	// A follower's deadline moves later with every append. The timer is left to fire early, which is cheaper.
 	if deadline := n.raft.Deadline(); deadline < n.timerAt {
 		n.timerAt = deadline
-		n.timer.Reset(deadline - now)
+		n.driver.setTimer(deadline, now)
 	}
 }
 
-func (n *Node) send(messages []core.Message) {
+func (n *Node) sendAll(messages []core.Message) {
 	for i := range messages {
 		m := &messages[i]
 		if m.Type == core.MsgSnapshot {
 			n.sendSnapshot(*m)
-		} else if !n.network.transport.Send(m.To, n.network.encoder.Encode(m)...) {
-			n.raft.Unreachable(m.To)
+		} else {
+			n.driver.send(m)
 		}
 	}
 }
 
-// receive runs on a connection's reader, and afterReceive follows it.
-func (n *Node) receive(from uint64, frames [][]byte) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
+// nextWrite returns what waits for the disk, or nil. The caller holds the lock.
+func (n *Node) nextWrite() *core.Write {
 	if n.err != nil {
-		return
+		return nil
 	}
-	now, m := n.now(), &n.network.incoming
-	for _, frame := range frames {
-		// A snapshot's message is good only after its file, which comes on a stream.
-		if err := core.Decode(frame, m); err != nil || m.From != from || m.Type == core.MsgSnapshot {
-			n.cfg.Log.Warn("dropped a malformed message", "from", from, "bytes", len(frame))
-			continue
-		}
-		if m.Type == core.MsgAppend {
-			n.writer.noteAppend(m, now)
-		} else if m.Type == core.MsgReadIndexReply { // this server's own reads must not wait for syncs either
-			n.writer.readsEnd = now + readQuietTime
-		}
-		n.raft.Step(now, m)
-	}
-	n.flush(now)
+	return n.raft.NextWrite()
 }
 
-// afterReceive saves hand-offs by writing and applying on the connection's reader. If either blocks, the transport goes
-// on reading on another goroutine, so heartbeats are still answered.
-func (n *Node) afterReceive() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if w := n.nextWrite(); w != nil && n.mayWriteInline(w) {
-		n.writeInline(w)
-	} else if w != nil {
-		n.writer.writes <- w
+func entryBytes(batches []core.EntryBatch) (bytes int) {
+	for _, batch := range batches {
+		bytes += len(batch.Data)
 	}
-	if n.hasApplyWork() && !n.raft.WantsRestore() {
-		n.applyTurn()
-	}
-	n.signalApplier()
+	return bytes
 }
 
-func (n *Node) unreachable(id uint64) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.raft.Unreachable(id)
+// decode reads a peer's message, and reports whether it is good. A snapshot's message is good only after its file,
+// which comes on a stream.
+func decode(frame []byte, from uint64, m *core.Message) bool {
+	return core.Decode(frame, m) == nil && m.From == from && m.Type != core.MsgSnapshot
 }
 
-func (n *Node) tick() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.err != nil {
-		return
+// tick runs the core's timers. The caller holds the lock, and passes on the outputs.
+func (n *Node) tick(now time.Duration) {
+	if n.err == nil {
+		n.timerAt = never
+		n.raft.Tick(now)
 	}
-	now := n.now()
-	n.timerAt = never
-	n.raft.Tick(now)
-	n.processOutputs(now)
 }
 
-func (n *Node) startFetch() {
+func (n *Node) fetchIfWanted() {
 	if f := n.raft.NextFetch(); f != nil {
-		n.fetches <- f // never waits: one is outstanding at most
+		n.driver.startFetch(f)
 	}
 }
 
-// fetchLoop reads old entries back for whoever lags, so that nobody holds the lock while the disk seeks.
-func (n *Node) fetchLoop() {
-	for idle := (<-chan time.Time)(nil); ; {
-		select {
-		case f := <-n.fetches:
-			n.raft.Load(f)
-			n.mu.Lock()
-			if err := n.raft.Fetched(f); err != nil {
-				n.fail(err)
-			}
-			n.processOutputs(n.now())
-			n.mu.Unlock()
-			idle = time.After(time.Second)
-		case <-idle:
-			n.mu.Lock()
-			n.raft.ForgetFetched()
-			n.mu.Unlock()
-		case <-n.ctx.Done():
-			return
-		}
+// fetchedLife is how long entries that were read back are kept after a Node's last fetch.
+const fetchedLife = time.Second
+
+// fetch reads old entries back for whoever lags. It takes the lock only afterwards, so that nobody waits while the
+// disk seeks.
+func (n *Node) fetch(f *replica.Fetch) {
+	n.raft.Load(f)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if err := n.raft.Fetched(f); err != nil {
+		n.fail(err)
 	}
+	n.processOutputs(n.now())
+}
+
+func (n *Node) forgetFetched() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.raft.ForgetFetched()
 }

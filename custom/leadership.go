@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
 type leadership struct{ id, term uint64 }
@@ -21,30 +20,24 @@ func (n *Node) noteLeader(l leadership) {
 		cancel()
 	}
 	n.reports = append(n.reports, l)
-	wake.Signal(n.wakeReporter)
+	n.driver.startReport()
 }
 
-// reportLoop calls LeaderChanged and logs decisions outside the lock, and without waiting behind the state machine.
-func (n *Node) reportLoop() {
-	for stopped := false; !stopped; {
-		select {
-		case <-n.wakeReporter:
-		case <-n.ctx.Done():
-			stopped = true
+// report calls LeaderChanged and logs decisions. It does so outside the lock, and on a goroutine that never waits
+// behind the state machine.
+func (n *Node) report() {
+	n.mu.Lock()
+	reports, decisions := n.reports, n.raft.Decisions()
+	n.reports = nil
+	n.mu.Unlock()
+	for _, l := range reports {
+		n.cfg.Log.Debug("leader changed", "leader", l.id, "term", l.term)
+		if n.cfg.LeaderChanged != nil {
+			n.cfg.LeaderChanged(l.id, l.term)
 		}
-		n.mu.Lock()
-		reports, decisions := n.reports, n.raft.Decisions()
-		n.reports = nil
-		n.mu.Unlock()
-		for _, l := range reports {
-			n.cfg.Log.Debug("leader changed", "leader", l.id, "term", l.term)
-			if n.cfg.LeaderChanged != nil {
-				n.cfg.LeaderChanged(l.id, l.term)
-			}
-		}
-		for _, d := range decisions {
-			n.cfg.Log.Info(d.Action, "term", d.Term, "reason", d.Reason)
-		}
+	}
+	for _, d := range decisions {
+		n.cfg.Log.Info(d.Action, "term", d.Term, "reason", d.Reason)
 	}
 }
 
@@ -85,7 +78,7 @@ func (n *Node) TransferLeader(ctx context.Context, to uint64) error {
 		switch {
 		case !begun:
 			begun = true
-			err := n.raft.Transfer(n.now(), to)
+			err := n.raft.Transfer(n.advance(n.now()), to)
 			return err != nil || to == n.cfg.ID, err
 		case s.Leader == to:
 			return true, nil

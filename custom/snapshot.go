@@ -12,7 +12,6 @@ import (
 	"github.com/raftbench/raftbench/custom/internal/core"
 	"github.com/raftbench/raftbench/custom/internal/replica"
 	"github.com/raftbench/raftbench/internal/logstore"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
 // stallLimit is how long a follower may take no bytes of a snapshot before the leader starts again.
@@ -70,9 +69,7 @@ type snapshotTrigger struct {
 // countTowardSnapshot starts a snapshot if these applied entries make one due. The caller holds the lock.
 func (n *Node) countTowardSnapshot(batches []core.EntryBatch) {
 	t := &n.trigger
-	for _, batch := range batches {
-		t.bytes += uint64(len(batch.Data))
-	}
+	t.bytes += uint64(entryBytes(batches))
 	if n.cfg.SnapshotBytes == 0 || t.bytes < n.cfg.SnapshotBytes || t.running || n.err != nil {
 		return
 	}
@@ -109,8 +106,8 @@ func (n *Node) freeze(ctx context.Context) (frozen, error) {
 			}
 		}
 	}
+	n.driver.startWork()
 	n.mu.Unlock()
-	wake.Signal(n.wakeApplier)
 	select {
 	case state := <-result:
 		return state, nil
@@ -176,12 +173,12 @@ func (n *Node) sendSnapshot(m core.Message) {
 func (n *Node) streamSnapshot(ctx context.Context, m *core.Message, file *logstore.Snapshot) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	watchdog := time.AfterFunc(stallLimit, cancel)
-	defer watchdog.Stop()
-	stream, err := n.network.transport.OpenStream(ctx, m.To)
+	stream, err := n.driver.openStream(ctx, m.To)
 	if err != nil {
 		return err
 	}
+	watchdog := time.AfterFunc(stallLimit, cancel)
+	defer watchdog.Stop()
 	progress := func() error { watchdog.Reset(stallLimit); return nil }
 	if err = replica.SendSnapshot(watchedWriter{stream, progress}, m, file); err != nil {
 		cancel()

@@ -17,7 +17,7 @@ const (
 	readQuietTime = time.Second
 )
 
-// writer is the Node's side of the log store.
+// writer is a standalone Node's side of the log store.
 type writer struct {
 	writes    chan *core.Write
 	slow      bool          // the last write took more than maxInlineTime
@@ -32,30 +32,18 @@ func (w *writer) noteAppend(m *core.Message, now time.Duration) {
 	}
 }
 
-// nextWrite returns what waits for the disk, or nil. The caller holds the lock.
-func (n *Node) nextWrite() *core.Write {
-	if n.err != nil {
-		return nil
-	}
-	return n.raft.NextWrite()
-}
-
-func (n *Node) startWrite() {
+func (n *standalone) startWrite() {
 	if w := n.nextWrite(); w != nil {
 		n.writer.writes <- w // never waits: the core has one write outstanding at most
 	}
 }
 
-func (n *Node) mayWriteInline(w *core.Write) bool {
-	size := 0
-	for _, batch := range w.Entries {
-		size += len(batch.Data)
-	}
-	return n.leader.id != n.cfg.ID && size <= maxInlineBytes && !n.writer.slow && n.now() >= n.writer.readsEnd
+func (n *standalone) mayWriteInline(w *core.Write) bool {
+	return n.leader.id != n.cfg.ID && entryBytes(w.Entries) <= maxInlineBytes && !n.writer.slow && n.now() >= n.writer.readsEnd
 }
 
 // writeLoop is the group commit: each sync takes all that arrived during the one before, and no timer is involved.
-func (n *Node) writeLoop() {
+func (n *standalone) writeLoop() {
 	for {
 		select {
 		case w := <-n.writer.writes:
@@ -71,21 +59,21 @@ func (n *Node) writeLoop() {
 }
 
 // writeInline is a turn of writeLoop on the caller's goroutine. The caller holds the lock, which is let go meanwhile.
-func (n *Node) writeInline(w *core.Write) {
+func (n *standalone) writeInline(w *core.Write) {
 	n.mu.Unlock()
 	took, err := n.persist(w)
 	n.mu.Lock()
 	n.finishWrite(took, err)
 }
 
-func (n *Node) persist(w *core.Write) (time.Duration, error) {
+func (n *standalone) persist(w *core.Write) (time.Duration, error) {
 	start := n.now()
 	err := n.raft.Persist(w)
 	return n.now() - start, err
 }
 
 // finishWrite acknowledges a write and starts the next. The caller holds the lock.
-func (n *Node) finishWrite(took time.Duration, err error) {
+func (n *standalone) finishWrite(took time.Duration, err error) {
 	if err != nil {
 		n.fail(err)
 		return

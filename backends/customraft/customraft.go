@@ -3,9 +3,9 @@ package customraft
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
+	"unsafe"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/custom"
@@ -34,7 +34,7 @@ func Factory() backends.Factory {
 				Compaction: "held back for a lagging follower that answers, by up to 1 GiB; segments are reused",
 			}
 		},
-		Open: open,
+		Open: open, OpenGroups: openGroups,
 		Caller: func(head []byte) (backends.NodeID, bool) {
 			id, ok := transport.Caller(head)
 			return backends.NodeID(id), ok
@@ -46,25 +46,34 @@ func Factory() backends.Factory {
 type backend struct{ node *custom.Node }
 
 func open(cfg backends.Config) (backends.Backend, error) {
-	var secure *tls.Config
-	if cfg.TLS != nil {
-		var err error
-		if secure, err = cfg.TLS.TLSConfig(); err != nil {
-			return nil, err
-		}
+	config, err := sharedConfig(cfg)
+	if err != nil {
+		return nil, err
 	}
-	node, err := custom.Open(custom.Config{
-		ID: uint64(cfg.ID), Dir: cfg.Dir, Listen: cfg.Listen, Address: cfg.Address, Members: members(cfg.Members),
-		Machine: &machine{StateMachine: cfg.Machine}, TLS: secure, FollowerReads: cfg.FollowerReads,
-		Heartbeat: cfg.Heartbeat, ElectionTimeout: cfg.ElectionTimeout,
-		NoPreVote: !cfg.Options.Bool("pre_vote"), NoCheckQuorum: !cfg.Options.Bool("check_quorum"), NoSync: !cfg.Fsync,
-		LeaderChanged: func(leader, term uint64) { cfg.LeaderChanged(backends.NodeID(leader), term) },
-		Failed:        cfg.Failed, BeforeSync: cfg.BeforeSync, Log: cfg.Log,
-	})
+	config.Members, config.Machine, config.LeaderChanged = members(cfg.Members), machine{cfg.Machine}, leaderChanged(cfg.LeaderChanged)
+	node, err := custom.Open(config)
 	if err != nil {
 		return nil, err
 	}
 	return backend{node}, nil
+}
+
+// sharedConfig returns all but what each group has of its own.
+func sharedConfig(cfg backends.Config) (config custom.Config, err error) {
+	config = custom.Config{
+		ID: uint64(cfg.ID), Dir: cfg.Dir, Listen: cfg.Listen, Address: cfg.Address, FollowerReads: cfg.FollowerReads,
+		Heartbeat: cfg.Heartbeat, ElectionTimeout: cfg.ElectionTimeout,
+		NoPreVote: !cfg.Options.Bool("pre_vote"), NoCheckQuorum: !cfg.Options.Bool("check_quorum"), NoSync: !cfg.Fsync,
+		Failed: cfg.Failed, BeforeSync: cfg.BeforeSync, Log: cfg.Log,
+	}
+	if cfg.TLS != nil {
+		config.TLS, err = cfg.TLS.TLSConfig()
+	}
+	return config, err
+}
+
+func leaderChanged(report func(backends.NodeID, uint64)) func(leader, term uint64) {
+	return func(leader, term uint64) { report(backends.NodeID(leader), term) }
 }
 
 func (b backend) Propose(cmds [][]byte) (int, error) {
@@ -110,6 +119,7 @@ func members(from []backends.Member) []custom.Member {
 
 func translate(err error) error {
 	switch {
+	case err == nil:
 	case errors.Is(err, custom.ErrNotLeader):
 		return backends.ErrNotLeader
 	case errors.Is(err, custom.ErrBusy):
@@ -121,18 +131,11 @@ func translate(err error) error {
 }
 
 // machine gives the library's calls the contract's types.
-type machine struct {
-	backends.StateMachine
-	entries []backends.Entry
+type machine struct{ backends.StateMachine }
+
+// Apply copies nothing. The conversion of the pointer compiles only while the two types of entry are alike.
+func (m machine) Apply(entries []custom.Entry) {
+	m.StateMachine.Apply(unsafe.Slice((*backends.Entry)(unsafe.SliceData(entries)), len(entries)))
 }
 
-func (m *machine) Apply(entries []custom.Entry) {
-	converted := m.entries[:0]
-	for _, e := range entries {
-		converted = append(converted, backends.Entry(e))
-	}
-	m.entries = converted
-	m.StateMachine.Apply(converted)
-}
-
-func (m *machine) Freeze() custom.View { return m.StateMachine.Freeze() }
+func (m machine) Freeze() custom.View { return m.StateMachine.Freeze() }

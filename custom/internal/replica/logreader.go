@@ -14,7 +14,8 @@ const (
 	// A fetch ends at either bound, so that lagging followers take turns.
 	fetchBytes   = 512 << 10
 	fetchBatches = 1024
-	// maxFetchedBytes bounds what is kept of all fetches but the newest.
+	// What is kept of earlier fetches is bounded as the core's cache is, but has room for a few readers.
+	minFetchedBytes = 3 * fetchBytes
 	maxFetchedBytes = 8 << 20
 )
 
@@ -23,6 +24,7 @@ type logReader struct {
 	fetched []*Fetch // oldest first
 	wanted  []*Fetch // in the order asked for; the first may be outstanding
 	busy    bool
+	limit   int // on the bytes kept of all fetches but the newest
 }
 
 // Fetch is a read from disk that starts at an entry that the core asked for.
@@ -95,7 +97,7 @@ func (r *Replica) Load(f *Fetch) {
 func (r *Replica) Fetched(f *Fetch) error {
 	a := &r.logReader
 	for kept, i := 0, len(a.fetched)-1; i >= 0; i-- {
-		if kept += max(a.fetched[i].bytes, fetchBytes); kept > maxFetchedBytes {
+		if kept += max(a.fetched[i].bytes, fetchBytes); kept > a.limit {
 			a.fetched = slices.Delete(a.fetched, 0, i+1)
 			break
 		}

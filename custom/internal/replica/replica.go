@@ -16,6 +16,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -89,6 +90,7 @@ func (r *Replica) makeCore(cfg core.Config, newest logstore.Meta) error {
 		return nil
 	}
 	cfg.ReadStored = r.readStored
+	r.logReader.limit = max(cmp.Or(cfg.CacheBytes, maxFetchedBytes), minFetchedBytes)
 	snapshot, err := snapshotFromMeta(newest)
 	if err == nil {
 		r.Node, err = core.New(cfg, snapshot)
