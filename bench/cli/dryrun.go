@@ -6,10 +6,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/trial/system/choose"
 	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/results"
 )
 
 type plannedTrial struct {
@@ -19,6 +21,7 @@ type plannedTrial struct {
 	Workload    string            `json:"workload"`
 	Scenario    string            `json:"scenario"`
 	Nodes       int               `json:"nodes"`
+	Groups      int               `json:"groups"`
 	Rate        float64           `json:"rate,omitempty"`
 	Clients     int               `json:"clients"`
 	Connections int               `json:"connections"`
@@ -39,7 +42,7 @@ func (a *app) printPlan(w io.Writer, s *suite.Suite) error {
 	plan := runPlan{Name: s.Name, Estimate: took.Seconds()}
 	var lines strings.Builder
 	for _, t := range s.Trials {
-		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, a.systemOf(t).Describe().Nodes, 0, t.Clients, t.Connections, t.Work, t.Settings, t.Swept}
+		p := plannedTrial{t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, a.systemOf(t).Describe().Nodes, max(t.Groups, 1), 0, t.Clients, t.Connections, t.Work, t.Settings, t.Swept}
 		load := fmt.Sprintf("closed loop of %d", t.Clients)
 		if t.Pace != nil {
 			p.Rate, load = t.Pace.Rate, fmt.Sprintf("%g a second, at most %d in flight", t.Pace.Rate, t.Clients)
@@ -47,7 +50,13 @@ func (a *app) printPlan(w io.Writer, s *suite.Suite) error {
 			load = fmt.Sprintf("recorded pace times %g", t.Speed)
 		}
 		plan.Trials = append(plan.Trials, p)
-		fmt.Fprintf(&lines, "#   %s: %s, %s, over %s\n", t.Dir, units.Nodes(p.Nodes), load, units.Count(t.Connections, "connection"))
+		cluster := units.Nodes(p.Nodes)
+		for _, s := range compare.TopologyOf(&results.Trial{Groups: t.Groups, Work: t.Work}).Settings() {
+			if !s.IsDefault {
+				cluster += ", " + s.Words
+			}
+		}
+		fmt.Fprintf(&lines, "#   %s: %s, %s, over %s\n", t.Dir, cluster, load, units.Count(t.Connections, "connection"))
 	}
 	if a.json {
 		return printJSON(w, plan)

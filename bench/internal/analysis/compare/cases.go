@@ -67,6 +67,9 @@ func Work(t *results.Trial) map[string]string {
 	work["nodes"], work["clients"] = strconv.Itoa(t.Nodes), strconv.Itoa(t.Clients)
 	work["keys"], work["value_size"] = strconv.FormatInt(t.Keys, 10), strconv.Itoa(t.ValueSize)
 	work["connections"] = strconv.Itoa(max(t.Connections, 1))
+	for _, s := range TopologyOf(t).Settings() {
+		work[s.Key] = s.Value
+	}
 	if t.Rate > 0 {
 		work["rate"] = strconv.FormatFloat(t.Rate, 'f', -1, 64)
 	}

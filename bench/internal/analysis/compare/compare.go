@@ -29,24 +29,25 @@ type Comparison struct {
 // Row sets one metric of one backend against a baseline: the best backend of its run, its best value of a swept
 // key, or itself in an earlier run.
 type Row struct {
-	Case        string         `json:"case"`
-	Backend     string         `json:"backend"`
-	Label       string         `json:"label"`
-	Clients     int            `json:"clients"`
-	Connections int            `json:"connections"`
-	SweptValue  string         `json:"swept_value,omitempty"`
-	Status      results.Status `json:"status,omitempty"`
-	Metric      string         `json:"metric"`
-	Unit        results.Unit   `json:"unit"`
-	Rank        int            `json:"rank,omitempty"`
-	Baseline    string         `json:"baseline,omitempty"`
-	Base        *Estimate      `json:"base,omitempty"`
-	Value       *Estimate      `json:"value,omitempty"`
-	Ratio       *float64       `json:"ratio,omitempty"`
-	P           *float64       `json:"p,omitempty"` // corrected for the number of rows
-	RawP        *float64       `json:"p_uncorrected,omitempty"`
-	Finding     string         `json:"finding"`
-	Gate        *Decision      `json:"gate,omitempty"`
+	Case        string `json:"case"`
+	Backend     string `json:"backend"`
+	Label       string `json:"label"`
+	Clients     int    `json:"clients"`
+	Connections int    `json:"connections"`
+	Topology
+	SweptValue string         `json:"swept_value,omitempty"`
+	Status     results.Status `json:"status,omitempty"`
+	Metric     string         `json:"metric"`
+	Unit       results.Unit   `json:"unit"`
+	Rank       int            `json:"rank,omitempty"`
+	Baseline   string         `json:"baseline,omitempty"`
+	Base       *Estimate      `json:"base,omitempty"`
+	Value      *Estimate      `json:"value,omitempty"`
+	Ratio      *float64       `json:"ratio,omitempty"`
+	P          *float64       `json:"p,omitempty"` // corrected for the number of rows
+	RawP       *float64       `json:"p_uncorrected,omitempty"`
+	Finding    string         `json:"finding"`
+	Gate       *Decision      `json:"gate,omitempty"`
 }
 
 // What a row finds.
@@ -88,7 +89,7 @@ func Rank(s *results.Summary) (*Comparison, error) {
 	}
 	for _, c := range cases {
 		// A lone backend is in the rows of its sweep. Ranked by itself, it would be the best at every value.
-		if len(c.Groups) > 1 || len(c.First().Swept) == 0 || len(sweeps) == 0 {
+		if len(c.Groups) > 1 || !c.InSweep(sweeps) {
 			out.rank(c, c.Shown()...)
 		}
 		for _, g := range c.Groups {
@@ -149,6 +150,7 @@ func newRow(c *Case, m results.Metric, base, g *Group) Row {
 	subject := cmp.Or(g, base)
 	t := subject.Trials[0]
 	row.Backend, row.Label, row.SweptValue, row.Clients, row.Connections = t.Backend, subject.Label, subject.Value, t.Clients, t.Connections
+	row.Topology = TopologyOf(t)
 	if row.Base == nil || row.Value == nil || g.Status() != results.OK || base.Status() != results.OK {
 		return row
 	}

@@ -165,3 +165,21 @@ func TestSweptValuesAreComparedWithEachOther(t *testing.T) {
 		t.Errorf("got %+v", sweeps)
 	}
 }
+
+func TestTrialsOfAnotherTopologyAreAnotherCase(t *testing.T) {
+	trials := slices.Repeat([]results.Trial{trial("a", 1, 1)}, 5)
+	trials[1].Groups = 1 // as is one that stores none
+	trials[2].Groups, trials[3].Work, trials[4].Work = 64, map[string]string{"reads": "any"}, map[string]string{"tls": "true"}
+	var got []string
+	for _, c := range Cases(trials) {
+		got = append(got, strings.TrimPrefix(c.Title, "write, 64 clients, 3 nodes, "))
+	}
+	want := []string{"1 group, reads at the leader, no TLS", "64 groups, reads at the leader, no TLS",
+		"1 group, reads at any replica, no TLS", "1 group, reads at the leader, TLS"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if sweeps := Sweeps(Cases(trials)); len(sweeps) != 1 || len(sweeps[0].Series[0].Groups) != 2 {
+		t.Errorf("the line over the groups mixes in other reads or TLS: %+v", sweeps)
+	}
+}

@@ -158,6 +158,9 @@ func TestGateRefusesOtherWork(t *testing.T) {
 		"nodes is 3, then 5":             func(t *results.Trial) { t.Nodes = 5 },
 		"rate is (not set), then 100":    func(t *results.Trial) { t.Rate = 100 },
 		"connections is 1, then 64":      func(t *results.Trial) { t.Connections = 64 },
+		"groups is 1, then 16":           func(t *results.Trial) { t.Groups = 16 },
+		"reads is leader, then any":      func(t *results.Trial) { t.Work = map[string]string{"reads": "any"} },
+		"tls is false, then true":        func(t *results.Trial) { t.Work = map[string]string{"tls": "true"} },
 		"name is write, then read":       func(t *results.Trial) { t.Workload = "read" },
 		"faults is (not set), then kill": func(t *results.Trial) { t.Work = map[string]string{"faults": "kill"} },
 	} {

@@ -20,6 +20,20 @@ type Sweep struct {
 	Values []string // in rising order if all are numbers, else as they ran
 	// Series has a case for each backend, whose groups are the values. Ranking it compares them with each other.
 	Series []*Case
+	cases  []*Case
+}
+
+// InSweep reports whether the case is a point of one of the sweeps.
+func (c *Case) InSweep(sweeps []*Sweep) bool {
+	return slices.ContainsFunc(sweeps, func(s *Sweep) bool { return slices.Contains(s.cases, c) })
+}
+
+// axes returns a trial's value of each key that may be an axis: the swept ones, and the groups, whose list is a sweep
+// without being called one.
+func axes(t *results.Trial) map[string]string {
+	values := map[string]string{"groups": strconv.Itoa(TopologyOf(t).Groups)}
+	maps.Copy(values, t.Swept)
+	return values
 }
 
 // Sweeps returns each key that took several values, once for each piece of work and each value of the other keys.
@@ -27,7 +41,7 @@ func Sweeps(cases []*Case) []*Sweep {
 	var sweeps []*Sweep
 	byRest := map[string]*Sweep{}
 	for _, c := range cases {
-		for _, key := range slices.Sorted(maps.Keys(c.First().Swept)) {
+		for _, key := range slices.Sorted(maps.Keys(axes(c.First()))) {
 			rest := workApartFrom(c.First(), key)
 			if byRest[rest] == nil {
 				byRest[rest] = &Sweep{Key: key, Title: Title(c.First(), append(setBy[key], key)...)}
@@ -39,7 +53,11 @@ func Sweeps(cases []*Case) []*Sweep {
 	for _, s := range sweeps {
 		s.sort()
 	}
-	return slices.DeleteFunc(sweeps, func(s *Sweep) bool { return len(s.Values) < 2 })
+	return slices.DeleteFunc(sweeps, func(s *Sweep) bool {
+		// Several runs have labels of their own, so two runs with a number of groups each make no line.
+		line := slices.ContainsFunc(s.Series, func(series *Case) bool { return len(series.Groups) > 1 })
+		return len(s.Values) < 2 || !line && s.cases[0].First().Swept[s.Key] == ""
+	})
 }
 
 // setBy lists the settings whose defaults follow a key.
@@ -49,7 +67,8 @@ var setBy = map[string][]string{"clients": {"connections"}, "rate": {"clients", 
 // follows from those keys and the swept ones.
 func workApartFrom(t *results.Trial, key string) string {
 	work := Work(&results.Trial{Workload: t.Workload, Scenario: t.Scenario, Nodes: t.Nodes, Rate: t.Rate, Clients: t.Clients,
-		Connections: t.Connections, Keys: t.Keys, ValueSize: t.ValueSize, Swept: t.Swept})
+		Connections: t.Connections, Keys: t.Keys, ValueSize: t.ValueSize, Swept: t.Swept,
+		Groups: t.Groups, Work: map[string]string{"reads": t.Work["reads"], "tls": t.Work["tls"]}})
 	for _, name := range append(setBy[key], key) {
 		delete(work, name)
 	}
@@ -57,7 +76,8 @@ func workApartFrom(t *results.Trial, key string) string {
 }
 
 func (s *Sweep) add(c *Case) {
-	value := c.First().Swept[s.Key]
+	value := axes(c.First())[s.Key]
+	s.cases = append(s.cases, c)
 	if !slices.Contains(s.Values, value) {
 		s.Values = append(s.Values, value)
 	}

@@ -16,8 +16,16 @@ func OpenLoop(t *results.Trial) bool { return t.Rate > 0 || t.Work["speed"] != "
 // nameCases gives each case a title, and adds to equal titles whatever tells their cases apart.
 func nameCases(cases []*Case) {
 	byTitle := map[string][]*Case{}
+	var varied []string // a default is worth stating where another case departs from it
 	for _, c := range cases {
-		c.Title = Title(c.First())
+		for _, s := range TopologyOf(c.First()).Settings() {
+			if !s.IsDefault && !slices.Contains(varied, s.Key) {
+				varied = append(varied, s.Key)
+			}
+		}
+	}
+	for _, c := range cases {
+		c.Title = title(c.First(), varied, nil)
 		byTitle[c.Title] = append(byTitle[c.Title], c)
 	}
 	for _, same := range byTitle {
@@ -34,10 +42,13 @@ func nameCases(cases []*Case) {
 }
 
 // stated are the keys that a title has words of its own for.
-var stated = []string{"rate", "clients", "connections", "nodes", "value_size", "keys", "operations", "duration"}
+var stated = []string{"rate", "clients", "connections", "nodes", "value_size", "keys", "operations", "duration", "groups", "reads", "tls"}
 
 // Title states the work that a trial did. It leaves out the parts that the given suite keys set.
-func Title(t *results.Trial, without ...string) string {
+func Title(t *results.Trial, without ...string) string { return title(t, nil, without) }
+
+// title states the parts of the topology that are swept or varied even at their defaults.
+func title(t *results.Trial, varied, without []string) string {
 	parts := []string{t.Workload}
 	add := func(key string, known bool, text string) {
 		if known && !slices.Contains(without, key) {
@@ -66,6 +77,9 @@ func Title(t *results.Trial, without ...string) string {
 		parts = append(parts, units.Count(t.Nodes, "node")+regions(t))
 	} else if regions(t) != "" {
 		parts = append(parts, "nodes"+regions(t))
+	}
+	for _, s := range TopologyOf(t).Settings() {
+		add(s.Key, !s.IsDefault || t.Swept[s.Key] != "" || slices.Contains(varied, s.Key), s.Words)
 	}
 	add("value_size", t.ValueSize > 0, units.Bytes(float64(t.ValueSize))+" values")
 	add("keys", t.Keys > 0, units.Count(int(t.Keys), "key"))
@@ -102,7 +116,7 @@ func regions(t *results.Trial) string {
 	}
 	text := " in " + strings.Join(slices.Compact(strings.Split(t.Work["regions.nodes"], ",")), " + ")
 	if clients := t.Work["regions.clients"]; clients != "" {
-		text += " with clients in " + clients
+		text += " with clients in " + strings.ReplaceAll(clients, ",", " + ")
 	}
 	return text
 }

@@ -52,7 +52,7 @@ func atMost(sentences []sentence, n int) []sentence {
 // answer is what a reader should know before any table. Several runs are there to be compared, so that comes first.
 func (r *Report) answer() []sentence {
 	failures := slices.Concat(general(r.outcomes()...), atMost(r.notPassed(), fewSentences))
-	closing := append(r.errors(), general(r.safety())...)
+	closing := slices.Concat(atMost(r.hotGroups(), fewCases), r.errors(), general(r.safety()))
 	if changes := r.changes(); changes != nil {
 		return slices.Concat(changes, failures, general(r.capacityFindings()...), closing)
 	}
@@ -92,7 +92,7 @@ func (r *Report) errors() (sentences []sentence) {
 // findings says which backend led. A lone backend at a swept value is left to the findings of its sweep.
 func (r *Report) findings() []sentence {
 	cases := slices.DeleteFunc(slices.Clone(r.cases), func(c *compare.Case) bool {
-		return len(r.sweeps) > 0 && len(c.Groups) == 1 && len(c.First().Swept) > 0
+		return len(c.Groups) == 1 && c.InSweep(r.sweeps)
 	})
 	if len(cases) > fewCases {
 		return general(r.tally()...)

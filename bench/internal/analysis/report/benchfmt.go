@@ -53,7 +53,11 @@ func (r *Report) benchfmt(w io.Writer) error {
 		config := r.benchConfig(run)
 		for _, c := range compare.Cases(run.summary.Trials) {
 			for _, g := range c.Groups {
-				if err := writeBenchGroup(w, out, config, g); err != nil {
+				err := writeBenchGroup(w, out, config, benchName(g.Trials[0], ""), g, results.Metrics())
+				for _, region := range regionsOf(g.Trials...) {
+					err = errors.Join(err, writeBenchGroup(w, out, config, benchName(g.Trials[0], region.name), &region.Group, regionMetrics))
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -64,12 +68,12 @@ func (r *Report) benchfmt(w io.Writer) error {
 
 // writeBenchGroup leaves a metric out of every repeat if it is over the timeout in one. benchstat has no place for a
 // lower bound, and the other repeats alone would be the backend's good days.
-func writeBenchGroup(w io.Writer, out *benchfmt.Writer, config []benchfmt.Config, g *compare.Group) (err error) {
+func writeBenchGroup(w io.Writer, out *benchfmt.Writer, config []benchfmt.Config, name benchfmt.Name, g *compare.Group, metrics []results.Metric) (err error) {
 	comment := func(why string) {
-		_, writeErr := fmt.Fprintf(w, "# left out, being %s: %s\n", why, benchName(g.Trials[0]))
+		_, writeErr := fmt.Fprintf(w, "# left out, being %s: %s\n", why, name)
 		err = errors.Join(err, writeErr)
 	}
-	metrics := slices.DeleteFunc(results.Metrics(), func(m results.Metric) bool {
+	metrics = slices.DeleteFunc(slices.Clone(metrics), func(m results.Metric) bool {
 		over := slices.ContainsFunc(g.Values(m), results.IsOverTimeout)
 		if over {
 			comment(results.OverTimeout + " in " + m.Name)
@@ -77,7 +81,7 @@ func writeBenchGroup(w io.Writer, out *benchfmt.Writer, config []benchfmt.Config
 		return over
 	})
 	for _, t := range g.Trials {
-		line := benchfmt.Result{Config: config, Name: benchName(t)}
+		line := benchfmt.Result{Config: config, Name: name}
 		for _, m := range metrics {
 			if v := m.Of(t); v != nil {
 				unit, scale := benchUnit(m)
@@ -114,7 +118,7 @@ func (r *Report) benchConfig(run run) []benchfmt.Config {
 }
 
 // benchName ends in a number, because benchstat would take the end of a name such as "zone-2" for GOMAXPROCS.
-func benchName(t *results.Trial) benchfmt.Name {
+func benchName(t *results.Trial, region string) benchfmt.Name {
 	name := fmt.Appendf(nil, "Raft/backend=%s/workload=%s/scenario=%s/nodes=%d/keys=%d/size=%d",
 		benchWord(t.Label), benchWord(t.Workload), benchWord(t.Scenario), t.Nodes, t.Keys, t.ValueSize)
 	if t.Rate > 0 {
@@ -122,6 +126,14 @@ func benchName(t *results.Trial) benchfmt.Name {
 	}
 	for _, key := range slices.Sorted(maps.Keys(t.Swept)) {
 		name = fmt.Appendf(name, "/%s=%s", benchWord(key), benchWord(t.Swept[key]))
+	}
+	for _, s := range compare.TopologyOf(t).Settings() {
+		if !s.IsDefault && t.Swept[s.Key] == "" { // a default is left out, so that the name still matches an older file's
+			name = fmt.Appendf(name, "/%s=%s", s.Key, benchWord(s.Value))
+		}
+	}
+	if region != "" {
+		name = append(name, "/region="+benchWord(region)...)
 	}
 	return fmt.Appendf(name, "/connections=%d/clients=%d", t.Connections, t.Clients)
 }

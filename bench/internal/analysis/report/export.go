@@ -31,8 +31,14 @@ func (r *Report) csv(w io.Writer) error {
 	for _, m := range results.Metrics() {
 		columns = append(columns, field(m))
 	}
+	columns = append(columns, "groups", "reads", "tls")
 	for _, t := range r.trials {
 		columns = distinct(append(columns, slices.Sorted(maps.Keys(t.Swept))...))
+		for _, region := range regionsOf(&t) {
+			for _, m := range regionMetrics {
+				columns = append(columns, region.name+"."+field(m))
+			}
+		}
 	}
 	rows := [][]string{distinct(columns)}
 	for _, run := range r.runs {
@@ -71,6 +77,14 @@ func csvValues(run string, t *results.Trial) map[string]string {
 	for _, m := range results.Metrics() {
 		values[field(m)] = number(m.Of(t))
 	}
+	for _, s := range compare.TopologyOf(t).Settings() {
+		values[s.Key] = inert(s.Value)
+	}
+	for _, region := range regionsOf(t) {
+		for _, m := range regionMetrics {
+			values[region.name+"."+field(m)] = number(m.Of(region.Trials[0]))
+		}
+	}
 	return values
 }
 
@@ -94,14 +108,16 @@ func inert(s string) string { return formulaStart.ReplaceAllString(oneLine(s), "
 // json writes the summary of the first folder, with the trials of all of them and what the page says about them.
 func (r *Report) json(w io.Writer) error {
 	type row struct {
-		Case        string                       `json:"case"`
-		Backend     string                       `json:"backend"`
-		Label       string                       `json:"label"`
-		Clients     int                          `json:"clients"`
-		Connections int                          `json:"connections"`
-		Swept       map[string]string            `json:"swept,omitempty"`
-		Status      results.Status               `json:"status"`
-		Medians     map[string]*compare.Estimate `json:"medians"`
+		Case        string `json:"case"`
+		Backend     string `json:"backend"`
+		Label       string `json:"label"`
+		Clients     int    `json:"clients"`
+		Connections int    `json:"connections"`
+		compare.Topology
+		Swept    map[string]string  `json:"swept,omitempty"`
+		Status   results.Status     `json:"status"`
+		Medians  medians            `json:"medians"`
+		ByRegion map[string]medians `json:"by_region,omitempty"`
 	}
 	type folder struct {
 		Dir         string                 `json:"dir"`
@@ -127,17 +143,28 @@ func (r *Report) json(w io.Writer) error {
 	}
 	for _, c := range r.cases {
 		for _, g := range c.Groups {
-			medians := map[string]*compare.Estimate{}
-			for _, m := range results.Metrics() {
-				if e := g.Estimate(m); e != nil {
-					medians[field(m)] = e
-				}
+			t, byRegion := g.Trials[0], map[string]medians{}
+			for _, region := range regionsOf(g.Finished()...) {
+				byRegion[region.name] = mediansOf(&region.Group, regionMetrics)
 			}
-			t := g.Trials[0]
-			doc.Rows = append(doc.Rows, row{c.Title, t.Backend, g.Label, t.Clients, t.Connections, t.Swept, g.Status(), medians})
+			doc.Rows = append(doc.Rows, row{c.Title, t.Backend, g.Label, t.Clients, t.Connections, compare.TopologyOf(t), t.Swept,
+				g.Status(), mediansOf(g, results.Metrics()), byRegion})
 		}
 	}
 	return writeJSON(w, doc)
+}
+
+// medians holds what was measured, by field.
+type medians map[string]*compare.Estimate
+
+func mediansOf(g *compare.Group, metrics []results.Metric) medians {
+	found := medians{}
+	for _, m := range metrics {
+		if e := g.Estimate(m); e != nil {
+			found[field(m)] = e
+		}
+	}
+	return found
 }
 
 func writeJSON[T any](w io.Writer, doc T) error {

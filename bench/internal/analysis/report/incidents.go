@@ -32,6 +32,9 @@ func (r *Report) scorecard() *grid {
 	}
 	g.Note = "Downtime is the longest time in which operations waited and none succeeded. Back to normal runs from " +
 		"the fault until the tail latency is back at its earlier level and stays there. Times and elections are medians; the checks cover every repeat."
+	if slices.ContainsFunc(r.trials, func(t results.Trial) bool { return t.Groups > 1 }) {
+		g.Note += " Downtime is the worst group's, and elections are summed over the groups."
+	}
 	return g
 }
 
@@ -207,7 +210,7 @@ func (r *Report) reliability() *grid {
 			last = append(last, fmt.Sprintf("%d: %s", s.Node, units.Number(s.Score)))
 		}
 		for _, v := range t.BFT.Convicted {
-			text := fmt.Sprintf("node %d %s", v.Node, v.Verdict)
+			text := fmt.Sprintf("node %d %s%s", v.Node, v.Verdict, inGroups(v))
 			if v.DelayMillis != nil {
 				text += ", found in " + units.Millis(*v.DelayMillis)
 			}

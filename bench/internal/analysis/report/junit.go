@@ -132,6 +132,7 @@ func (s *junitSuite) addTrials(summary *results.Summary) {
 						lines = append(lines, m.Title+": "+units.Format(m, *v))
 					}
 				}
+				lines = append(lines, regionLines(t)...)
 				if errors := compare.Errors([]*results.Trial{t}); errors != "" {
 					lines = append(lines, "errors in "+errors)
 				}

@@ -34,6 +34,7 @@ func TestPageInABrowser(t *testing.T) {
 	}{
 		{"equal work", testTwoRunsOfEqualWork}, {"different work", testTwoRunsOfDifferentWork}, {"recovery", testTheStoryOfARecovery},
 		{"timeline", testTimeline}, {"load", testTheLoadAndTheSuite}, {"threshold", testABrokenThreshold}, {"capacity", testACapacityOfNo},
+		{"groups", testGroupsAndRegions},
 		{"sweep", testSweep}, {"everything", testEveryView}, {"long", testALongRunStaysSmall}, {"broken", testInspectFindsFaults},
 	} {
 		b.run(c.name, func(t *testing.T) { c.test(t, b) })

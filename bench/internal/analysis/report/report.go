@@ -167,7 +167,11 @@ func Table(w io.Writer, s *results.Summary) error {
 	r := newReport(run{summary: s})
 	var out strings.Builder
 	r.overview().text(&out)
-	for _, s := range slices.Concat(r.sweepFindings(), r.findings(), r.errors(), r.notPassed()) {
+	if regions := r.latencyByRegion(); !regions.empty() {
+		out.WriteString("\n")
+		regions.text(&out)
+	}
+	for _, s := range slices.Concat(r.sweepFindings(), r.findings(), r.hotGroups(), r.errors(), r.notPassed()) {
 		if len(r.cases) == 1 { // its title is right above
 			s.Case = ""
 		}

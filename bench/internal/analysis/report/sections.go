@@ -50,13 +50,13 @@ func (p part) empty() bool { return len(p.Figures) == 0 && len(p.Sentences) == 0
 
 // document gathers what has content. Only charts need the trials' own files.
 func (r *Report) document(charts bool) document {
-	var thresholds, percentiles, load, timelines, reliability, scaling []part
+	var thresholds, percentiles, load, timelines, reliability, scaling, groups []part
 	doc := document{Title: r.title(), Subtitle: r.subtitle(), Loads: r.loads(), Answer: r.answer(), Builds: r.builds(), Commands: r.commands()}
 	if charts {
 		cases := slices.Concat(r.cases, r.atCapacity())
 		thresholds, percentiles, timelines = folded(r.thresholdCharts()), folded(r.percentileCharts(cases)), r.timelines(cases)
 		load, reliability, scaling = folded(r.loadCharts()), folded(r.reliabilityCharts()), folded(r.scalingCharts())
-		doc.Suites = r.suites()
+		groups, doc.Suites = folded(r.groupCharts()), r.suites()
 	}
 	doc.Warnings = slices.Concat(r.cautions(), r.Problems)
 	for i := range doc.Answer {
@@ -71,7 +71,7 @@ func (r *Report) document(charts bool) document {
 	for _, later := range r.comparisons() {
 		doc.Tables = append(doc.Tables, r.comparisonTables(later)...)
 	}
-	doc.Tables = slices.DeleteFunc(append(doc.Tables, r.capacities(), overview), (*grid).empty)
+	doc.Tables = slices.DeleteFunc(append(doc.Tables, r.capacities(), overview, r.latencyByRegion()), (*grid).empty)
 	for _, s := range []section{
 		{"ranking", "Ranking", "", []part{{Grid: rankingTable(r.ranking())}}},
 		{"thresholds", "What did not pass", "", append(thresholds, beyond("Why each did not pass", r.notPassed(), doc.Answer))},
@@ -81,6 +81,7 @@ func (r *Report) document(charts bool) document {
 		{"latency", "Latency by percentile", percentileIntro(charts), append(percentiles,
 			part{Title: "By kind of operation", Folded: true, Grid: r.latencyBy("operation", func(t *results.Trial) map[string]results.OpStats { return t.ByOp })},
 			part{Title: "By endpoint", Folded: true, Grid: r.latencyBy("endpoint", func(t *results.Trial) map[string]results.OpStats { return t.ByEndpoint })})},
+		{"groups", "Groups", "", slices.Concat([]part{{Grid: r.groupSpread()}}, groups, []part{beyond("Hot groups", r.hotGroups(), doc.Answer)})},
 		{"time", "Over time", timelineKey, timelines},
 		{"scenarios", "Scenario scorecard", "", []part{{Grid: r.scorecard()}, {Grid: r.latencyAroundFaults()}, {Grid: r.membership()},
 			beyond("What happened to each backend", r.stories(), doc.Answer)}},
@@ -115,7 +116,7 @@ func (r *Report) loads() (titles []string) {
 		titles = append(titles, s.Title)
 	}
 	for _, c := range r.cases {
-		if len(r.sweeps) == 0 || len(c.First().Swept) == 0 {
+		if !c.InSweep(r.sweeps) {
 			titles = append(titles, c.Title)
 		}
 	}

@@ -38,12 +38,22 @@ func (r *Report) stories() []sentence {
 
 func convicted(t *results.Trial) bool { return t.BFT != nil && len(t.BFT.Convicted) > 0 }
 
+func inGroups(c results.Conviction) string {
+	if len(c.Groups) == 0 {
+		return ""
+	}
+	return " in " + groupList(c.Groups...)
+}
+
 func seconds(ms float64) string { return units.Number(ms/1e3) + " s" }
 
 // faultName says what was done to whom.
 func faultName(f results.Fault) string {
 	if len(f.Targets) == 0 {
 		return f.Do
+	}
+	if f.Group > 0 {
+		return f.Do + " " + nodeList(f.Targets) + " in " + groupList(f.Group)
 	}
 	return f.Do + " " + nodeList(f.Targets)
 }
@@ -79,6 +89,10 @@ func howServiceFared(t *results.Trial) []string {
 		return nil
 	}
 	text := "The longest time without service was " + units.Millis(*t.DowntimeMillis)
+	if n := len(t.PerGroup); n > 1 {
+		worst := highestFirst(t, downtimeOfGroup)
+		text += fmt.Sprintf(" in %s (%s in the median group)", groupList(worst[0].Group), units.Millis(worst[n/2].DowntimeMillis))
+	}
 	if t.Elections != nil && *t.Elections > 0 {
 		text += ", with " + units.Count(*t.Elections, "election")
 	}
@@ -97,7 +111,7 @@ func whatWasCaught(t *results.Trial, g *compare.Group) (parts []string) {
 		return nil
 	}
 	for _, c := range t.BFT.Convicted {
-		text := fmt.Sprintf("The detector convicted node %d (%s) at %s", c.Node, c.Verdict, seconds(c.AtMillis))
+		text := fmt.Sprintf("The detector convicted node %d (%s%s) at %s", c.Node, c.Verdict, inGroups(c), seconds(c.AtMillis))
 		if c.DelayMillis != nil {
 			text += ", " + units.Millis(*c.DelayMillis) + " after the fault"
 		}

@@ -61,7 +61,7 @@ func TestCountsGoOnAcrossTrialsAndTheRestIsOfOne(t *testing.T) {
 	s.Update(now)
 	scrape(t, s, `operations_total{outcome="unknown"} 1`, `operation_duration_seconds_bucket{le="+Inf"} 11`, "operations_waiting 4", "leader 2",
 		`faults_active{kind="kill"} 1`, `faults_active{kind="pause"} 0`, `node_up{node="2"} 1`, `node_cpu_seconds_total{node="2"} 1.5`,
-		`node_resident_memory_bytes{node="2"} 4096`, `node_network_sent_bytes_total{node="2"} 7`, "!node_disk", `trial_info{backend="",label="a\"b"`)
+		`node_resident_memory_bytes{node="2"} 4096`, `node_network_sent_bytes_total{node="2"} 7`, "!node_disk", `trial_info{backend="",groups="1",label="a\"b"`)
 	s.Update(runner.Progress{Stage: "checking"})
 	scrape(t, s, `operations_total{outcome="ok"} 10`, "!node_up", "!faults_active")
 	s.Done(results.Trial{Status: results.Failed})

@@ -2,6 +2,7 @@
 package exporter
 
 import (
+	"cmp"
 	"strconv"
 	"sync"
 
@@ -23,7 +24,7 @@ var (
 	latency    = describe("operation_duration_seconds", "Time from when an operation was due to its reply. One that failed is above every bound.")
 	waiting    = describe("operations_waiting", "Operations in flight, or due and not yet sent.")
 	trials     = describe("trials_total", "Trials that have ended.", "status")
-	trialInfo  = describe("trial_info", "The trial that is running.", "trial", "backend", "label", "workload", "scenario", "stage")
+	trialInfo  = describe("trial_info", "The trial that is running.", "trial", "backend", "label", "workload", "scenario", "stage", "groups", "reads", "tls")
 	faults     = describe("faults_active", "Faults in force.", "kind")
 	leader     = describe("leader", "The node that leads, or that led last; 0 if none is known.")
 	nodeUp     = describe("node_up", "Whether the node's process exists and is not paused.", "node")
@@ -92,7 +93,8 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	t := m.now.Trial
-	s.send(trialInfo, prometheus.GaugeValue, 1, t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, m.now.Stage)
+	s.send(trialInfo, prometheus.GaugeValue, 1, t.Dir, t.Backend, t.Label, t.WorkloadName, t.Scenario, m.now.Stage,
+		strconv.Itoa(max(t.Groups, 1)), cmp.Or(t.Work["reads"], "leader"), strconv.FormatBool(t.TLS))
 	if m.now.Stage == runner.Measuring {
 		s.cluster(m.now.Live)
 	}
