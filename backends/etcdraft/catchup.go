@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -25,9 +26,32 @@ type catchUp struct {
 	cancel context.CancelFunc
 }
 
+// maxStreams is how many snapshots go to one peer at a time. A new node needs one of every group.
+const maxStreams = 8
+
+// streamLimit is kept for each peer, so that a stalled one holds up no other.
+type streamLimit struct {
+	mu    sync.Mutex
+	slots map[uint64]chan struct{}
+}
+
+// to returns a channel that holds a token for each stream to a peer.
+func (s *streamLimit) to(peer uint64) chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slots == nil {
+		s.slots = map[uint64]chan struct{}{}
+	}
+	if s.slots[peer] == nil {
+		s.slots[peer] = make(chan struct{}, maxStreams)
+	}
+	return s.slots[peer]
+}
+
 // snapshotHeader opens a snapshot's stream. The membership and the state follow it.
 type snapshotHeader struct {
 	LeaderTerm, Index, Term uint64
+	Group                   uint32
 	MembersBytes            uint16
 }
 
@@ -35,12 +59,14 @@ type snapshotHeader struct {
 // refuses a snapshot whose members do not include it, and a new member joined after that one was taken.
 func (r *replica) sendSnapshot(to, term uint64) {
 	r.dropCatchUp(to)
-	ctx, cancel := context.WithCancel(r.ctx)
+	ctx, cancel := context.WithCancel(r.host.ctx)
 	c := &catchUp{index: r.applied.index, cancel: cancel}
 	r.catchUps[to] = c
 	view, members := r.cfg.Machine.Freeze(), r.members.encode()
-	head := snapshotHeader{LeaderTerm: term, Index: r.applied.index, Term: r.applied.term, MembersBytes: uint16(len(members))}
-	r.running.Go(func() {
+	head := snapshotHeader{
+		Group: uint32(r.group), LeaderTerm: term, Index: r.applied.index, Term: r.applied.term, MembersBytes: uint16(len(members)),
+	}
+	r.host.running.Go(func() {
 		err := r.stream(ctx, to, head, members, view)
 		view.Release()
 		r.cfg.Log.Info("sent a snapshot", "to", to, "index", head.Index, "error", err)
@@ -60,7 +86,14 @@ func (r *replica) sendSnapshot(to, term uint64) {
 func (r *replica) stream(ctx context.Context, to uint64, head snapshotHeader, members []byte, view backends.View) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
-	w, err := r.net.OpenStream(ctx, to)
+	slots := r.host.streams.to(to)
+	select {
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	w, err := r.host.net.OpenStream(ctx, to)
 	if err != nil {
 		return err
 	}
@@ -78,11 +111,15 @@ func (r *replica) stream(ctx context.Context, to uint64, head snapshotHeader, me
 
 // receiveSnapshot stores a snapshot before the library hears of it. One that the library then ignores does no harm:
 // it holds committed state, and the next Prune deletes it.
-func (r *replica) receiveSnapshot(from uint64, stream io.Reader) error {
+func (h *host) receiveSnapshot(from uint64, stream io.Reader) error {
 	var head snapshotHeader
 	if err := binary.Read(stream, binary.LittleEndian, &head); err != nil {
 		return fmt.Errorf("read a snapshot's header: %w", err)
 	}
+	if int(head.Group) >= len(h.replicas) {
+		return fmt.Errorf("got a snapshot of group %d, and this node has %d", head.Group+1, len(h.replicas))
+	}
+	r := h.replicas[head.Group]
 	meta := logstore.Meta{Index: head.Index, Term: head.Term, Config: make([]byte, head.MembersBytes)}
 	if _, err := io.ReadFull(stream, meta.Config); err != nil {
 		return fmt.Errorf("read a snapshot's members: %w", err)
@@ -91,10 +128,10 @@ func (r *replica) receiveSnapshot(from uint64, stream io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.journal.store.Snapshots().Save(meta, func(w io.Writer) (int64, error) { return io.Copy(w, stream) }); err != nil {
+	if _, err := r.host.disk.snapshots(r.group).Save(meta, func(w io.Writer) (int64, error) { return io.Copy(w, stream) }); err != nil {
 		return err
 	}
-	return r.await(r.ctx, func(done chan<- error) {
+	return r.await(r.host.ctx, func(done chan<- error) {
 		r.step(&pb.Message{
 			Type: pb.MsgSnap.Enum(), From: &from, To: new(uint64(r.cfg.ID)), Term: &head.LeaderTerm,
 			Snapshot: describeSnapshot(position{head.Index, head.Term}, members),

@@ -13,7 +13,7 @@ import (
 
 // Protobuf would allocate five objects for each entry, so messages have a codec of their own. All numbers are uvarints.
 //
-//	message: type reject term logTerm index commit rejectHint len(context) len(entries) context entry...
+//	message: group type reject term logTerm index commit rejectHint len(context) len(entries) size(entries) context entry...
 //	entry:   term type len(data) data
 //
 // Sender and receiver are known from the connection. The first entry's index is the message's index plus one.
@@ -26,21 +26,21 @@ var entryTypes = [...]pb.EntryType{pb.EntryNormal, pb.EntryConfChange, pb.EntryC
 func onWire(t pb.MessageType) bool {
 	switch t {
 	case pb.MsgApp, pb.MsgAppResp, pb.MsgHeartbeat, pb.MsgHeartbeatResp, pb.MsgTimeoutNow,
-		pb.MsgVote, pb.MsgVoteResp, pb.MsgPreVote, pb.MsgPreVoteResp:
+		pb.MsgVote, pb.MsgVoteResp, pb.MsgPreVote, pb.MsgPreVoteResp, pb.MsgReadIndex, pb.MsgReadIndexResp:
 		return true
 	}
 	return false
 }
 
-// appendHeader encodes all of a message but its entries.
-func appendHeader(b []byte, m *pb.Message) []byte {
+// appendHeader encodes all of a message but its entries, which take entryBytes.
+func appendHeader(b []byte, group int, m *pb.Message, entryBytes int) []byte {
 	var reject uint64
 	if m.GetReject() {
 		reject = 1
 	}
 	for _, v := range [...]uint64{
-		uint64(m.GetType()), reject, m.GetTerm(), m.GetLogTerm(), m.GetIndex(), m.GetCommit(), m.GetRejectHint(),
-		uint64(len(m.Context)), uint64(len(m.Entries)),
+		uint64(group), uint64(m.GetType()), reject, m.GetTerm(), m.GetLogTerm(), m.GetIndex(), m.GetCommit(), m.GetRejectHint(),
+		uint64(len(m.Context)), uint64(len(m.Entries)), uint64(entryBytes),
 	} {
 		b = binary.AppendUvarint(b, v)
 	}
@@ -94,33 +94,38 @@ func makeEntries(first uint64, count int, at func(index uint64) record) []*pb.En
 	return entries
 }
 
-// wireMessage is a message together with all that its fields point to.
-type wireMessage struct {
+// envelope is a received message, together with its group and all that its fields point to.
+type envelope struct {
 	message                                      pb.Message
+	group                                        int
 	from, to, term, logTerm, index, commit, hint uint64
 	kind                                         pb.MessageType
 	reject                                       bool
 }
 
-// decodeMessages appends the messages of a frame. They all point into one copy of it.
-func decodeMessages(msgs []*pb.Message, frame []byte, from, to uint64) ([]*pb.Message, error) {
-	d := varint.NewReader(bytes.Clone(frame))
+// decodeMessages delivers the messages of a frame. Each gets its own copy of its bytes: with one copy of the frame,
+// an entry of a quiet group would keep those of all other groups in memory.
+func decodeMessages(frame []byte, from, to uint64, groups int, deliver func(*envelope)) error {
+	d := varint.NewReader(frame)
 	for len(d.Rest()) > 0 {
-		w := &wireMessage{from: from, to: to}
-		w.kind, w.reject = pb.MessageType(d.Uvarint()), d.Uvarint() != 0
-		w.term, w.logTerm, w.index, w.commit, w.hint = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Uvarint()
-		contextSize, count := d.Uvarint(), d.Uvarint()
-		m := &w.message
-		m.Type, m.From, m.To, m.Reject, m.RejectHint = &w.kind, &w.from, &w.to, &w.reject, &w.hint
-		m.Term, m.LogTerm, m.Index, m.Commit = &w.term, &w.logTerm, &w.index, &w.commit
-		m.Context, m.Entries = d.Bytes(contextSize), decodeEntries(&d, w.index+1, count)
-		if d.Failed() {
-			return msgs, errDamaged
+		e, group := &envelope{from: from, to: to}, d.Uvarint()
+		e.group, e.kind, e.reject = int(group), pb.MessageType(d.Uvarint()), d.Uvarint() != 0
+		e.term, e.logTerm, e.index, e.commit, e.hint = d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Uvarint(), d.Uvarint()
+		contextSize, count, entryBytes := d.Uvarint(), d.Uvarint(), d.Uvarint()
+		m := &e.message
+		m.Type, m.From, m.To, m.Reject, m.RejectHint = &e.kind, &e.from, &e.to, &e.reject, &e.hint
+		m.Term, m.LogTerm, m.Index, m.Commit = &e.term, &e.logTerm, &e.index, &e.commit
+		m.Context = bytes.Clone(d.Bytes(contextSize))
+		entries := varint.NewReader(bytes.Clone(d.Bytes(entryBytes)))
+		m.Entries = decodeEntries(&entries, e.index+1, count)
+		if d.Failed() || entries.Failed() || group >= uint64(groups) {
+			return errDamaged
 		}
-		if !onWire(w.kind) || w.term == 0 { // the library would take term 0 for a local message
-			return msgs, fmt.Errorf("no peer sends %v in term %d", w.kind, w.term)
+		// The library takes term 0 for a local message. Only a forwarded ReadIndex is meant to count as one.
+		if !onWire(e.kind) || (e.term == 0) != (e.kind == pb.MsgReadIndex) {
+			return fmt.Errorf("no peer sends %v in term %d", e.kind, e.term)
 		}
-		msgs = append(msgs, m)
+		deliver(e)
 	}
-	return msgs, nil
+	return nil
 }

@@ -10,9 +10,22 @@ import (
 
 func encode(msgs ...*pb.Message) (b []byte) {
 	for _, m := range msgs {
-		b = appendEntries(appendHeader(b, m), m.Entries)
+		entries := appendEntries(nil, m.Entries)
+		b = append(appendHeader(b, lastGroup, m, len(entries)), entries...)
 	}
 	return b
+}
+
+const lastGroup = 300
+
+// decode returns the messages of lastGroup.
+func decode(frame []byte) (msgs []*pb.Message, err error) {
+	err = decodeMessages(frame, 1, 2, lastGroup+1, func(e *envelope) {
+		if e.group == lastGroup {
+			msgs = append(msgs, &e.message)
+		}
+	})
+	return msgs, err
 }
 
 // run returns count entries of one term, each holding its index's low byte.
@@ -33,13 +46,14 @@ func sampleMessages() []*pb.Message {
 			Entries: append(run(301, 6, 2), change)},
 		{Type: pb.MsgAppResp.Enum(), Term: new(uint64(1 << 40)), Reject: new(true), RejectHint: new(uint64(12))},
 		{Type: pb.MsgHeartbeat.Enum(), Term: new(uint64(7)), Context: []byte("round")},
+		{Type: pb.MsgReadIndex.Enum(), Entries: run(1, 0, 1)},
 	}
 }
 
 func TestMessagesSurviveTheWire(t *testing.T) {
 	sent := sampleMessages()
 	frame := encode(sent...)
-	got, err := decodeMessages(nil, frame, 1, 2)
+	got, err := decode(frame)
 	if err != nil || len(got) != len(sent) {
 		t.Fatalf("got %d messages, %v", len(got), err)
 	}
@@ -60,13 +74,14 @@ func TestDamagedAndLocalMessagesAreRefused(t *testing.T) {
 	frames := [][]byte{
 		encode(&pb.Message{Type: pb.MsgHup.Enum(), Term: new(uint64(1))}),
 		encode(&pb.Message{Type: pb.MsgVote.Enum()}),
-		{byte(pb.MsgApp), 0, 1, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f}, // trillions of entries
+		appendHeader(nil, lastGroup+1, sampleMessages()[1], 0),
+		{0, byte(pb.MsgApp), 0, 1, 0, 0, 0, 0, 0, 0xff, 0xff, 0xff, 0xff, 0xff, 0x7f, 0}, // trillions of entries
 	}
 	for n := 1; n < len(whole); n++ {
 		frames = append(frames, whole[:n])
 	}
 	for _, frame := range frames {
-		if msgs, err := decodeMessages(nil, frame, 1, 2); err == nil || len(msgs) > 0 {
+		if msgs, err := decode(frame); err == nil || len(msgs) > 0 {
 			t.Errorf("%x gave %v, %v", frame, msgs, err)
 		}
 	}
@@ -75,9 +90,9 @@ func TestDamagedAndLocalMessagesAreRefused(t *testing.T) {
 func FuzzDecodeMessages(f *testing.F) {
 	f.Add(encode(sampleMessages()...))
 	f.Fuzz(func(t *testing.T, frame []byte) {
-		msgs, _ := decodeMessages(nil, frame, 1, 2)
+		msgs, _ := decode(frame)
 		clean := encode(msgs...)
-		again, err := decodeMessages(nil, clean, 1, 2)
+		again, err := decode(clean)
 		if err != nil || len(clean) > len(frame) || !bytes.Equal(encode(again...), clean) {
 			t.Errorf("%x is not stable: %v", frame, err)
 		}
@@ -86,11 +101,12 @@ func FuzzDecodeMessages(f *testing.F) {
 
 func BenchmarkCodec(b *testing.B) {
 	m := &pb.Message{Type: pb.MsgApp.Enum(), Term: new(uint64(3)), Entries: run(1, 3, 512)}
-	var frame []byte
+	var frame, entries []byte
 	b.ReportAllocs()
 	for b.Loop() {
-		frame = appendEntries(appendHeader(frame[:0], m), m.Entries)
-		if _, err := decodeMessages(nil, frame, 1, 2); err != nil {
+		entries = appendEntries(entries[:0], m.Entries)
+		frame = append(appendHeader(frame[:0], lastGroup, m, len(entries)), entries...)
+		if _, err := decode(frame); err != nil {
 			b.Fatal(err)
 		}
 	}

@@ -1,7 +1,8 @@
 // Package etcdraft runs go.etcd.io/raft, the library inside etcd and CockroachDB, on etcd's own write-ahead log.
 //
-// The library is a state machine with no I/O. A loop owns it (loop.go) and takes whatever has piled up since
-// its last turn, so batches grow with the load and no timer holds a request back.
+// The library is a state machine with no I/O. A worker's loop owns it (worker.go) and takes whatever has piled up since
+// its last turn, so batches grow with the load and no timer holds a request back. With many groups, a few workers share
+// them out, over one log (sharedlog.go) and one transport.
 package etcdraft
 
 import (
@@ -19,6 +20,7 @@ const (
 	optMaxMessageBytes  = "max_message_bytes"
 	optMaxInflight      = "max_inflight"
 	optMaxInflightBytes = "max_inflight_bytes"
+	optWorkers          = "workers"
 
 	logEtcd      = "etcd"
 	logRaftbench = "raftbench"
@@ -44,14 +46,17 @@ func Factory() backends.Factory {
 				Help: "unanswered append messages for each follower (MaxInflightMsgs)"},
 			{Name: optMaxInflightBytes, Kind: backends.BytesOption, Default: "33554432", Max: 1 << 40,
 				Help: "unanswered bytes for each follower (MaxInflightBytes)"},
+			{Name: optWorkers, Kind: backends.IntOption, Default: "0", Max: 256,
+				Help: "loops that share out the groups; 0 is one for every two processors"},
 		},
 		Capabilities: backends.Capabilities{
 			Replicated: true, Membership: true, JointConsensus: true, Transfer: true,
-			Snapshots: true, DiskFaults: true, FsyncOff: true, TLS: true,
+			Snapshots: true, DiskFaults: true, FsyncOff: true, TLS: true, FollowerReads: true,
 		},
-		Check:    checkOptions,
-		Describe: describe,
-		Open:     open,
+		Check:      checkOptions,
+		Describe:   describe,
+		Open:       open,
+		OpenGroups: openGroups,
 		Caller: func(head []byte) (backends.NodeID, bool) {
 			id, ok := transport.Caller(head)
 			return backends.NodeID(id), ok
@@ -74,5 +79,6 @@ func describe(o backends.Options) backends.Description {
 	} else {
 		d.Compaction += fmt.Sprintf("; WAL files are deleted every %v, keeping %d", purgeInterval, keptWALFiles)
 	}
+	d.LogStore += ", shared by all groups"
 	return d
 }

@@ -25,15 +25,33 @@ func (s hardState) proto() *pb.HardState {
 
 // write is what one Ready wants made durable, and the messages that wait for it.
 type write struct {
-	state     hardState
-	snapshot  *pb.Snapshot // its file is durable already; it replaces the log
-	entries   []*pb.Entry
-	responses []*pb.Message
+	group       int
+	state       hardState
+	rewriteFrom uint64       // if not 0, the entries are durable already, and are the whole log from this index on
+	snapshot    *pb.Snapshot // its file is durable already; it replaces the log
+	entries     []*pb.Entry
+	responses   []*pb.Message
 }
 
 // needsSync is false if only the commit index has moved, which can be saved with a later write.
 func (w write) needsSync(saved hardState) bool {
 	return len(w.entries) > 0 || w.snapshot != nil || w.state.term != saved.term || w.state.vote != saved.vote
+}
+
+// store is all that a host keeps on disk: a journal for one group, or a sharedLog for many. It is safe for concurrent
+// use, and what it writes is durable on return.
+type store interface {
+	// save writes with one sync, unless a snapshot is among the writes.
+	save(writes []write) error
+	// saveCommit makes sure that a restart finds index committed. The entry must be durable.
+	saveCommit(group int, index uint64) error
+	// compact drops the older snapshots, and the log that a durable snapshot covers.
+	compact(group int, snapshot *pb.SnapshotMetadata, through uint64) error
+	snapshots(group int) *logstore.Snapshots
+	// purge deletes the files that compact has left for later.
+	purge() error
+	syncCount() uint64
+	close() error
 }
 
 // logFiles is a log on disk. Its methods are not called concurrently, and what they write is durable on return.
@@ -49,7 +67,7 @@ type logFiles interface {
 	close() error
 }
 
-// journal is all that a replica keeps on disk. It is safe for concurrent use.
+// journal is the store of one group.
 type journal struct {
 	store      *logstore.Log // the snapshots and the folder's lock; with log=raftbench, the log too
 	fsync      bool
@@ -70,6 +88,30 @@ type recovered struct {
 	members     membership
 	state       hardState
 	entries     []*pb.Entry // those after base
+}
+
+// alignState brings the term and commit index in line with the snapshot, whose file may be newer after a crash.
+func (f *recovered) alignState() {
+	if f.state.term < f.base.term {
+		f.state.term, f.state.vote = f.base.term, 0
+	}
+	f.state.commit = min(max(f.state.commit, f.base.index), f.base.index+uint64(len(f.entries)))
+}
+
+// keepEntries takes those of the stored entries that follow from the base. A snapshot may have overruled them all.
+func (f *recovered) keepEntries(stored []*pb.Entry) error {
+	if len(stored) == 0 {
+		return nil
+	}
+	switch base, first := f.base, stored[0].GetIndex(); {
+	case first > base.index+1:
+		return fmt.Errorf("the log starts at index %d, and the snapshot ends at %d", first, base.index)
+	case first == base.index+1:
+		f.entries = stored
+	case base.index-first < uint64(len(stored)) && stored[base.index-first].GetTerm() == base.term:
+		f.entries = stored[base.index-first+1:]
+	}
+	return nil
 }
 
 func openJournal(cfg backends.Config) (_ *journal, found recovered, err error) {
@@ -94,11 +136,7 @@ func openJournal(cfg backends.Config) (_ *journal, found recovered, err error) {
 	if err != nil {
 		return nil, found, errors.Join(err, store.Close())
 	}
-	// After a crash, the snapshot's file may be newer than the saved term and commit index.
-	if found.state.term < found.base.term {
-		found.state.term, found.state.vote = found.base.term, 0
-	}
-	found.state.commit = min(max(found.state.commit, found.base.index), found.base.index+uint64(len(found.entries)))
+	found.alignState()
 	j.state = found.state
 	return j, found, nil
 }
@@ -116,7 +154,6 @@ func findBase(snapshot logstore.Meta, initial []backends.Member) (recovered, err
 	return recovered{}, nil
 }
 
-// save makes the writes durable, with one sync unless a snapshot is among them.
 func (j *journal) save(writes []write) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -141,8 +178,7 @@ func (j *journal) save(writes []write) error {
 	return j.err
 }
 
-// saveCommit makes sure that a restart finds index committed. The entry must be durable.
-func (j *journal) saveCommit(index uint64) error {
+func (j *journal) saveCommit(_ int, index uint64) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.state.commit = max(j.state.commit, index)
@@ -150,8 +186,9 @@ func (j *journal) saveCommit(index uint64) error {
 	return j.err
 }
 
-// compact drops the older snapshots, and the log that a durable snapshot covers.
-func (j *journal) compact(snapshot *pb.SnapshotMetadata, through uint64) error {
+func (j *journal) snapshots(int) *logstore.Snapshots { return j.store.Snapshots() }
+
+func (j *journal) compact(_ int, snapshot *pb.SnapshotMetadata, through uint64) error {
 	if err := j.store.Snapshots().Prune(snapshot.GetIndex()); err != nil {
 		return err
 	}

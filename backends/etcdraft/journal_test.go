@@ -22,40 +22,53 @@ func must(t *testing.T, err error) {
 
 var initial = []backends.Member{{ID: 1, Address: "127.0.0.1:1"}}
 
-// folder is a journal that can be opened again.
+// folder is a store that can be opened again. The tests use the last of its groups.
 type folder struct {
-	*journal
-	t   *testing.T
-	cfg backends.Config
+	store
+	t      *testing.T
+	cfg    backends.Config
+	groups int
 }
 
-func newFolder(t *testing.T, log string) *folder {
-	f := &folder{t: t, cfg: backends.Config{Dir: t.TempDir(), Members: initial, Options: backends.Options{optLog: log}}}
+func newFolder(t *testing.T, log string, groups int) *folder {
+	f := &folder{t: t, groups: groups, cfg: backends.Config{Dir: t.TempDir(), Members: initial, Options: backends.Options{optLog: log}}}
 	f.open()
 	t.Cleanup(func() { must(t, f.close()) })
 	return f
 }
 
-func (f *folder) open() (found recovered) {
+func (f *folder) open() []recovered {
 	f.t.Helper()
-	var err error
-	f.journal, found, err = openJournal(f.cfg)
+	h := host{cfg: f.cfg}
+	found, err := h.openStore(f.groups)
 	must(f.t, err)
+	f.store = h.disk
 	return found
 }
+
+func (f *folder) save(writes []write) error {
+	for i := range writes {
+		writes[i].group = f.groups - 1
+	}
+	return f.store.save(writes)
+}
+
+func (f *folder) wal() *walLog { return f.store.(*journal).files.(*walLog) }
 
 func (f *folder) wantAfterRestart(state hardState, entries []*pb.Entry) {
 	f.t.Helper()
 	must(f.t, f.close())
-	if found := f.open(); found.state != state || !sameEntries(found.entries, entries) {
+	if found := f.open()[f.groups-1]; found.state != state || !sameEntries(found.entries, entries) {
 		f.t.Errorf("found %+v and %v, want %+v and %v", found.state, found.entries, state, entries)
 	}
 }
 
-func (f *folder) saveSnapshot(at position) *pb.Snapshot {
+func (f *folder) saveSnapshot(at position) *pb.Snapshot { return f.saveSnapshotOf(f.groups-1, at) }
+
+func (f *folder) saveSnapshotOf(group int, at position) *pb.Snapshot {
 	f.t.Helper()
 	s := describeSnapshot(at, membershipOf(initial))
-	_, err := f.store.Snapshots().Save(logstore.Meta{Index: at.index, Term: at.term, Config: s.Data}, func(io.Writer) (int64, error) { return 0, nil })
+	_, err := f.snapshots(group).Save(logstore.Meta{Index: at.index, Term: at.term, Config: s.Data}, func(io.Writer) (int64, error) { return 0, nil })
 	must(f.t, err)
 	return s
 }
@@ -72,7 +85,7 @@ func TestJournal(t *testing.T) {
 		},
 		"a saved commit is not undone by a write that was queued before it": func(f *folder) {
 			must(f.t, f.save([]write{{state: hardState{2, 1, 1}, entries: run(2, 2, 3)}}))
-			must(f.t, f.saveCommit(4))
+			must(f.t, f.saveCommit(f.groups-1, 4))
 			must(f.t, f.save([]write{{state: hardState{2, 1, 2}, entries: run(5, 2, 1)}}))
 			f.wantAfterRestart(hardState{2, 1, 4}, run(2, 2, 4))
 		},
@@ -97,7 +110,8 @@ func TestJournal(t *testing.T) {
 		},
 	} {
 		for _, log := range []string{logEtcd, logRaftbench} {
-			t.Run(log+"/"+name, func(t *testing.T) { test(newFolder(t, log)) })
+			t.Run(log+"/"+name, func(t *testing.T) { test(newFolder(t, log, 1)) })
+			t.Run(log+"/shared/"+name, func(t *testing.T) { test(newFolder(t, log, 2)) })
 		}
 	}
 }
@@ -117,7 +131,7 @@ func bigEntry(index uint64, size int) []*pb.Entry {
 }
 
 func TestATornWALIsRepaired(t *testing.T) {
-	f := newFolder(t, logEtcd)
+	f := newFolder(t, logEtcd, 1)
 	must(t, f.save([]write{{state: hardState{2, 1, 1}, entries: run(2, 2, 3)}}))
 	must(t, f.save([]write{{state: hardState{2, 1, 4}, entries: bigEntry(5, 8192)}}))
 	file, err := os.OpenFile(walFiles(f)[0], os.O_WRONLY, 0)
@@ -131,8 +145,8 @@ func TestATornWALIsRepaired(t *testing.T) {
 func TestOldWALFilesOutliveASnapshotUntilAPurgeThatKeepsFive(t *testing.T) {
 	defer func(size int64) { wal.SegmentSizeBytes = size }(wal.SegmentSizeBytes)
 	wal.SegmentSizeBytes = 64 << 10
-	f := newFolder(t, logEtcd)
-	f.files.(*walLog).stopPurging() // its first pass, at Open, must not come late
+	f := newFolder(t, logEtcd, 1)
+	f.wal().stopPurging() // its first pass, at Open, must not come late
 	index := uint64(2)
 	for ; len(walFiles(f)) < 8; index++ {
 		must(t, f.save([]write{{state: hardState{2, 1, 1}, entries: bigEntry(index, 32<<10)}}))
@@ -141,8 +155,8 @@ func TestOldWALFilesOutliveASnapshotUntilAPurgeThatKeepsFive(t *testing.T) {
 	if must(t, f.purge()); len(walFiles(f)) != 8 {
 		t.Fatalf("files that no snapshot covers were deleted, leaving %q", walFiles(f))
 	}
-	f.files.(*walLog).stopPurging()
-	if must(t, f.compact(f.saveSnapshot(position{index + 1, 2}).Metadata, index+1)); len(walFiles(f)) != 8 {
+	f.wal().stopPurging()
+	if must(t, f.compact(0, f.saveSnapshot(position{index + 1, 2}).Metadata, index+1)); len(walFiles(f)) != 8 {
 		t.Fatalf("the snapshot itself deleted files, leaving %q", walFiles(f))
 	}
 	if must(t, f.purge()); len(walFiles(f)) != 5 {

@@ -7,7 +7,6 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/internal/wake"
 )
 
 const (
@@ -17,12 +16,12 @@ const (
 
 // mailbox holds the requests that came since the loop's last turn.
 type mailbox struct {
-	wake chan struct{}
-
-	mu       sync.Mutex
-	refusal  error // why commands are refused now; ErrBusy still lets reads in
-	commands commands
-	reads    []func(error)
+	mu          sync.Mutex
+	refusal     error // why commands are refused now
+	readRefusal error // why reads are refused now
+	asked       bool  // the worker has been told that there are requests
+	commands    commands
+	reads       []func(error)
 }
 
 // commands lie end to end in one buffer.
@@ -31,22 +30,40 @@ type commands struct {
 	ends []int
 }
 
-func (m *mailbox) signal() { wake.Signal(m.wake) }
-
 func (m *mailbox) refuse(why error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.refusal = why
 }
 
+func (m *mailbox) refuseReads(why error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.readRefusal = why
+}
+
+// askWorker has the worker visit the replica in its next turn. The caller holds the mailbox's lock.
+func (r *replica) askWorker() {
+	if !r.mailbox.asked {
+		r.mailbox.asked = true
+		r.worker.ask(r)
+	}
+}
+
 func (r *replica) Propose(cmds [][]byte) (accepted int, err error) {
+	defer r.worker.signal()
+	return r.enqueue(cmds)
+}
+
+// enqueue is Propose without waking the worker.
+func (r *replica) enqueue(cmds [][]byte) (accepted int, err error) {
 	m := &r.mailbox
-	defer m.signal()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.refusal != nil {
 		return 0, m.refusal
 	}
+	r.askWorker()
 	q := &m.commands
 	for i, cmd := range cmds {
 		if len(cmd) > maxMessageBytes {
@@ -61,32 +78,27 @@ func (r *replica) Propose(cmds [][]byte) (accepted int, err error) {
 	return len(cmds), nil
 }
 
-// proposals is the loop's working memory for propose. It can be reused, since the library copies each entry
-// that it is offered.
-type proposals struct {
-	commands commands
-	entries  []*pb.Entry
-}
-
-// propose hands every queued command to the library in one message.
+// propose hands every queued command to the library in one message. The buffers can be reused, since the library
+// copies each entry that it is offered.
 func (r *replica) propose() {
-	p := &r.proposals
-	r.mailbox.mu.Lock()
-	p.commands, r.mailbox.commands = r.mailbox.commands, commands{p.commands.data[:0], p.commands.ends[:0]}
-	r.mailbox.mu.Unlock()
-	n := len(p.commands.ends)
+	m, queued := &r.mailbox, &r.proposing
+	m.mu.Lock()
+	*queued, m.commands = m.commands, commands{queued.data[:0], queued.ends[:0]}
+	m.asked = false
+	m.mu.Unlock()
+	n := len(queued.ends)
 	if n == 0 {
 		return
 	}
-	for len(p.entries) < n {
-		p.entries = append(p.entries, new(pb.Entry))
+	for len(r.worker.entries) < n {
+		r.worker.entries = append(r.worker.entries, new(pb.Entry))
 	}
-	start := 0
-	for i, end := range p.commands.ends {
-		p.entries[i].Data, start = p.commands.data[start:end], end
+	entries, start := r.worker.entries[:n], 0
+	for i, end := range queued.ends {
+		entries[i].Data, start = queued.data[start:end], end
 	}
-	if r.node.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(r.cfg.ID)), Entries: p.entries[:n]}) != nil {
-		for _, e := range p.entries[:n] {
+	if r.node.Step(&pb.Message{Type: pb.MsgProp.Enum(), From: new(uint64(r.cfg.ID)), Entries: entries}) != nil {
+		for _, e := range entries {
 			r.cfg.Dropped(e.Data, true)
 		}
 	}

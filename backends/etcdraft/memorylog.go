@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	pageRecords = 4096
+	pageRecords = 256 // few enough that thousands of quiet groups can each hold a page
 	// entryOverhead estimates what an entry takes on the wire beside its data.
 	entryOverhead = 8
 )

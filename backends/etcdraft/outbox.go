@@ -9,48 +9,62 @@ import (
 const (
 	flushBytes = 4 << 20
 	flushParts = 256
+	// Entries of up to copyBytes are copied into each frame. That costs less than another part in the system call.
+	copyBytes = 2 << 10
 )
 
-// outbox gathers messages, so that each peer gets one write for all of its own. It is not safe for concurrent use.
+// outbox gathers messages, so that each peer gets one write for all of its own, whatever their groups. It is not safe
+// for concurrent use.
 type outbox struct {
 	net     *transport.Transport
-	dropped func(to uint64) // may be nil
+	dropped func(group int, to uint64) // may be nil
 
-	buf    []byte
 	frames []frame
-	parts  int
 	urgent bool // some message does more than announce the commit index
 
+	entries []byte // of all messages, encoded
 	// The entries last encoded. The next follower is usually sent the same.
 	first, last *pb.Entry
 	encoded     []byte
 }
 
+// frame is what one peer is about to be sent: the parts, and then buf from `taken` on.
 type frame struct {
-	to    uint64
-	parts [][]byte
+	to     uint64
+	groups []int // that have a message in it
+	parts  [][]byte
+	buf    []byte
+	taken  int
 }
 
-func (o *outbox) add(m *pb.Message) {
-	if !onWire(m.GetType()) { // a read that a deposed leader would forward; it is failed instead
-		return
+func (o *outbox) add(group int, m *pb.Message) {
+	encoded, f := o.encode(m.Entries), o.frameFor(m.GetTo())
+	if n := len(f.groups); n == 0 || f.groups[n-1] != group {
+		f.groups = append(f.groups, group)
 	}
-	f := o.frameFor(m.GetTo())
-	start := len(o.buf)
-	o.buf = appendHeader(o.buf, m)
-	f.parts = append(f.parts, o.buf[start:])
-	if n := len(m.Entries); n > 0 {
-		if m.Entries[0] != o.first || m.Entries[n-1] != o.last {
-			start = len(o.buf)
-			o.buf = appendEntries(o.buf, m.Entries)
-			o.first, o.last, o.encoded = m.Entries[0], m.Entries[n-1], o.buf[start:]
-		}
-		f.parts = append(f.parts, o.encoded)
+	f.buf = appendHeader(f.buf, group, m, len(encoded))
+	if len(encoded) <= copyBytes {
+		f.buf = append(f.buf, encoded...)
+	} else {
+		f.parts, f.taken = append(f.parts, f.buf[f.taken:], encoded), len(f.buf)
 	}
 	o.urgent = o.urgent || m.GetType() != pb.MsgApp || len(m.Entries) > 0
-	if o.parts += 2; o.parts >= flushParts || len(o.buf) >= flushBytes {
+	if len(f.parts) >= flushParts || len(f.buf)+len(o.entries) >= flushBytes {
 		o.flush()
 	}
+}
+
+func (o *outbox) encode(entries []*pb.Entry) []byte {
+	n := len(entries)
+	if n == 0 {
+		return nil
+	}
+	if entries[0] != o.first || entries[n-1] != o.last {
+		start := len(o.entries)
+		o.entries = appendEntries(o.entries, entries)
+		o.first, o.last, o.encoded = entries[0], entries[n-1], o.entries[start:]
+	}
+	return o.encoded
 }
 
 func (o *outbox) frameFor(to uint64) *frame {
@@ -73,11 +87,19 @@ func (o *outbox) flushUrgent() {
 func (o *outbox) flush() {
 	for i := range o.frames {
 		f := &o.frames[i]
-		if len(f.parts) > 0 && !o.net.Send(f.to, f.parts...) && o.dropped != nil {
-			o.dropped(f.to)
+		if len(f.buf) == 0 {
+			continue
 		}
-		f.parts = f.parts[:0]
+		if f.taken < len(f.buf) {
+			f.parts = append(f.parts, f.buf[f.taken:])
+		}
+		if !o.net.Send(f.to, f.parts...) && o.dropped != nil {
+			for _, group := range f.groups {
+				o.dropped(group, f.to)
+			}
+		}
+		f.groups, f.parts, f.buf, f.taken = f.groups[:0], f.parts[:0], f.buf[:0], 0
 	}
-	o.buf, o.parts, o.urgent = o.buf[:0], 0, false
+	o.entries, o.urgent = o.entries[:0], false
 	o.first, o.last, o.encoded = nil, nil, nil
 }

@@ -105,7 +105,7 @@ func (r *replica) applyChange(e *pb.Entry) error {
 		return fmt.Errorf("read the membership change at index %d: %w", e.GetIndex(), err)
 	}
 	// A change takes effect when it is applied. If a restart lost this commit index, the node would wait for removed voters.
-	if err := r.journal.saveCommit(e.GetIndex()); err != nil {
+	if err := r.host.disk.saveCommit(r.group, e.GetIndex()); err != nil {
 		return err
 	}
 	if r.established() && r.departing() {
@@ -123,7 +123,7 @@ func (r *replica) applyChange(e *pb.Entry) error {
 func (r *replica) setMembers(m membership) {
 	r.members = m
 	for id, address := range m.Addresses {
-		r.net.SetPeer(id, address)
+		r.host.net.SetPeer(id, address)
 	}
 	r.dropCatchUps()
 	r.publish()

@@ -59,7 +59,7 @@ func (r *replica) continueRestore() {
 			if err := r.restore(index); err != nil {
 				return err
 			}
-			return r.journal.store.Snapshots().Prune(index)
+			return r.host.disk.snapshots(r.group).Prune(index)
 		})
 	case !fitsOnLoop(backlog):
 		r.commands = nil
@@ -71,6 +71,7 @@ func (r *replica) continueRestore() {
 		waiting := r.restoring.waiting
 		r.restoring = nil
 		r.applyCommands()
+		r.releaseReads()
 		for _, f := range waiting {
 			f()
 		}
@@ -78,9 +79,9 @@ func (r *replica) continueRestore() {
 }
 
 func (r *replica) offLoop(step func() error) {
-	r.running.Go(func() {
+	r.host.running.Go(func() {
 		if err := step(); err != nil {
-			r.fail(err)
+			r.host.fail(err)
 			return
 		}
 		r.post(r.continueRestore)
@@ -97,7 +98,7 @@ func (r *replica) whenRestored(f func()) {
 }
 
 func (r *replica) restore(index uint64) error {
-	file, err := r.journal.store.Snapshots().Open(index)
+	file, err := r.host.disk.snapshots(r.group).Open(index)
 	if err != nil {
 		return err
 	}

@@ -121,7 +121,8 @@ func TestAFollowerGoesOnAppendingWhileItRestoresASnapshot(t *testing.T) {
 
 func TestAFewLargeEntriesThatWaitedForARestoreAreNotAppliedOnTheLoop(t *testing.T) {
 	machine := new(tape)
-	r := &replica{cfg: backends.Config{Machine: machine}, ctx: t.Context(), calls: make(chan func(), 1), restoring: &restoring{}}
+	h := &host{ctx: t.Context()}
+	r := &replica{cfg: backends.Config{Machine: machine}, host: h, worker: newWorker(h, clock{}), restoring: &restoring{}}
 	pack := make([]byte, 256<<10)
 	for index := range uint64(32) {
 		r.commands = append(r.commands, backends.Entry{Index: index + 1, Data: pack})
@@ -129,7 +130,7 @@ func TestAFewLargeEntriesThatWaitedForARestoreAreNotAppliedOnTheLoop(t *testing.
 	if r.continueRestore(); r.restoring == nil {
 		t.Fatal("the loop applied 8 MiB itself")
 	}
-	if (<-r.calls)(); r.restoring != nil || len(machine.String()) != 32*len(pack) {
+	if (<-r.worker.calls)(); r.restoring != nil || len(machine.String()) != 32*len(pack) {
 		t.Errorf("%d bytes were applied, and the loop has the state machine back: %t", len(machine.String()), r.restoring == nil)
 	}
 }

@@ -24,7 +24,7 @@ func (r *replica) exclude(ctx context.Context) (release func(), err error) {
 		return func() { <-r.snapshotting }, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-r.ctx.Done():
+	case <-r.host.ctx.Done():
 		return nil, backends.ErrClosed
 	}
 }
@@ -35,7 +35,7 @@ func (r *replica) Purge(ctx context.Context) error {
 		return err
 	}
 	defer release()
-	return r.journal.purge()
+	return r.host.disk.purge()
 }
 
 func (r *replica) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
@@ -54,14 +54,14 @@ func (r *replica) Snapshot(ctx context.Context, keep uint64) (uint64, error) {
 		return 0, nil
 	}
 	meta := logstore.Meta{Index: index, Term: snapshot.Metadata.GetTerm(), Config: snapshot.Data}
-	_, err = r.journal.store.Snapshots().Save(meta, func(w io.Writer) (int64, error) {
-		return view.WriteTo(stoppable{w, ctx, r.ctx})
+	_, err = r.host.disk.snapshots(r.group).Save(meta, func(w io.Writer) (int64, error) {
+		return view.WriteTo(stoppable{w, ctx, r.host.ctx})
 	})
 	if err != nil {
 		return 0, err
 	}
 	through := index - min(keep, index)
-	if err := r.journal.compact(snapshot.Metadata, through); err != nil {
+	if err := r.host.disk.compact(r.group, snapshot.Metadata, through); err != nil {
 		return 0, err
 	}
 	return index, r.await(ctx, func(done chan<- error) {
@@ -83,18 +83,18 @@ func (r *replica) freeze(ctx context.Context) (backends.View, *pb.Snapshot, erro
 		case result <- f:
 			return
 		case <-ctx.Done():
-		case <-r.ctx.Done():
+		case <-r.host.ctx.Done():
 		}
 		f.view.Release()
 	}
-	for calls := r.calls; ; calls = nil {
+	for calls := r.worker.calls; ; calls = nil {
 		select {
 		case calls <- func() { r.whenRestored(freeze) }:
 		case f := <-result:
 			return f.view, f.snapshot, nil
 		case <-ctx.Done():
 			return nil, nil, ctx.Err()
-		case <-r.ctx.Done():
+		case <-r.host.ctx.Done():
 			return nil, nil, backends.ErrClosed
 		}
 	}

@@ -25,15 +25,8 @@ func openStoreLog(store *logstore.Log, stored logstore.Recovered, found *recover
 			return nil, fmt.Errorf("read the log at index %d: %w", run.First, errDamaged)
 		}
 	}
-	if len(entries) > 0 {
-		switch base, first := found.base, entries[0].GetIndex(); {
-		case first > base.index+1:
-			return nil, fmt.Errorf("the log starts at index %d, and the snapshot ends at %d", first, base.index)
-		case first == base.index+1:
-			found.entries = entries
-		case base.index < stored.Next && entries[base.index-first].GetTerm() == base.term:
-			found.entries = entries[base.index-first+1:]
-		}
+	if err := found.keepEntries(entries); err != nil {
+		return nil, err
 	}
 	l := &storeLog{store: store}
 	if len(found.entries) == 0 {

@@ -1,6 +1,7 @@
 package etcdraft
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -46,6 +47,11 @@ func (c *clock) due(now time.Time) int {
 	n := now.Sub(c.last) / c.tick
 	c.last = c.last.Add(n * c.tick)
 	return min(int(n), c.heartbeat)
+}
+
+// workerCount leaves half of the processors to the node's server, the transport and the garbage collector.
+func workerCount(o backends.Options, groups, processors int) int {
+	return min(cmp.Or(o.Int(optWorkers), max(1, processors/2)), groups)
 }
 
 // checkOptions refuses what the library would panic on.

@@ -6,27 +6,30 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// writer does the work of the library's "append thread". Whatever queues up during one sync shares the next. The
-// leader's limits on uncommitted and unanswered entries bound the queue.
+// writer does the work of the library's "append thread", for all groups. Whatever queues up during one sync shares the
+// next. The leaders' limits on uncommitted and unanswered entries bound the queue.
 type writer struct {
-	r       *replica
-	out     outbox
-	wake    chan struct{}
-	written chan []write
+	host *host
+	wake chan struct{}
 
 	mu    sync.Mutex
 	queue []write
-	busy  bool // a flush is under way, and owns out
+	busy  bool // a flush is under way, and owns the rest
+	out   outbox
+	spare []write
 }
 
-func newWriter(r *replica) *writer {
-	return &writer{r: r, out: outbox{net: r.net}, wake: make(chan struct{}, 1), written: make(chan []write, 64)}
+func newWriter(h *host) *writer {
+	return &writer{host: h, out: outbox{net: h.net}, wake: make(chan struct{}, 1)}
 }
 
-func (w *writer) add(next write) {
+func (w *writer) add(writes []write) {
+	if len(writes) == 0 {
+		return
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.queue = append(w.queue, next)
+	w.queue = append(w.queue, writes...)
 }
 
 // waiting reports whether there are writes, and no flush under way that will take them.
@@ -36,78 +39,97 @@ func (w *writer) waiting() bool {
 	return !w.busy && len(w.queue) > 0
 }
 
-// flush makes the waiting writes durable and leaves them for the loop's next turn. It reports whether it did, and the
-// caller must then call it again.
-func (w *writer) flush() bool {
+// flush makes the waiting writes durable, and leaves each for its worker's next turn. It reports whether it did. The
+// caller must then see to that turn of its own worker, and call flush again.
+func (w *writer) flush(caller *worker) bool {
 	w.mu.Lock()
 	writes := w.queue
 	if w.busy || len(writes) == 0 {
 		w.mu.Unlock()
 		return false
 	}
-	w.queue, w.busy = nil, true
+	w.queue, w.busy = w.spare, true
 	w.mu.Unlock()
-	if err := w.r.journal.save(writes); err != nil {
-		w.r.fail(err)
+	if err := w.host.disk.save(writes); err != nil {
+		w.host.fail(err)
 		return false
 	}
 	w.answerPeers(writes)
-	select {
-	case w.written <- writes:
-	case <-w.r.ctx.Done():
-		return false
+	for _, worker := range w.host.workers {
+		if worker.handBack(writes) && worker != caller {
+			worker.signal()
+		}
 	}
+	clear(writes)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.busy = false
+	w.spare, w.busy = writes[:0], false
 	return true
 }
 
 func (w *writer) answerPeers(writes []write) {
 	for _, done := range writes {
 		for _, m := range done.responses {
-			if !w.r.isLocal(m) {
-				w.out.add(m)
+			if !w.host.isLocal(m) {
+				w.out.add(done.group, m)
 			}
 		}
 	}
 	w.out.flush()
 }
 
-func (r *replica) isLocal(m *pb.Message) bool { return m.GetTo() == uint64(r.cfg.ID) }
+func (h *host) isLocal(m *pb.Message) bool { return m.GetTo() == uint64(h.cfg.ID) }
 
-// startWrite passes a write to the writer, unless there is nothing to sync and nothing for its responses to wait for.
+// startWrite queues a write for the writer, unless there is nothing to sync and nothing for its responses to wait for.
 func (r *replica) startWrite(w write, saved hardState) {
 	if r.writing > 0 && len(w.responses) > 0 || w.needsSync(saved) {
 		r.writing++
-		r.writer.add(w)
+		r.worker.writes = append(r.worker.writes, w)
 		return
 	}
 	for _, m := range w.responses {
-		if r.isLocal(m) {
+		if r.host.isLocal(m) {
 			r.step(m)
 		} else {
-			r.out.add(m)
+			r.send(m)
 		}
 	}
 }
 
-func (r *replica) collectWrites() {
-	for len(r.writer.written) > 0 {
-		r.finishWrites(<-r.writer.written)
+// handBack takes those of the durable writes that are this worker's, and reports whether there were any.
+func (w *worker) handBack(writes []write) (took bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, done := range writes {
+		if w.host.replicas[done.group].worker == w {
+			w.written, took = append(w.written, done), true
+		}
 	}
+	return took
 }
 
-func (r *replica) finishWrites(writes []write) {
-	r.writing -= len(writes)
-	for _, w := range writes {
-		if r.adopt(w); r.ctx.Err() != nil {
-			return
-		}
-		for _, m := range w.responses {
-			if r.isLocal(m) {
-				r.step(m)
-			}
+func (w *worker) collectWrites() {
+	w.mu.Lock()
+	w.collected, w.written = w.written, w.collected[:0]
+	w.mu.Unlock()
+	for _, done := range w.collected {
+		w.host.replicas[done.group].finishWrite(done)
+	}
+	clear(w.collected)
+}
+
+func (r *replica) finishWrite(w write) {
+	r.writing--
+	r.activate()
+	if w.rewriteFrom != 0 {
+		return
+	}
+	if r.adopt(w); r.host.ctx.Err() != nil {
+		return
+	}
+	for _, m := range w.responses {
+		if r.host.isLocal(m) {
+			r.step(m)
 		}
 	}
 }

@@ -134,7 +134,7 @@ func (g *GroupLog) Recover(replay func(snapshot Meta, b Batch) error) (Recovered
 	s.mu.Unlock()
 
 	var err error
-	if found.Snapshot, err = g.Snapshots().newest(); err == nil && index > 1 {
+	if found.Snapshot, err = g.Snapshots().Newest(); err == nil && index > 1 {
 		err = replay(found.Snapshot, Batch{First: index, Reset: true, Data: [][]byte{nil}})
 	}
 	for err == nil && index < found.Next {
@@ -152,8 +152,7 @@ func (g *GroupLog) Snapshots() *Snapshots {
 	g.shared.mu.Lock()
 	defer g.shared.mu.Unlock()
 	if g.snapshots == nil {
-		g.snapshots = &Snapshots{folder: g.shared.log.folder}
-		g.snapshots.folder.prefix = fmt.Sprintf("%016x-", g.id)
+		g.snapshots = g.shared.log.folder.snapshotsOf(g.id)
 	}
 	return g.snapshots
 }

@@ -9,7 +9,6 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/raftbench/raftbench/internal/disk"
 	"github.com/raftbench/raftbench/internal/varint"
@@ -150,26 +149,8 @@ func (g *GroupLog) isWhole() bool {
 
 // findSnapshots gives each group its snapshots, and removes those that are unfinished.
 func (r *sharedRecovery) findSnapshots() error {
-	f := r.log.folder
-	names, err := f.fs.List(f.dir)
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		ext := filepath.Ext(name)
-		left, right, _ := strings.Cut(strings.TrimSuffix(name, ext), "-")
-		group, isGroup := parseNumber(left)
-		index, isIndex := parseNumber(right)
-		switch {
-		case !isGroup || !isIndex:
-		case ext == extSnapshot:
-			snapshots := r.Group(group).Snapshots()
-			snapshots.stored = append(snapshots.stored, index)
-		case ext == extNewSnap:
-			if err := f.fs.Remove(filepath.Join(f.dir, name)); err != nil {
-				return err
-			}
-		}
-	}
-	return f.syncDir()
+	return r.log.folder.findGroupSnapshots(func(group, index uint64) {
+		snapshots := r.Group(group).Snapshots()
+		snapshots.stored = append(snapshots.stored, index)
+	})
 }

@@ -41,10 +41,11 @@ const minSpareBytes = 1 << 20
 // recover describes the newest of the snapshots found at Open.
 func (s *Snapshots) recover(indexes []uint64) (Meta, error) {
 	s.stored = indexes
-	return s.newest()
+	return s.Newest()
 }
 
-func (s *Snapshots) newest() (Meta, error) {
+// Newest describes the newest snapshot. Its Index is 0 if there is none.
+func (s *Snapshots) Newest() (Meta, error) {
 	indexes := s.indexes()
 	if len(indexes) == 0 {
 		return Meta{}, nil
