@@ -2,5 +2,5 @@
 
 package backendtest
 
-// The cases mostly wait, so they all run at once; t.Parallel would allow only one for each core.
-const casesAtOnce = 32
+// The cases mostly wait, so many run at once; t.Parallel would allow only one for each core.
+const casesAtOnce = 20

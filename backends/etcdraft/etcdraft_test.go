@@ -14,7 +14,7 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// TestContract takes the variants in turn, since each runs all its cases at once.
+// TestContract takes the variants in turn, since each runs many cases at once.
 func TestContract(t *testing.T) {
 	storage := []string{
 		"commit", "read-barrier", "close", "no-commit-without-majority", "no-read-without-majority", "failover",

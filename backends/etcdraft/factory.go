@@ -79,6 +79,6 @@ func describe(o backends.Options) backends.Description {
 	} else {
 		d.Compaction += fmt.Sprintf("; WAL files are deleted every %v, keeping %d", purgeInterval, keptWALFiles)
 	}
-	d.LogStore += ", shared by all groups"
+	d.LogStore += "; many groups share it, as tagged records"
 	return d
 }
