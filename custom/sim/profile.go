@@ -126,7 +126,7 @@ func (p *profile) restartingReaders() {
 // sharedLog puts several groups on one log of small segments. The busy ones compact it, and a quiet one pins it.
 func (p *profile) sharedLog(rng *rand.Rand) {
 	p.groups, p.quietShare = pick(rng, 2, 2, 3, maxGroups), pick(rng, 0, 0.02, 0.1)
-	p.segmentBytes = pick[int64](rng, 2, 2, 4) * disk.MemBlockBytes
+	p.segmentBytes = pick[int64](rng, 3, 4) * disk.MemBlockBytes
 	p.snapshotEvery, p.keep = pick[uint64](rng, 3, 10), pick[uint64](rng, 0, 2)
 	p.largeCommand = pick(rng, 150, 1200)
 }

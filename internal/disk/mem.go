@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -83,7 +84,14 @@ func (m *Mem) PowerLoss(rng *rand.Rand) (garbled bool) {
 	}
 	m.changes = nil
 	m.names = maps.Clone(m.durable)
-	for _, name := range slices.Sorted(maps.Keys(m.names)) {
+	var unsynced []string
+	for name, file := range m.names {
+		if len(file.writes)+len(file.cut) > 0 {
+			unsynced = append(unsynced, name)
+		}
+	}
+	slices.Sort(unsynced)
+	for _, name := range unsynced {
 		garbled = m.names[name].losePower(rng) || garbled
 	}
 	return garbled
@@ -127,10 +135,10 @@ func (m *Mem) List(dir string) ([]string, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	dir = filepath.Clean(dir)
-	var names []string
+	names := make([]string, 0, len(m.names))
 	for path := range m.names {
-		if filepath.Dir(path) == dir {
-			names = append(names, filepath.Base(path))
+		if parent, name := filepath.Split(path); strings.TrimSuffix(parent, "/") == dir || filepath.Clean(parent) == dir {
+			names = append(names, name)
 		}
 	}
 	slices.Sort(names)

@@ -36,7 +36,10 @@ func (n *inode) grow(size int) {
 
 func (n *inode) write(p []byte, offset int) {
 	n.grow(offset + len(p))
-	n.writes = append(n.writes, unsyncedWrite{offset, slices.Clone(n.data[offset : offset+len(p)])})
+	// A synced write leaves its buffer behind in the slice, to be used again.
+	n.writes = slices.Grow(n.writes, 1)[:len(n.writes)+1]
+	w := &n.writes[len(n.writes)-1]
+	w.offset, w.before = offset, append(w.before[:0], n.data[offset:offset+len(p)]...)
 	copy(n.data[offset:], p)
 }
 

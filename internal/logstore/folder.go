@@ -2,10 +2,13 @@ package logstore
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -86,8 +89,13 @@ func (f folder) checkKind(segment []byte) error {
 	return nil
 }
 
+// path avoids fmt and filepath.Join, which took an eighth of the simulator's time.
 func (f folder) path(number uint64, ext string) string {
-	return filepath.Join(f.dir, fmt.Sprintf("%s%016x%s", f.prefix, number, ext))
+	var raw [8]byte
+	var digits [16]byte
+	binary.BigEndian.PutUint64(raw[:], number)
+	hex.Encode(digits[:], raw[:])
+	return f.dir + string(filepath.Separator) + f.prefix + string(digits[:]) + ext
 }
 
 // list returns the numbers of the store's files, in order, by ending.
@@ -104,8 +112,11 @@ func (f folder) list() (map[string][]uint64, error) {
 }
 
 func parseNumber(digits string) (uint64, bool) {
+	if len(digits) != 16 {
+		return 0, false
+	}
 	number, err := strconv.ParseUint(digits, 16, 64)
-	return number, err == nil && len(digits) == 16
+	return number, err == nil
 }
 
 func (f folder) rename(from, to string) error {
@@ -199,7 +210,8 @@ func (f folder) size(path string) (int64, error) {
 	return file.Size()
 }
 
-func (f folder) read(path string) ([]byte, error) {
+// read returns a file's bytes, in buf if they fit.
+func (f folder) read(path string, buf []byte) ([]byte, error) {
 	file, err := f.fs.Open(path)
 	if err != nil {
 		return nil, err
@@ -209,7 +221,7 @@ func (f folder) read(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := make([]byte, size)
+	b := slices.Grow(buf[:0], int(size))[:size]
 	if n, err := file.ReadAt(b, 0); n < len(b) {
 		return nil, err
 	}

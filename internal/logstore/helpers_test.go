@@ -86,7 +86,7 @@ func pathOf(number uint64, ext string) string { return folder{dir: testDir}.path
 
 func contents(t testing.TB, fs disk.FS, path string) []byte {
 	t.Helper()
-	b, err := folder{fs: fs}.read(path)
+	b, err := folder{fs: fs}.read(path, nil)
 	must(t, err)
 	return b
 }

@@ -47,7 +47,8 @@ type Options struct {
 	// Replay, if set, takes the place of Recovered.Entries, so that Open holds only a
 	// few segments in memory. It gets every stored batch in the order written, with
 	// First set and Data in one piece, and the newest snapshot. The first batch of
-	// a compacted log has Reset. Nothing may be acted on until Open has succeeded.
+	// a compacted log has Reset. Data is valid only during the call.
+	// Nothing may be acted on until Open has succeeded.
 	Replay func(snapshot Meta, b Batch) error
 	// Bug plants a mistake in a shared log, to prove that the simulator finds it.
 	Bug Bug
@@ -116,7 +117,7 @@ func open(dir string, opts Options, shared bool) (*Log, Recovered, error) {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
-	l := &Log{folder: folder{fs: opts.FS, dir: dir, noSync: opts.NoSync, shared: shared}, opts: opts}
+	l := &Log{folder: folder{fs: opts.FS, dir: filepath.Clean(dir), noSync: opts.NoSync, shared: shared}, opts: opts}
 	found, err := l.open()
 	if err != nil {
 		return nil, Recovered{}, fmt.Errorf("open log store %s: %w", dir, err)

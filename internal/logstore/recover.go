@@ -36,6 +36,7 @@ type recovery struct {
 	*Log
 	found Recovered
 	kept  map[uint64][]byte // each segment's bytes, unless Options.Replay takes them
+	spare []byte            // the bytes of a segment that Options.Replay is done with
 
 	oldest uint64 // the number of the first segment
 	closed bool   // the last batch so far was written by Close
@@ -219,9 +220,10 @@ func (r *recovery) create() error {
 
 func (r *recovery) load(seq uint64) (im *segmentImage, err error) {
 	im = &segmentImage{seq: seq, path: r.folder.path(seq, extSegment), end: preambleBytes}
-	if im.data, err = r.folder.read(im.path); err != nil {
+	if im.data, err = r.folder.read(im.path, r.spare); err != nil {
 		return nil, err
 	}
+	r.spare = nil
 	if r.opts.Replay == nil {
 		r.kept[seq] = im.data
 	}
@@ -249,6 +251,9 @@ func (r *recovery) replay(seqs []uint64) (tail []*segmentImage, err error) {
 				continue
 			}
 			r.sealed = append(r.sealed, sealedSegment{seq - 1, r.last})
+			if r.opts.Replay != nil {
+				r.spare = tail[0].data
+			}
 		}
 		if err := r.replaySegment(im); err != nil {
 			return nil, err
