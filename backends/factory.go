@@ -72,7 +72,7 @@ type Capabilities struct {
 	Snapshots      bool // Snapshot works
 	DiskFaults     bool // Config.BeforeSync is called
 	FsyncOff       bool // Config.Fsync may be false
-	TLS            bool // Config.TLS is honoured
+	TLS            bool // Config.TLS is honoured; for a product, the TLS of Cluster, Server and Load
 	FollowerReads  bool // Config.FollowerReads is honoured
 	Volatile       bool // its log, term and vote are not synced, so Config.Fsync is false and no replica is restarted
 }

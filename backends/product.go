@@ -48,6 +48,8 @@ type Cluster struct {
 	Servers []Server // every server that the trial has had, by id
 	Members []Member // the configuration, as raftbench last changed it
 	Token   string   // a secret of this trial, for a password
+	// TLS, set only with Capabilities.TLS, is for the Product's own calls to the servers.
+	TLS *Credentials
 
 	Heartbeat       time.Duration
 	ElectionTimeout time.Duration
@@ -71,6 +73,10 @@ type Server struct {
 	// ClientListen is also what a Product dials for its own calls. No fault comes between.
 	ClientListen string
 	AdminListen  string // a spare port, such as for a monitoring page
+
+	// TLS, set only with Capabilities.TLS, names the server's credentials on its own machine. Every port that it
+	// opens, AdminListen too, must then refuse a caller without a certificate from that authority.
+	TLS *CredentialFiles
 }
 
 // Command is a program to run.
@@ -108,7 +114,8 @@ type Load struct {
 	// Endpoints are the servers' client addresses, which may be relays.
 	Endpoints   []string
 	Connections int
-	Unchecked   bool // no history is checked, so replies to writes need no Seen
+	Unchecked   bool         // no history is checked, so replies to writes need no Seen
+	TLS         *Credentials // set only with Capabilities.TLS
 }
 
 // LeaderTransferrer is an optional interface of a Product, for the fault transfer and the setting leader.

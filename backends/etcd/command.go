@@ -13,10 +13,12 @@ import (
 	"github.com/raftbench/raftbench/backends"
 )
 
-// ownFlags place a server in its cluster, so raftbench alone sets them.
+// ownFlags place a server in its cluster and guard its ports, so raftbench alone sets them.
 var ownFlags = []string{
 	"name", "data-dir", "wal-dir", "config-file", "initial-cluster", "initial-cluster-state", "initial-cluster-token",
 	"listen-client-urls", "listen-client-http-urls", "advertise-client-urls", "listen-peer-urls", "initial-advertise-peer-urls",
+	"cert-file", "key-file", "trusted-ca-file", "client-cert-auth", "auto-tls",
+	"peer-cert-file", "peer-key-file", "peer-trusted-ca-file", "peer-client-cert-auth", "peer-auto-tls",
 }
 
 // flagsOfKey gives the suite keys that map to etcd, each with the flags that take its place if the user passes one.
@@ -72,27 +74,44 @@ func checkTimers(o backends.Options, heartbeat, electionTimeout time.Duration) e
 	return nil
 }
 
-func urlOf(address string) string { return "http://" + address }
+func urlOf(c backends.Cluster, address string) string {
+	if c.TLS != nil {
+		return "https://" + address
+	}
+	return "http://" + address
+}
+
+// tlsFlags make the client and peer ports ask for a certificate. The metrics page is on the client port.
+func tlsFlags(files *backends.CredentialFiles) (flags []string) {
+	for _, port := range []string{"--", "--peer-"} {
+		flags = append(flags, port+"cert-file="+files.Certificate, port+"key-file="+files.Key,
+			port+"trusted-ca-file="+files.Authority, port+"client-cert-auth")
+	}
+	return flags
+}
 
 // Command implements backends.Product.
 func (p *product) Command(c backends.Cluster, s backends.Server) backends.Command {
 	// etcd reads the initial cluster only while it has no data. A joiner must list the members that it joins.
-	state, initial := "new", []string{s.Name + "=" + urlOf(s.PeerAddress)}
+	state, initial := "new", []string{s.Name + "=" + urlOf(c, s.PeerAddress)}
 	if s.Joiner {
 		state = "existing"
 	}
 	for _, peer := range c.Servers {
 		member := slices.ContainsFunc(c.Members, func(m backends.Member) bool { return m.ID == peer.ID })
 		if peer.ID != s.ID && (s.Joiner && member || !s.Joiner && !peer.Joiner) {
-			initial = append(initial, peer.Name+"="+urlOf(peer.PeerAddress))
+			initial = append(initial, peer.Name+"="+urlOf(c, peer.PeerAddress))
 		}
 	}
 	args := []string{
 		"--quota-backend-bytes=8589934592", // the most that etcd advises; nothing compacts, so a long run would fill 2 GiB
 		"--name=" + s.Name, "--data-dir=" + s.Dir,
-		"--listen-client-urls=" + urlOf(s.ClientListen), "--advertise-client-urls=" + urlOf(s.ClientListen),
-		"--listen-peer-urls=" + urlOf(s.PeerListen), "--initial-advertise-peer-urls=" + urlOf(s.PeerAddress),
+		"--listen-client-urls=" + urlOf(c, s.ClientListen), "--advertise-client-urls=" + urlOf(c, s.ClientListen),
+		"--listen-peer-urls=" + urlOf(c, s.PeerListen), "--initial-advertise-peer-urls=" + urlOf(c, s.PeerAddress),
 		"--initial-cluster=" + strings.Join(initial, ","), "--initial-cluster-state=" + state,
+	}
+	if s.TLS != nil {
+		args = append(args, tlsFlags(s.TLS)...)
 	}
 	if takes(p.options, "raft.heartbeat") {
 		args = append(args, fmt.Sprint("--heartbeat-interval=", c.Heartbeat.Milliseconds()), fmt.Sprint("--election-timeout=", c.ElectionTimeout.Milliseconds()))

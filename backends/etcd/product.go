@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,23 +44,51 @@ func (*product) Limits() backends.Limits {
 func (*product) Dial(ctx context.Context, load backends.Load) (backends.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	pool, err := newPool(ctx, &settings{}, load.Endpoints, load.Connections)
+	s, err := trialSettings(load.TLS)
+	if err != nil {
+		return nil, err
+	}
+	pool, err := newPool(ctx, s, load.Endpoints, load.Connections)
 	if err != nil {
 		return nil, fmt.Errorf("open %d connections to etcd: %w", load.Connections, err)
 	}
 	return &client{pool: pool, previous: !load.Unchecked}, nil
 }
 
-// on makes a call on the connection to one server.
-func (p *product) on(s backends.Server, call func(*grpc.ClientConn) error) (err error) {
-	p.mu.Lock()
-	client := p.clients[s.ClientListen]
-	if client == nil {
-		if client, err = new(settings).dial(s.ClientListen); err == nil { // it does not wait, as there is no login
-			p.clients[s.ClientListen] = client
-		}
+// trialSettings are those of a connection to a server that raftbench started. The credentials may be nil.
+func trialSettings(credentials *backends.Credentials) (*settings, error) {
+	if credentials == nil {
+		return &settings{}, nil
 	}
-	p.mu.Unlock()
+	config, err := credentials.TLSConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.MinVersion = tls.VersionTLS12 // older servers, such as 3.4.16 and 3.5.7, go no higher
+	return &settings{tls: config}, nil
+}
+
+// clientOf returns the client of one server. It does not wait, as there is no login.
+func (p *product) clientOf(c backends.Cluster, s backends.Server) (*clientv3.Client, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if client := p.clients[s.ClientListen]; client != nil {
+		return client, nil
+	}
+	settings, err := trialSettings(c.TLS)
+	if err != nil {
+		return nil, err
+	}
+	client, err := settings.dial(s.ClientListen)
+	if err == nil {
+		p.clients[s.ClientListen] = client
+	}
+	return client, err
+}
+
+// on makes a call on the connection to one server.
+func (p *product) on(c backends.Cluster, s backends.Server, call func(*grpc.ClientConn) error) error {
+	client, err := p.clientOf(c, s)
 	if err != nil {
 		return err
 	}
@@ -78,7 +107,7 @@ func (p *product) Close() error {
 
 // Prepare succeeds once a linearizable read does.
 func (p *product) Prepare(ctx context.Context, c backends.Cluster) error {
-	return p.on(c.Servers[0], func(conn *grpc.ClientConn) error {
+	return p.on(c, c.Servers[0], func(conn *grpc.ClientConn) error {
 		_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte{0}})
 		return err
 	})
@@ -86,7 +115,7 @@ func (p *product) Prepare(ctx context.Context, c backends.Cluster) error {
 
 // Status implements backends.Product.
 func (p *product) Status(ctx context.Context, c backends.Cluster, s backends.Server) (status backends.ServerStatus, err error) {
-	err = p.on(s, func(conn *grpc.ClientConn) error {
+	err = p.on(c, s, func(conn *grpc.ClientConn) error {
 		own, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
 		if err != nil {
 			return err
@@ -120,7 +149,7 @@ func (p *product) members(ctx context.Context, c backends.Cluster, conn *grpc.Cl
 	ids := map[backends.NodeID]uint64{}
 	for _, s := range c.Servers {
 		for _, m := range list.Members {
-			if slices.Contains(m.PeerURLs, urlOf(s.PeerAddress)) {
+			if slices.Contains(m.PeerURLs, urlOf(c, s.PeerAddress)) {
 				members = append(members, backends.Member{ID: s.ID, Address: s.PeerAddress, Learner: m.IsLearner})
 				ids[s.ID], p.nodes[m.ID] = m.ID, s.ID
 			}
@@ -130,10 +159,10 @@ func (p *product) members(ctx context.Context, c backends.Cluster, conn *grpc.Cl
 }
 
 // Contents reads serializably, which a member answers from its own store.
-func (p *product) Contents(ctx context.Context, _ backends.Cluster, s backends.Server, visit func(backends.Record)) (uint64, error) {
+func (p *product) Contents(ctx context.Context, c backends.Cluster, s backends.Server, visit func(backends.Record)) (uint64, error) {
 	const pageBytes, mostKeys = 32 << 20, 50_000 // etcd walks all the later keys for each page, so pages are large
 	request := &pb.RangeRequest{Key: []byte{0}, RangeEnd: []byte{0}, Serializable: true, Limit: 8}
-	err := p.on(s, func(conn *grpc.ClientConn) error {
+	err := p.on(c, s, func(conn *grpc.ClientConn) error {
 		for largest := 1; ; {
 			page, err := pb.NewKVClient(conn).Range(ctx, request)
 			if err != nil {
@@ -156,8 +185,8 @@ func (p *product) Contents(ctx context.Context, _ backends.Cluster, s backends.S
 }
 
 // Defragment implements backends.Defragmenter.
-func (p *product) Defragment(ctx context.Context, _ backends.Cluster, s backends.Server) error {
-	return p.on(s, func(conn *grpc.ClientConn) error {
+func (p *product) Defragment(ctx context.Context, c backends.Cluster, s backends.Server) error {
+	return p.on(c, s, func(conn *grpc.ClientConn) error {
 		_, err := pb.NewMaintenanceClient(conn).Defragment(ctx, &pb.DefragmentRequest{})
 		return err
 	})
@@ -165,7 +194,7 @@ func (p *product) Defragment(ctx context.Context, _ backends.Cluster, s backends
 
 // about makes a call on the leader, with etcd's id of a server, which is 0 if that is not a member.
 func (p *product) about(ctx context.Context, c backends.Cluster, leader, s backends.Server, call func(*grpc.ClientConn, uint64) error) error {
-	return p.on(leader, func(conn *grpc.ClientConn) error {
+	return p.on(c, leader, func(conn *grpc.ClientConn) error {
 		_, ids, err := p.members(ctx, c, conn)
 		if err != nil {
 			return err
@@ -186,7 +215,7 @@ func (p *product) TransferLeader(ctx context.Context, c backends.Cluster, leader
 func (p *product) AddServer(ctx context.Context, c backends.Cluster, leader, s backends.Server) error {
 	return p.about(ctx, c, leader, s, func(conn *grpc.ClientConn, id uint64) (err error) {
 		if id == 0 {
-			_, err = pb.NewClusterClient(conn).MemberAdd(ctx, &pb.MemberAddRequest{PeerURLs: []string{urlOf(s.PeerAddress)}, IsLearner: true})
+			_, err = pb.NewClusterClient(conn).MemberAdd(ctx, &pb.MemberAddRequest{PeerURLs: []string{urlOf(c, s.PeerAddress)}, IsLearner: true})
 		}
 		return err
 	})

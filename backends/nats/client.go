@@ -25,7 +25,7 @@ type client struct {
 
 // Dial implements backends.Product.
 func (*product) Dial(ctx context.Context, load backends.Load) (backends.Client, error) {
-	pool, err := newPool(ctx, load.Endpoints, max(load.Connections, 1))
+	pool, err := newPool(ctx, load.Endpoints, max(load.Connections, 1), load.TLS)
 	if err != nil {
 		return nil, err
 	}

@@ -15,12 +15,12 @@ import (
 const answerTimeout = 3 * time.Second
 
 // Contents implements backends.Product. A deleted key is a record too, with no value, as the stream keeps its marker.
-func (p *product) Contents(ctx context.Context, _ backends.Cluster, s backends.Server, visit func(backends.Record)) (uint64, error) {
-	r, err := p.replicaOn(ctx, s)
+func (p *product) Contents(ctx context.Context, c backends.Cluster, s backends.Server, visit func(backends.Record)) (uint64, error) {
+	r, err := p.replicaOn(ctx, c, s)
 	if err != nil {
 		return 0, err
 	}
-	js, err := p.to(s)
+	js, err := p.to(c, s)
 	if err != nil {
 		return 0, err
 	}

@@ -29,7 +29,7 @@ func Factory() backends.Factory {
 			{Name: optReads, Default: readsLeader, Choices: []string{readsLeader, readsDirect},
 				Help: "who answers a read: the leader, or any replica, as for the usual client's Get"},
 		},
-		Capabilities: backends.Capabilities{Replicated: true, Membership: true},
+		Capabilities: backends.Capabilities{Replicated: true, Membership: true, TLS: true},
 		Check:        func(o backends.Options) error { return checkConfig(o[optConfig]) },
 		// NATS has no setting for its Raft's timers or snapshots, and syncs as nats.config says.
 		Settings: func(backends.Options) []string { return []string{"nodes", "leader"} },
@@ -40,7 +40,7 @@ func Factory() backends.Factory {
 
 var (
 	syncsAlways = regexp.MustCompile(`(?im)^[^#/\n]*\bsync(_interval)?["']?\s*[:= ]\s*["']?always`)
-	ownBlock    = regexp.MustCompile(`(?im)(?:^|[,;])\s*(cluster|accounts|listen|port|http|server_name)\s*[:={ ]`)
+	ownBlock    = regexp.MustCompile(`(?im)(?:^|[,;])\s*(cluster|accounts|listen|port|tls|server_name)\s*[:={ ]`)
 )
 
 func describe(o backends.Options) backends.Description {

@@ -2,14 +2,11 @@ package nats
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/raftbench/raftbench/backends"
@@ -27,10 +24,10 @@ func (*product) AddServer(_ context.Context, c backends.Cluster, _, _ backends.S
 
 // PromoteServer gives the bucket one more replica, which only the new server can take.
 func (p *product) PromoteServer(ctx context.Context, c backends.Cluster, leader, s backends.Server) error {
-	if err := p.setReplicas(ctx, leader, othersThan(c, s)+1); err != nil {
+	if err := p.setReplicas(ctx, c, leader, othersThan(c, s)+1); err != nil {
 		return err
 	}
-	r, err := p.replicaOn(ctx, leader)
+	r, err := p.replicaOn(ctx, c, leader)
 	if err == nil && leader.ID != s.ID && !slices.Contains(r.Cluster.Replicas, peer{Name: s.Name, Current: true}) {
 		return fmt.Errorf("%s has not caught up", s.Name)
 	}
@@ -40,44 +37,32 @@ func (p *product) PromoteServer(ctx context.Context, c backends.Cluster, leader,
 // RemoveServer takes the server out of the cluster, and then lowers the bucket's replicas to those that remain. In
 // the other order, NATS would choose which replica to drop.
 func (p *product) RemoveServer(ctx context.Context, c backends.Cluster, leader, s backends.Server) error {
-	system, err := connect([]string{leader.ClientListen}, nats.UserInfo(systemUser, c.Token))
+	system, err := p.asSystem(c, leader)
 	if err != nil {
 		return err
 	}
-	defer system.Conn().Close()
-	if err := p.moveMetadataLeader(ctx, system, leader, s); err != nil {
+	if err := p.moveMetadataLeader(ctx, c, system, leader, s); err != nil {
 		return err
 	}
 	if err := call(ctx, system, "SERVER.REMOVE", fmt.Sprintf(`{"peer": %q}`, s.Name)); err != nil && !hasCode(err, codeNotMember) {
 		return err
 	}
-	r, err := p.replicaOn(ctx, leader)
+	r, err := p.replicaOn(ctx, c, leader)
 	if err != nil {
 		return err
 	}
 	if leader.ID == s.ID || slices.ContainsFunc(r.Cluster.Replicas, func(p peer) bool { return p.Name == s.Name }) {
 		return fmt.Errorf("the bucket still has a replica on %s", s.Name)
 	}
-	return p.setReplicas(ctx, leader, othersThan(c, s))
+	return p.setReplicas(ctx, c, leader, othersThan(c, s))
 }
 
 // moveMetadataLeader returns nil once a server other than the leaving one leads the cluster's metadata. One that
 // removes itself may stop before it has taken its replicas out of their groups, and then they stay listed for ever.
-func (p *product) moveMetadataLeader(ctx context.Context, system jetstream.JetStream, via, leaving backends.Server) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+via.AdminListen+"/jsz", nil)
+func (p *product) moveMetadataLeader(ctx context.Context, c backends.Cluster, system jetstream.JetStream, via, leaving backends.Server) error {
+	page, err := p.reportOf(ctx, c, via)
 	if err != nil {
 		return err
-	}
-	response, err := p.http.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	var page struct {
-		Meta struct{ Leader string } `json:"meta_cluster"`
-	}
-	if err := json.NewDecoder(response.Body).Decode(&page); err != nil {
-		return fmt.Errorf("/jsz answers %s: %w", response.Status, err)
 	}
 	switch page.Meta.Leader {
 	case "":
@@ -103,8 +88,8 @@ func othersThan(c backends.Cluster, s backends.Server) (n int) {
 	return n
 }
 
-func (p *product) setReplicas(ctx context.Context, via backends.Server, replicas int) error {
-	js, err := p.to(via)
+func (p *product) setReplicas(ctx context.Context, c backends.Cluster, via backends.Server, replicas int) error {
+	js, err := p.to(c, via)
 	if err != nil {
 		return err
 	}

@@ -126,7 +126,7 @@ func TestAServerWithoutTheBucketSaysSo(t *testing.T) {
 	if status, err := p.Status(t.Context(), c, c.Servers[0]); err != nil || status.Leader != 1 || status.Version == "" {
 		t.Errorf("got %+v, %v", status, err)
 	}
-	js, err := p.to(c.Servers[0])
+	js, err := p.to(c, c.Servers[0])
 	check(t, err)
 	check(t, js.DeleteKeyValue(t.Context(), bucket))
 	if _, err := p.Status(t.Context(), c, c.Servers[0]); !errors.Is(err, backends.ErrStoreGone) {

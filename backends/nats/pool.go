@@ -10,12 +10,15 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/raftbench/raftbench/backends"
 )
 
 // pool is a generator's connections. They start spread over the servers, and each moves on if its own server dies.
 type pool struct {
 	conns []atomic.Pointer[connection]
 	turn  atomic.Uint64
+	tls   *backends.Credentials // may be nil
 
 	mu     sync.Mutex
 	opened []*connection // with those that have been replaced
@@ -26,10 +29,10 @@ type connection struct {
 	stream jetstream.Stream
 }
 
-func newPool(ctx context.Context, endpoints []string, size int) (*pool, error) {
+func newPool(ctx context.Context, endpoints []string, size int, credentials *backends.Credentials) (*pool, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	p := &pool{conns: make([]atomic.Pointer[connection], size)}
+	p := &pool{conns: make([]atomic.Pointer[connection], size), tls: credentials}
 	for i := range size {
 		if err := p.open(ctx, i, endpoints); err != nil {
 			return nil, errors.Join(err, p.Close())
@@ -39,7 +42,7 @@ func newPool(ctx context.Context, endpoints []string, size int) (*pool, error) {
 }
 
 func (p *pool) open(ctx context.Context, i int, endpoints []string) error {
-	js, err := connect(rotated(endpoints, i))
+	js, err := connect(rotated(endpoints, i), p.tls)
 	if err != nil {
 		return err
 	}

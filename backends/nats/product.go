@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
 
@@ -25,14 +24,16 @@ const (
 // product implements backends.Product.
 type product struct {
 	options backends.Options
-	http    http.Transport
 
 	mu    sync.Mutex
-	conns map[string]jetstream.JetStream // by address
+	conns map[login]jetstream.JetStream
 }
 
+// login is a server's address, and a user on it. The bucket's account needs no user.
+type login struct{ address, user, password string }
+
 func newProduct(o backends.Options) *product {
-	return &product{options: o, conns: map[string]jetstream.JetStream{}}
+	return &product{options: o, conns: map[login]jetstream.JetStream{}}
 }
 
 // Limits implements backends.Product.
@@ -48,11 +49,20 @@ func (*product) Limits() backends.Limits {
 }
 
 // connect opens a connection that keeps to the given servers, and fails a request that it cannot send at once.
-func connect(addresses []string, options ...nats.Option) (jetstream.JetStream, error) {
+// The credentials may be nil.
+func connect(addresses []string, credentials *backends.Credentials, options ...nats.Option) (jetstream.JetStream, error) {
 	o := nats.GetDefaultOptions()
+	if credentials != nil {
+		config, err := credentials.TLSConfig()
+		if err != nil {
+			return nil, err
+		}
+		o.Secure, o.TLSConfig = true, config
+	}
 	o.Servers, o.NoRandomize, o.IgnoreDiscoveredServers = addresses, true, true
 	// The default wait of two seconds would count as the cluster's downtime.
 	o.MaxReconnect, o.ReconnectWait, o.ReconnectJitter, o.ReconnectBufSize = -1, 100*time.Millisecond, 20*time.Millisecond, -1
+	o.ReconnectJitterTLS = o.ReconnectJitter                        // its default is a second
 	o.AsyncErrorCB = func(*nats.Conn, *nats.Subscription, error) {} // requests report their own errors
 	for _, option := range options {
 		if err := option(&o); err != nil {
@@ -67,15 +77,24 @@ func connect(addresses []string, options ...nats.Option) (jetstream.JetStream, e
 }
 
 // to returns the connection to one server.
-func (p *product) to(s backends.Server) (jetstream.JetStream, error) {
+func (p *product) to(c backends.Cluster, s backends.Server) (jetstream.JetStream, error) {
+	return p.connection(c, login{address: s.ClientListen})
+}
+
+// asSystem returns the connection to one server's system account.
+func (p *product) asSystem(c backends.Cluster, s backends.Server) (jetstream.JetStream, error) {
+	return p.connection(c, login{s.ClientListen, systemUser, c.Token})
+}
+
+func (p *product) connection(c backends.Cluster, l login) (jetstream.JetStream, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if js := p.conns[s.ClientListen]; js != nil {
+	if js := p.conns[l]; js != nil {
 		return js, nil
 	}
-	js, err := connect([]string{s.ClientListen})
+	js, err := connect([]string{l.address}, c.TLS, nats.UserInfo(l.user, l.password))
 	if err == nil {
-		p.conns[s.ClientListen] = js
+		p.conns[l] = js
 	}
 	return js, err
 }
@@ -87,13 +106,12 @@ func (p *product) Close() error {
 	for _, js := range p.conns {
 		js.Conn().Close()
 	}
-	p.http.CloseIdleConnections()
 	return nil
 }
 
 // Prepare makes the bucket, with a replica on every server.
 func (p *product) Prepare(ctx context.Context, c backends.Cluster) error {
-	js, err := p.to(c.Servers[0])
+	js, err := p.to(c, c.Servers[0])
 	if err != nil {
 		return err
 	}
@@ -136,8 +154,8 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 }
 
 // TransferLeader implements backends.LeaderTransferrer.
-func (p *product) TransferLeader(ctx context.Context, _ backends.Cluster, leader, to backends.Server) error {
-	js, err := p.to(leader)
+func (p *product) TransferLeader(ctx context.Context, c backends.Cluster, leader, to backends.Server) error {
+	js, err := p.to(c, leader)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -29,24 +28,46 @@ type peer struct {
 	Pending bool // it has been assigned, and is not yet in the Raft group
 }
 
-// replicaOn reads a server's monitoring page, which asks no other server.
-func (p *product) replicaOn(ctx context.Context, s backends.Server) (replica, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.AdminListen+"/jsz?accounts=true&streams=true", nil)
+// report is what a server says of its JetStream.
+type report struct {
+	Meta     struct{ Leader string } `json:"meta_cluster"`
+	Accounts []struct {
+		Streams []replica `json:"stream_detail"`
+	} `json:"account_details"`
+}
+
+// reportOf asks one server, which asks no other. The monitoring page /jsz says the same, but its port stays closed,
+// because NATS cannot make that ask for a client's certificate.
+func (p *product) reportOf(ctx context.Context, c backends.Cluster, s backends.Server) (report, error) {
+	system, err := p.asSystem(c, s)
+	if err != nil {
+		return report{}, err
+	}
+	id := system.Conn().ConnectedServerId()
+	if id == "" {
+		return report{}, errNoClients
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	msg, err := system.Conn().RequestWithContext(ctx, "$SYS.REQ.SERVER."+id+".JSZ", []byte(`{"accounts": true, "streams": true}`))
+	if err != nil {
+		return report{}, fmt.Errorf("ask %s for its state: %w", s.Name, err)
+	}
+	var response struct {
+		Data *report
+	}
+	if err := json.Unmarshal(msg.Data, &response); err != nil || response.Data == nil {
+		return report{}, fmt.Errorf("%s answers %.200q in place of its state", s.Name, msg.Data)
+	}
+	return *response.Data, nil
+}
+
+var errNoClients = errors.New("it takes no client")
+
+func (p *product) replicaOn(ctx context.Context, c backends.Cluster, s backends.Server) (replica, error) {
+	page, err := p.reportOf(ctx, c, s)
 	if err != nil {
 		return replica{}, err
-	}
-	response, err := p.http.RoundTrip(request)
-	if err != nil {
-		return replica{}, err
-	}
-	defer response.Body.Close()
-	var page struct {
-		Accounts []struct {
-			Streams []replica `json:"stream_detail"`
-		} `json:"account_details"`
-	}
-	if err := json.NewDecoder(response.Body).Decode(&page); err != nil {
-		return replica{}, fmt.Errorf("/jsz answers %s: %w", response.Status, err)
 	}
 	for _, account := range page.Accounts {
 		for _, stream := range account.Streams {
@@ -60,14 +81,14 @@ func (p *product) replicaOn(ctx context.Context, s backends.Server) (replica, er
 
 // Status describes the bucket's Raft group, not the meta group that places streams. NATS does not tell the term.
 func (p *product) Status(ctx context.Context, c backends.Cluster, s backends.Server) (status backends.ServerStatus, err error) {
-	js, err := p.to(s)
+	js, err := p.to(c, s)
 	if err != nil {
 		return status, err
 	}
 	if status.Version = js.Conn().ConnectedServerVersion(); status.Version == "" {
-		return status, errors.New("it takes no client")
+		return status, errNoClients
 	}
-	r, err := p.replicaOn(ctx, s)
+	r, err := p.replicaOn(ctx, c, s)
 	status.Applied = r.State.LastSeq
 	if len(r.Cluster.Replicas) == 0 && r.Cluster.Leader == s.Name && len(c.Members) > 1 {
 		r.Cluster.Leader = "" // a server that is starting names itself, until it has opened its Raft group

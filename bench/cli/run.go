@@ -22,22 +22,21 @@ import (
 
 // addRunnerFlags adds all the flags that say what to run, where, and into which folder.
 func (a *app) addRunnerFlags(cmd *cobra.Command) func(args []string) (runner.Config, error) {
-	load, place := a.addSuiteFlags(cmd), addPlacementFlags(cmd)
+	load := a.addSuiteFlags(cmd)
 	out := cmd.Flags().String("out", "", "result folder, new or empty (default runs/TIME-NAME)")
 	profile := cmd.Flags().Bool("profile", false, "write CPU and heap profiles of the window into each trial's folder")
 	resume := cmd.Flags().String("resume", "", "finish the interrupted run in this result `folder`, without repeating its finished trials")
 	return func(args []string) (cfg runner.Config, err error) {
-		loaded, err := load(args) // first, as it also sets these flags from the environment
+		loaded, where, err := load(args) // first, as it also sets these flags from the environment
 		if err != nil {
 			return cfg, err
 		}
 		if *resume == "" && cmd.Flags().Changed("resume") || *resume != "" && *out != "" && filepath.Clean(*out) != filepath.Clean(*resume) {
 			return cfg, exit.With(exit.BadInput, errors.New("--resume names the folder to finish, and takes no other --out"))
 		}
-		cfg = runner.Config{Suite: loaded, Dir: cmp.Or(*resume, *out), Factories: a.backends, Profile: *profile,
+		cfg = runner.Config{Suite: loaded, Dir: cmp.Or(*resume, *out), Factories: a.backends, Placement: where, Profile: *profile,
 			Resume: *resume != "", Command: []string{cmd.Name()}}
-		cfg.Placement, err = place()
-		return cfg, err
+		return cfg, nil
 	}
 }
 

@@ -17,16 +17,20 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// addSuiteFlags adds the flags that set a suite's keys. Call its result with the command's arguments, once the flags
-// are parsed. Add a command's own flags first: they win over a backend's flag of the same name.
-func (a *app) addSuiteFlags(cmd *cobra.Command) func(args []string) (*suite.Suite, error) {
+// addSuiteFlags adds the flags that set a suite's keys and say where it runs. Call its result with the command's
+// arguments, once the flags are parsed. Add a command's own flags first: they win over a backend's flag of the same name.
+func (a *app) addSuiteFlags(cmd *cobra.Command) func(args []string) (*suite.Suite, placement.Config, error) {
 	flags := suite.AddFlags(cmd.Flags(), a.backends)
 	allow := cmd.Flags().Bool("allow-commands", false, "let a suite file name programs to run, such as a server's binary or a fault's command")
-	return func(args []string) (*suite.Suite, error) {
+	place := addPlacementFlags(cmd)
+	return func(args []string) (_ *suite.Suite, where placement.Config, err error) {
 		if err := readVariables(cmd.Flags(), flags); err != nil {
-			return nil, exit.With(exit.BadInput, err)
+			return nil, where, exit.With(exit.BadInput, err)
 		}
-		input := suite.Input{DefaultName: cmd.Name(), Environ: os.Environ(), AllowCommands: *allow}
+		if where, err = place(); err != nil {
+			return nil, where, err
+		}
+		input := suite.Input{DefaultName: cmd.Name(), Environ: os.Environ(), AllowCommands: *allow, BeyondLoopback: where.Remote()}
 		if cmd.Name() == "capacity" { // its search replaces the rate, which is there to make the loop open
 			input.Defaults = map[string]string{"rate": "1000", "duration": "4s", "warmup": "1s"}
 		}
@@ -34,7 +38,7 @@ func (a *app) addSuiteFlags(cmd *cobra.Command) func(args []string) (*suite.Suit
 			input.Source = args[0]
 		} else if dir, _ := cmd.Flags().GetString("resume"); dir != "" {
 			if _, err := runner.ReadManifest(dir); err != nil { // which says more than a missing suite file would
-				return nil, err
+				return nil, where, err
 			}
 			input.Source = filepath.Join(dir, results.SuiteFile)
 		} else if cmd.Name() == "run" && !flags.ChooseLoad() {
@@ -45,10 +49,10 @@ func (a *app) addSuiteFlags(cmd *cobra.Command) func(args []string) (*suite.Suit
 			err = errors.New("a capacity is for one setting of each backend, so it takes no sweep: to compare options, give the backend several labels")
 		}
 		if err != nil {
-			return nil, exit.With(exit.BadInput, err)
+			return nil, where, exit.With(exit.BadInput, err)
 		}
 		warnOfInput(cmd, s.Warnings)
-		return s, nil
+		return s, where, nil
 	}
 }
 

@@ -70,7 +70,9 @@ func commonDefaults(s *Suite) layer {
 	}
 	add("nodes", func(t *Trial) string { return strconv.Itoa(t.Nodes) })
 	// "false" stays out, or the file would turn TLS off when it is later run across machines.
-	add("tls", func(t *Trial) string { return map[bool]string{true: "true"}[t.TLS] })
+	if !s.IsSet("tls") && slices.ContainsFunc(s.Trials, func(t Trial) bool { return t.TLS }) {
+		l["tls"] = value{text: "true"}
+	}
 	add("retry_after", func(t *Trial) string { return t.RetryAfter.String() })
 	add("clients", func(t *Trial) string {
 		if t.Speed > 0 || t.Workload.Requested.Rate > 0 && !s.IsSet("rate") {

@@ -62,6 +62,7 @@ func (l *loader) trialOn(b backend, c combination) (t Trial, runs bool) {
 		l.failf(value{origin: "backend " + b.label}, "it does not sync its log to disk, so it runs only with --set raft.fsync=false")
 	}
 	t.Work, t.Settings = maps.Clone(t.Work), maps.Clone(t.Settings)
+	l.fitTLS(&t, b)
 	maps.DeleteFunc(t.Settings, func(name, _ string) bool { return !b.takes(name) })
 	if t.Swept, runs = c.point.sweptOn(b); runs && b.CheckTimers != nil {
 		l.fail(value{origin: "backend " + b.label}, b.CheckTimers(b.options, t.Raft.Heartbeat, t.Raft.ElectionTimeout))

@@ -87,6 +87,7 @@ func (f *Flags) Load(input Input) (*Suite, error) {
 	}
 	s.Trials = l.expand(p, repeats)
 	l.checkConnections(s.Trials)
+	l.checkTLS(s.Trials, p.variants)
 	if l.checkLoad(s.Trials); l.err != nil {
 		return nil, l.err
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/raftbench/raftbench/internal/workloads"
 )
 
-var replicated = backends.Capabilities{Replicated: true}
+var replicated = backends.Capabilities{Replicated: true, TLS: true}
 
 func open(backends.Config) (backends.Backend, error) { return nil, nil }
 

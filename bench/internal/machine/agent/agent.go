@@ -47,7 +47,7 @@ type Agent interface {
 	// Start runs `raftbench child ROLE` in the scratch folder, with env added to the agent's own, and appends its
 	// output to NAME.log there. The name of a child that has ended starts it again.
 	Start(ctx context.Context, name, role string, env []string) error
-	// StartGroup is Start for a node that starts a program of its own. As with Exec, that program counts as the node.
+	// StartGroup is Start for a node that relays know by its sockets. As with Exec, a program that it starts counts as the node.
 	StartGroup(ctx context.Context, name, role string, node backends.NodeID) error
 	// Find returns the absolute path of a program, given its path or its name on this machine's PATH.
 	Find(ctx context.Context, program string) (string, error)
@@ -83,7 +83,8 @@ type Agent interface {
 	// Links returns what this machine's relays have counted. A link's total is the sum over the agents.
 	Links(ctx context.Context) ([]relay.Counters, error)
 
-	// Put writes a file of the scratch folder. Get reads one; its error for a missing one is fs.ErrNotExist.
+	// Put writes a file of the scratch folder, which only its owner can read.
+	// Get reads one; its error for a missing one is fs.ErrNotExist.
 	Put(ctx context.Context, name string, r io.Reader) error
 	Get(ctx context.Context, name string, w io.Writer) error
 }

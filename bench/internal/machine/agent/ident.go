@@ -9,11 +9,12 @@ import (
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	"github.com/raftbench/raftbench/internal/proc"
 )
 
-// A relay cannot read a product's bytes, so it asks which process owns the dialling socket. That socket may be on
+// A relay cannot read a product's bytes, or any under TLS, so it asks which process owns the dialling socket. That socket may be on
 // another machine, whose agent answers as in the ident protocol (RFC 1413): the question is a line with the
 // connection's two addresses, and the answer a line with the node's id, or 0.
 
@@ -22,7 +23,7 @@ const identTimeout = 5 * time.Second
 // Ident implements Agent.
 func (l *Local) Ident(context.Context) (string, error) {
 	return inTrial(l, func(t *trial) (string, error) {
-		port, err := net.Listen("tcp", netip.AddrPortFrom(l.address, 0).String())
+		port, err := probe.Listen(l.address.String(), l.tls)
 		if err != nil {
 			return "", err
 		}
@@ -68,16 +69,30 @@ func (l *Local) owner(from, to netip.AddrPort) backends.NodeID {
 // dialler asks this machine first, and then the others' ident ports.
 func (l *Local) dialler(idents []string) relay.Dialler {
 	return func(from, to netip.AddrPort) (backends.NodeID, bool) {
-		node := l.owner(from, to)
-		for i := 0; node == 0 && i < len(idents); i++ {
-			node = askIdent(idents[i], from, to)
+		node, asked := l.owner(from, to), callersFirst(idents, from.Addr())
+		for i := 0; node == 0 && i < len(asked); i++ {
+			node = l.askIdent(asked[i], from, to)
 		}
 		return node, node != 0
 	}
 }
 
-func askIdent(address string, from, to netip.AddrPort) (node backends.NodeID) {
-	conn, err := net.DialTimeout("tcp", address, identTimeout)
+// callersFirst puts the ident ports at the caller's address first, since each question delays the connection by a few
+// round trips. The rest stay, as a host may call from another of its addresses.
+func callersFirst(idents []string, caller netip.Addr) []string {
+	var first, rest []string
+	for _, ident := range idents {
+		if at, err := netip.ParseAddrPort(ident); err == nil && at.Addr() == caller {
+			first = append(first, ident)
+		} else {
+			rest = append(rest, ident)
+		}
+	}
+	return append(first, rest...)
+}
+
+func (l *Local) askIdent(address string, from, to netip.AddrPort) (node backends.NodeID) {
+	conn, err := probe.Dial(context.Background(), address, l.tls, identTimeout)
 	if err != nil {
 		return 0
 	}

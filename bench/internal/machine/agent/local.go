@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -29,6 +30,7 @@ type Local struct {
 	address   netip.Addr
 	dataDir   string
 	factories []backends.Factory
+	tls       *tls.Config // of the echo and ident ports; nil in a local run
 
 	mu     sync.Mutex
 	trial  *trial
@@ -89,7 +91,7 @@ func (l *Local) Clock(context.Context) (Clock, error) { return Clock{}, nil }
 // Echo implements Agent.
 func (l *Local) Echo(context.Context) (string, error) {
 	return inTrial(l, func(t *trial) (string, error) {
-		echo, err := probe.Echo(l.address.String())
+		echo, err := probe.Echo(l.address.String(), l.tls)
 		if err != nil {
 			return "", err
 		}
@@ -100,7 +102,7 @@ func (l *Local) Echo(context.Context) (string, error) {
 
 // RoundTrip implements Agent.
 func (l *Local) RoundTrip(ctx context.Context, address string) (time.Duration, error) {
-	times, err := probe.RoundTrips(ctx, address, 10*time.Millisecond)
+	times, err := probe.RoundTrips(ctx, address, l.tls, 10*time.Millisecond)
 	return times.P50, err
 }
 
@@ -262,7 +264,7 @@ func (t *trial) open(name string, flag int) (*os.File, error) {
 		return nil, err
 	}
 	defer root.Close()
-	return root.OpenFile(name, flag, 0o644)
+	return root.OpenFile(name, flag, 0o600)
 }
 
 // Discard implements Agent.

@@ -21,7 +21,7 @@ import (
 // An agent opens its output with one line, the greeting and the protocol's version. The control stream follows.
 const (
 	greeting = "raftbench agent, protocol "
-	protocol = "2"
+	protocol = "3"
 )
 
 // A cut link closes nothing, so the controller calls once a beat, and each end counts the beats in which it hears
@@ -43,6 +43,8 @@ type Setup struct {
 	// which ssh reached it.
 	Address netip.Addr
 	Subnet  netip.Prefix
+	// TLS, made out to CertificateName, guards the ports that only other agents dial.
+	TLS *backends.Credentials
 }
 
 type startRequest struct {

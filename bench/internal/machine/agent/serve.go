@@ -126,6 +126,9 @@ func (s *service) setup(_ context.Context, setup Setup) (none, error) {
 		return none{}, err
 	}
 	local, err := NewLocal(setup.Name, address.Unmap(), setup.DataDir, s.factories)
+	if err == nil {
+		local.tls, err = tlsConfig(setup.TLS)
+	}
 	if err == nil && !s.local.CompareAndSwap(nil, local) {
 		err = errors.New("the agent has been set up already")
 	}

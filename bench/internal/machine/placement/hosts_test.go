@@ -22,6 +22,8 @@ import (
 // cleanUpLimit is how long anything of a run may outlive its controller or its link.
 const cleanUpLimit = 30 * time.Second
 
+const libraries = "custom,etcdraft,dragonboat,hashicorp"
+
 // site is a place to run at.
 type site struct {
 	program   string
@@ -55,6 +57,17 @@ func TestOverSSH(t *testing.T) {
 		return all
 	}
 	s.testEverywhere(t)
+
+	t.Run("strangers", func(t *testing.T) {
+		s.testStrangers(t, func() (addresses []string) {
+			for _, host := range hosts { // ss names the process only of the login's own sockets
+				for line := range strings.Lines(on(host, `ss -Hltnp | grep -E "users:.*(raftbench|etcd|nats-server)"`)) {
+					addresses = append(addresses, strings.Fields(line)[3])
+				}
+			}
+			return addresses
+		})
+	})
 
 	t.Run("cut link", func(t *testing.T) {
 		link := os.Getenv("RAFTBENCH_TEST_SSH_LINK")
@@ -126,7 +139,7 @@ func (s site) testEverywhere(t *testing.T) {
 	})
 	t.Run("outcomes", func(t *testing.T) {
 		var runs sync.WaitGroup // not t.Parallel, which follows the cores: these runs mostly wait
-		for backend := range strings.SplitSeq(cmp.Or(os.Getenv("RAFTBENCH_TEST_BACKENDS"), "custom,etcdraft,dragonboat,hashicorp"), ",") {
+		for backend := range strings.SplitSeq(cmp.Or(os.Getenv("RAFTBENCH_TEST_BACKENDS"), libraries), ",") {
 			runs.Go(func() { t.Run(backend, func(t *testing.T) { s.testOutcomes(t, backend) }) })
 		}
 		runs.Wait()
@@ -255,17 +268,25 @@ func (s site) start(t *testing.T, args ...string) *run {
 // startLongRun returns in the middle of a run's second trial.
 func (s site) startLongRun(t *testing.T) *run {
 	r := s.start(t, "run", "--backend", "custom", "--rate", "1000,20", "--operations", "2000", "--keys", "100", "--warmup", "100ms")
-	await(t, 5*time.Minute, "the first trial is done", func() bool {
-		select {
-		case <-r.ended:
-			t.Fatal("the run has ended")
-		default:
-		}
+	r.await(t, "the first trial is done", func() bool {
 		summary, err := results.Read(r.out)
 		return err == nil && len(summary.Trials) > 0
 	})
 	time.Sleep(2 * time.Second) // the tests hold wherever this lands, but are most telling under load
 	return r
+}
+
+// await waits for something that happens while the run goes on.
+func (r *run) await(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	await(t, 5*time.Minute, what, func() bool {
+		select {
+		case <-r.ended:
+			t.Fatal("the run has ended")
+		default:
+		}
+		return holds()
+	})
 }
 
 func (r *run) expectExit(t *testing.T, code int) {

@@ -50,7 +50,7 @@ func (c *Cluster) openKube(ctx context.Context, config Config, factories []backe
 			i := slices.Index(names, state.Metadata.Name)
 			// The image's entry point is raftbench, wherever the image keeps it.
 			cmd := k.command("exec", "--stdin", "--container=agent", names[i], "--", "/proc/1/exe", "agent", "--join-pod", podSocket)
-			setup := agent.Setup{Name: names[i], DataDir: pods[i].DataDir, Address: state.Status.PodIP}
+			setup := agent.Setup{Name: names[i], DataDir: pods[i].DataDir, Address: state.Status.PodIP, TLS: c.agentTLS}
 			remote, err := agent.Connect(ctx, cmd, setup, factories)
 			if err != nil {
 				return fmt.Errorf("pod %s of image %s: %w", names[i], k.Image, err)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
+	"github.com/raftbench/raftbench/internal/authority"
 	"github.com/raftbench/raftbench/results"
 )
 
@@ -20,8 +21,9 @@ type Cluster struct {
 	Nodes   []agent.Agent
 	Drivers []agent.Agent
 
-	kind  string
-	hosts []results.Host // in the order of Agents
+	agentTLS *backends.Credentials // for the ports between remote agents, which outlast any trial's authority
+	kind     string
+	hosts    []results.Host // in the order of Agents
 
 	checkedMount sync.Once
 	mountErr     error
@@ -33,8 +35,14 @@ type Cluster struct {
 
 // Open starts the agents, and measures the machines and the links between them.
 func Open(ctx context.Context, config Config, factories []backends.Factory) (*Cluster, error) {
+	ca, err := authority.New()
+	if err != nil {
+		return nil, err
+	}
 	c := new(Cluster)
-	var err error
+	if c.agentTLS, err = ca.Issue(agent.CertificateName); err != nil {
+		return nil, err
+	}
 	switch {
 	case len(config.SSH.Hosts) > 0:
 		err = c.openSSH(ctx, config, factories)

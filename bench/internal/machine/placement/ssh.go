@@ -52,7 +52,7 @@ func (c *Cluster) openSSH(ctx context.Context, config Config, factories []backen
 		if err != nil {
 			return fmt.Errorf("host %s: %w", host, err)
 		}
-		setup := agent.Setup{Name: host, DataDir: hostDataDir(config.DataDir), Subnet: s.Subnet}
+		setup := agent.Setup{Name: host, DataDir: hostDataDir(config.DataDir), Subnet: s.Subnet, TLS: c.agentTLS}
 		remote, err := agent.Connect(ctx, s.command(host, fmt.Sprintf(agentScript, sum)), setup, factories)
 		if err != nil {
 			return fmt.Errorf("host %s: %w", host, err)

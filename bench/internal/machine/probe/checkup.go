@@ -49,12 +49,12 @@ func Examine(ctx context.Context, dir string) (c Checkup, err error) {
 	if c.Lateness, err = spreadOf(Lateness(ctx, 200*time.Millisecond)); err != nil {
 		return c, err
 	}
-	echo, err := Echo("127.0.0.1")
+	echo, err := Echo("127.0.0.1", nil)
 	if err != nil {
 		return c, err
 	}
 	defer echo.Close()
-	c.Loopback, err = spreadOf(RoundTrips(ctx, echo.Addr().String(), 100*time.Millisecond))
+	c.Loopback, err = spreadOf(RoundTrips(ctx, echo.Addr().String(), nil, 100*time.Millisecond))
 	return c, err
 }
 

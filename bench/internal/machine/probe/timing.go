@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
@@ -67,11 +68,11 @@ func Syncs(ctx context.Context, dir string, budget time.Duration) (Times, error)
 	})
 }
 
-// Echo opens a free port of host that sends back what it gets.
-func Echo(host string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
+// Echo opens a free port of host that sends back what it gets, over TLS unless config is nil.
+func Echo(host string, config *tls.Config) (net.Listener, error) {
+	listener, err := Listen(host, config)
 	if err != nil {
-		return nil, fmt.Errorf("opening a port: %w", err)
+		return nil, err
 	}
 	go func() {
 		for {
@@ -101,8 +102,8 @@ func echo(conn net.Conn) {
 const echoTimeout = 10 * time.Second
 
 // RoundTrips times one byte to an Echo and back.
-func RoundTrips(ctx context.Context, address string, budget time.Duration) (Times, error) {
-	conn, err := (&net.Dialer{Timeout: echoTimeout}).DialContext(ctx, "tcp", address)
+func RoundTrips(ctx context.Context, address string, config *tls.Config, budget time.Duration) (Times, error) {
+	conn, err := Dial(ctx, address, config, echoTimeout)
 	if err != nil {
 		return Times{}, err
 	}

@@ -82,6 +82,7 @@ type Host struct {
 type Clients struct {
 	Addresses map[backends.NodeID]string
 	Token     string
+	TLS       *backends.Credentials // nil for none
 	// Backend, if set, names the factory whose own client is used, with these options. Otherwise raftbench's is.
 	Backend string
 	Options backends.Options

@@ -49,6 +49,7 @@ type Cluster struct {
 	stop     context.CancelFunc
 	watchers sync.WaitGroup
 	links    links
+	issuer   issuer
 
 	mu      sync.Mutex
 	nodes   []*Node // node i is at i-1
@@ -69,6 +70,9 @@ func New(t suite.Trial, p Program) *Cluster {
 func (c *Cluster) Bootstrap(ctx context.Context, env system.Environment, size int) error {
 	c.Environment = env
 	c.ctx, c.stop = context.WithCancel(ctx)
+	if err := c.startTLS(ctx); err != nil {
+		return err
+	}
 	var members []backends.Member
 	for range size {
 		n, err := c.Place(ctx, 0)
@@ -102,6 +106,10 @@ func (c *Cluster) Place(ctx context.Context, replaces backends.NodeID) (*Node, e
 		n.slot = c.Node(replaces).slot
 	}
 	n.Child = system.Child{Node: id, Host: c.Hosts[n.slot%len(c.Hosts)], Name: fmt.Sprintf("node-%d", id)}
+	var err error
+	if n.TLS, err = c.issuer.forNode(); err != nil {
+		return nil, err
+	}
 	if err := n.mount(ctx); err != nil {
 		return nil, err
 	}

@@ -21,6 +21,7 @@ type links struct {
 // to dial. They differ if the trial shapes links: relays cost throughput, so other trials have none.
 func (n *Node) PeerPort(ctx context.Context, route agent.Route) (listen, dial string, err error) {
 	relayed := n.cluster.Uses(system.LinkFaults)
+	route.ByOwner = route.ByOwner || n.cluster.Trial.TLS // a relay cannot read the caller's name through TLS
 	if relayed && route.ByOwner {
 		if route.Idents, err = n.cluster.identsBeside(ctx, n.Host); err != nil {
 			return "", "", err

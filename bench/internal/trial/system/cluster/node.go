@@ -23,6 +23,7 @@ type Node struct {
 	Initial bool // it is one of the initial members
 	// Address is where peers dial it, and ClientAddress where clients do. Program.Place sets them.
 	Address, ClientAddress string
+	TLS                    *backends.Credentials // nil in a trial without TLS
 
 	cluster    *Cluster
 	slot       int // decides its machine and region

@@ -78,7 +78,7 @@ func (s *System) Supports(f system.Feature) error {
 		system.Restarts: can.Replicated && !can.Volatile, system.DiskFaults: can.DiskFaults, system.FsyncOff: can.FsyncOff,
 		system.Transfers: can.Transfer, system.Snapshots: can.Snapshots, system.Changes: can.Membership,
 		system.Groups: s.factory.OpenGroups != nil, system.FollowerReads: can.FollowerReads,
-		system.LinkFaults: s.factory.Caller != nil || s.factory.Spawns,
+		system.LinkFaults: s.factory.Caller != nil || s.factory.Spawns || s.Trial.TLS,
 		system.Audits:     s.Trial.BFT.Enabled && s.Trial.Nodes > 1, // one node has nobody to be compared with
 	}
 	switch {
@@ -128,7 +128,7 @@ func (s *System) Start(ctx context.Context, env system.Environment) error {
 
 // Clients implements [system.System].
 func (s *System) Clients() system.Clients {
-	return system.Clients{Addresses: s.Addresses(), Token: s.token}
+	return system.Clients{Addresses: s.Addresses(), Token: s.token, TLS: s.ClientTLS()}
 }
 
 // program runs raftbench's node.
@@ -137,7 +137,7 @@ type program struct{ *System }
 func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 	t := p.Trial
 	cfg := node.Config{
-		ID: n.ID, Backend: t.Backend, Options: t.Options, Dir: path.Join(n.Host.Dir, n.Name), Token: p.token,
+		ID: n.ID, Backend: t.Backend, Options: t.Options, Dir: path.Join(n.Host.Dir, n.Name), Token: p.token, TLS: n.TLS,
 		Heartbeat: t.Raft.Heartbeat, ElectionTimeout: t.Raft.ElectionTimeout, Fsync: t.Raft.Fsync,
 		RoundTrip: p.RoundTrip + t.Regions.Longest(), // what an operator would know of the network
 		Snapshot:  node.SnapshotPolicy(t.Snapshot), DiskFaults: p.Uses(system.DiskFaults) && !p.Disks.Faults, Connections: t.Connections, Pack: t.Raft.Pack,
@@ -161,7 +161,7 @@ func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 
 func (p program) Launch(ctx context.Context, n *cluster.Node) (cluster.Server, error) {
 	server := &replica{system: p.System, node: n}
-	if p.factory.Spawns {
+	if p.factory.Spawns || p.Trial.TLS && p.Uses(system.LinkFaults) { // relays then know it by its sockets
 		return server, n.Host.StartGroup(ctx, n.Name, node.Role, n.ID)
 	}
 	return server, n.Host.Start(ctx, n.Name, node.Role, nil)

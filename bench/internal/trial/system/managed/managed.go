@@ -175,7 +175,7 @@ func (s *System) Stop() {
 
 // Clients implements [system.System].
 func (s *System) Clients() system.Clients {
-	return system.Clients{Addresses: s.endpoints(), Backend: s.Trial.Backend, Options: s.Trial.Options}
+	return system.Clients{Addresses: s.endpoints(), Backend: s.Trial.Backend, Options: s.Trial.Options, TLS: s.ClientTLS()}
 }
 
 func (s *System) endpoints() map[backends.NodeID]string {
@@ -194,7 +194,7 @@ func (s *System) endpoints() map[backends.NodeID]string {
 // view is the cluster as the product is told of it.
 func (s *System) view() backends.Cluster {
 	t := s.Trial
-	c := backends.Cluster{Members: s.Members(), Token: s.token, Heartbeat: t.Raft.Heartbeat, ElectionTimeout: t.Raft.ElectionTimeout,
+	c := backends.Cluster{Members: s.Members(), Token: s.token, TLS: s.ClientTLS(), Heartbeat: t.Raft.Heartbeat, ElectionTimeout: t.Raft.ElectionTimeout,
 		Fsync: t.Raft.Fsync, SnapshotEvery: t.Snapshot.Every, SnapshotKeep: t.Snapshot.Keep}
 	s.mu.Lock()
 	defer s.mu.Unlock()

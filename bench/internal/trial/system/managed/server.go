@@ -1,8 +1,10 @@
 package managed
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -29,6 +31,9 @@ func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 	if err == nil {
 		s.AdminListen, err = n.PlainPort(ctx)
 	}
+	if err == nil && n.TLS != nil {
+		s.TLS, err = putCredentials(ctx, n)
+	}
 	if err != nil {
 		return err
 	}
@@ -37,6 +42,19 @@ func (p program) Place(ctx context.Context, n *cluster.Node) (err error) {
 	defer p.mu.Unlock()
 	p.servers = append(p.servers, s)
 	return nil
+}
+
+// putCredentials writes a node's credentials beside its data folder, where no disk fault or power loss reaches them.
+func putCredentials(ctx context.Context, n *cluster.Node) (*backends.CredentialFiles, error) {
+	var errs []error
+	put := func(suffix string, pem []byte) string {
+		errs = append(errs, n.Host.Put(ctx, n.Name+suffix, bytes.NewReader(pem)))
+		return path.Join(n.Host.Dir, n.Name+suffix)
+	}
+	files := &backends.CredentialFiles{
+		Authority: put(".ca.pem", n.TLS.Authority), Certificate: put(".cert.pem", n.TLS.Certificate), Key: put(".key.pem", n.TLS.Key),
+	}
+	return files, errors.Join(errs...)
 }
 
 func (p program) Launch(ctx context.Context, n *cluster.Node) (_ cluster.Server, err error) {
