@@ -118,6 +118,13 @@ type Load struct {
 	TLS         *Credentials // set only with Capabilities.TLS
 }
 
+// NearestReader is an optional interface of a Product's [Client], for reads: any. It goes with
+// Capabilities.FollowerReads, which says that every server answers reads linearizably.
+type NearestReader interface {
+	// SetRoundTrips says how far each endpoint is. From then on, reads go to the nearest of those that are up.
+	SetRoundTrips(map[string]time.Duration)
+}
+
 // LeaderTransferrer is an optional interface of a Product, for the fault transfer and the setting leader.
 type LeaderTransferrer interface {
 	// TransferLeader asks the leader to hand over. raftbench watches Status for the result.

@@ -80,8 +80,11 @@ type Trial struct {
 	// Connections is how many connections the clients shared. Format 1 does not store it, and reads as 1.
 	Connections int `json:"connections,omitempty"`
 	// Groups is the number of Raft groups. Format 1 does not store it, and reads as 1.
-	Groups int   `json:"groups,omitempty"`
-	Keys   int64 `json:"keys"`
+	Groups int `json:"groups,omitempty"`
+	// TLS means that every port of the nodes asked for a certificate of this trial. It is false for a system that was
+	// running already, whose own options decide.
+	TLS  bool  `json:"tls"`
+	Keys int64 `json:"keys"`
 	// ValueSize is the mean, where sizes vary.
 	ValueSize   int    `json:"value_size"`
 	RepeatIndex int    `json:"repeat_index"`

@@ -28,7 +28,7 @@ type client struct {
 // Do implements backends.Client.
 func (c *client) Do(ctx context.Context, call *backends.Call) (backends.Reply, error) {
 	for {
-		conn, err := c.next(ctx)
+		conn, err := c.next(ctx, !call.Writes())
 		if err == nil {
 			err = call.Attempt(conn.address)
 		}

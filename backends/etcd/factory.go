@@ -55,7 +55,7 @@ func Factory() backends.Factory {
 			{Name: optDefragment, Flag: "etcd-defragment", Kind: backends.BoolOption, Default: "false",
 				Help: "after each trial, defragment the members in turn, which blocks each for a time"},
 		},
-		Capabilities: backends.Capabilities{Replicated: true, Membership: true, TLS: true},
+		Capabilities: backends.Capabilities{Replicated: true, Membership: true, TLS: true, FollowerReads: true},
 		Describe:     func(backends.Options) backends.Description { return description() },
 		Check:        checkOptions, CheckTimers: checkTimers, Settings: mappedKeys,
 		Connect: connect,

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -19,11 +20,13 @@ type pool struct {
 	settings *settings
 	size     int // connections in all
 	turn     atomic.Uint64
+	readTurn atomic.Uint64
 	ready    atomic.Pointer[readySet]
 	watchers sync.WaitGroup
 
-	mu        sync.Mutex
-	endpoints map[string]*endpoint
+	mu         sync.Mutex
+	endpoints  map[string]*endpoint
+	roundTrips map[string]time.Duration // by address; nil if all count as equally near
 }
 
 // endpoint is the connections to one address. They share the login of its client.
@@ -52,6 +55,7 @@ func (c *connection) Invoke(ctx context.Context, method string, request, respons
 // readySet is the connections that are up, until replaced is closed.
 type readySet struct {
 	conns    []*connection
+	nearest  []*connection // of conns
 	replaced chan struct{}
 }
 
@@ -87,6 +91,14 @@ func (p *pool) SetEndpoints(addresses []string) error {
 		}
 	}
 	return nil
+}
+
+// SetRoundTrips implements backends.NearestReader.
+func (p *pool) SetRoundTrips(roundTrips map[string]time.Duration) {
+	defer p.refresh()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.roundTrips = roundTrips
 }
 
 func (p *pool) open(address string, count int) error {
@@ -145,15 +157,29 @@ func (p *pool) refresh() {
 			}
 		}
 	}
+	next.nearest = nearest(next.conns, p.roundTrips)
 	close(p.ready.Swap(next).replaced)
 }
 
+// nearest returns the connections with the shortest round trip.
+func nearest(conns []*connection, roundTrips map[string]time.Duration) (best []*connection) {
+	for _, c := range conns {
+		switch {
+		case best == nil || roundTrips[c.address] < roundTrips[best[0].address]:
+			best = []*connection{c}
+		case roundTrips[c.address] == roundTrips[best[0].address]:
+			best = append(best, c)
+		}
+	}
+	return best
+}
+
 // await returns the connections that are up, once there are so many.
-func (p *pool) await(ctx context.Context, count int) ([]*connection, error) {
+func (p *pool) await(ctx context.Context, count int) (*readySet, error) {
 	for {
 		set := p.ready.Load()
 		if len(set.conns) >= count {
-			return set.conns, nil
+			return set, nil
 		}
 		select {
 		case <-set.replaced:
@@ -163,12 +189,15 @@ func (p *pool) await(ctx context.Context, count int) ([]*connection, error) {
 	}
 }
 
-func (p *pool) next(ctx context.Context) (*connection, error) {
-	conns, err := p.await(ctx, 1)
+func (p *pool) next(ctx context.Context, read bool) (*connection, error) {
+	set, err := p.await(ctx, 1)
 	if err != nil {
 		return nil, err
 	}
-	return conns[p.turn.Add(1)%uint64(len(conns))], nil
+	if read && len(set.nearest) < len(set.conns) { // with a turn of their own, so that writes stay evenly spread
+		return set.nearest[p.readTurn.Add(1)%uint64(len(set.nearest))], nil
+	}
+	return set.conns[p.turn.Add(1)%uint64(len(set.conns))], nil
 }
 
 func (p *pool) Close() error {

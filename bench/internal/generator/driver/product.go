@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/gcpace"
@@ -17,11 +18,27 @@ type Observed struct {
 
 // dialProduct connects to servers that raftbench started.
 func (p *process) dialProduct(ctx context.Context, product backends.Product, cfg Config) (err error) {
-	load := backends.Load{Endpoints: endpoints(cfg.Nodes), Connections: cfg.Demand.Connections, Unchecked: cfg.Demand.Unchecked}
+	load := backends.Load{Endpoints: endpoints(cfg.Nodes), Connections: cfg.Demand.Connections, Unchecked: cfg.Demand.Unchecked, TLS: cfg.TLS}
 	if p.product, err = product.Dial(ctx, load); err == nil {
 		p.use(backends.NewClientTarget(p.product, p.generator.deliver))
+		if cfg.ReadsAny {
+			p.nearest, _ = p.product.(backends.NearestReader)
+		}
+		p.tellDistances(Directory{Nodes: cfg.Nodes, RoundTrips: cfg.RoundTrips})
 	}
 	return err
+}
+
+// tellDistances lets a product's client read at the nearest server, if the trial asks for that.
+func (p *process) tellDistances(d Directory) {
+	if p.nearest == nil {
+		return
+	}
+	roundTrips := map[string]time.Duration{}
+	for id, address := range d.Nodes {
+		roundTrips[address] = d.RoundTrips[id]
+	}
+	p.nearest.SetRoundTrips(roundTrips)
 }
 
 // attach connects to a system that is running already.
@@ -61,6 +78,7 @@ func endpoints(nodes map[backends.NodeID]string) (addresses []string) {
 
 func (p *process) setNodes(_ context.Context, d Directory) (struct{}, error) {
 	if p.product != nil {
+		p.tellDistances(d)
 		return struct{}{}, p.product.SetEndpoints(endpoints(d.Nodes))
 	}
 	p.client.SetNodes(d.Nodes)

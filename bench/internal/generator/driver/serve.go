@@ -68,6 +68,7 @@ type process struct {
 	generator *generator
 	client    *client.Client
 	product   backends.Client
+	nearest   backends.NearestReader // the product, under reads: any
 	system    backends.System
 	halted    context.Context
 }

@@ -165,7 +165,7 @@ func (t *trial) driverLoad() driver.Load {
 func (t *trial) openGenerator(ctx context.Context, c system.Child, clients system.Clients, share driver.Share) (err error) {
 	d := t.directory(share.Part, clients.Addresses)
 	cfg := driver.Config{Load: t.driverLoad(), Origin: t.generators.origin.Add(c.Host.Offset), RetryAfter: t.RetryAfter,
-		Nodes: d.Nodes, RoundTrips: d.RoundTrips, Token: clients.Token, ReadsAny: t.ReadsAny,
+		Nodes: d.Nodes, RoundTrips: d.RoundTrips, Token: clients.Token, TLS: clients.TLS, ReadsAny: t.ReadsAny,
 		System: clients.Backend, Options: clients.Options, Demand: t.demand()}
 	if t.Regions != nil {
 		cfg.Load.Region = t.Regions.Clients[share.Part%t.clientRegions()]

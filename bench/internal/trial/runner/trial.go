@@ -49,7 +49,7 @@ func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *tr
 		Dir: t.Dir, Backend: t.Backend, Label: t.Label, Workload: t.WorkloadName, Scenario: t.Scenario, Nodes: d.Nodes,
 		Groups: max(1, t.Groups), Clients: t.Clients, Connections: t.Connections, Keys: load.Records, ValueSize: int(math.Round(load.MeanValueSize)),
 		RepeatIndex: t.RepeatIndex, Swept: t.Swept, Implementation: d.Implementation, WholeProduct: d.WholeProduct,
-		Options: map[string]string{}, Work: t.Work, Settings: t.Settings, Warnings: append([]results.Warning{}, t.Warnings...),
+		Options: map[string]string{}, TLS: t.TLS, Work: t.Work, Settings: t.Settings, Warnings: append([]results.Warning{}, t.Warnings...),
 	}
 	t.Connections = min(t.Connections, t.Clients)
 	result.Connections = t.Connections
