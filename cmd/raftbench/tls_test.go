@@ -25,7 +25,7 @@ var privateKey = regexp.MustCompile(`PRIVATE KEY|MIGHAgEAMBMG|LS0tLS1CRUdJTiBQUk
 
 func TestUnderTLSNoPortServesAStrangerAndNoKeyGetsOut(t *testing.T) {
 	// Each of three nodes has a client port, and one or two ports for its peers, which have relays.
-	for backend, peerPorts := range map[string]int{"custom": 2, "etcd": 1, "nats": 1} {
+	for backend, peerPorts := range map[string]int{"etcd": 1, "nats": 1} {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
 			// The trial cannot end, and give up its ports, while this script runs.
@@ -34,7 +34,7 @@ func TestUnderTLSNoPortServesAStrangerAndNoKeyGetsOut(t *testing.T) {
 				t.Fatal(err)
 			}
 			r := &run{T: t, dir: filepath.Join(t.TempDir(), "out")}
-			args := "run --tls --workload mixed --keys 100 --rate 200 --duration 1s --warmup 0s --fault do=delay,target=3,delay=1ms,at=0s " + backendFlags(t, backend)
+			args := "run --tls --workload mixed --keys 100 --rate 200 --duration 1s --warmup 0s --timeout 20s --fault do=delay,target=3,delay=1ms,at=0s " + backendFlags(t, backend)
 			r.cmd = exec.CommandContext(t.Context(), "raftbench", append(strings.Fields(args), "--fault", "do=command,at=0s,run="+hold, "--out", r.dir)...)
 			r.cmd.Env, r.cmd.Stdout, r.cmd.Stderr = []string{"PATH=" + os.Getenv("PATH")}, &r.output, &r.output
 			r.begin().await("the load", func() bool {

@@ -29,7 +29,10 @@ func (s *System) Describe() system.Description {
 }
 
 // Supports implements [system.System].
-func (*System) Supports(f system.Feature) error {
+func (s *System) Supports(f system.Feature) error {
+	if f == system.FollowerReads && s.factory.Capabilities.FollowerReads {
+		return nil // its client spreads reads over the endpoints in any case
+	}
 	if f == system.Groups {
 		return errors.New("a running cluster has the groups that it was set up with")
 	}

@@ -101,6 +101,10 @@ func (s *System) Supports(f system.Feature) error {
 		if _, able = s.product.(backends.Reconfigurer); able {
 			return s.checkSize(s.largestSize())
 		}
+	case system.FollowerReads:
+		if able = s.factory.Capabilities.FollowerReads; !able {
+			return errors.New("it promises no linearizable read at a follower")
+		}
 	case system.FsyncOff:
 		able = s.factory.Takes("raft.fsync", s.Trial.Options)
 	case system.Bugs, system.Audits:

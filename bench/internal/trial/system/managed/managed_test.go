@@ -135,6 +135,7 @@ func TestAStoreThatHasVanishedFailsTheTrial(t *testing.T) {
 func TestWhatAProductCannotDoIsUnsupported(t *testing.T) {
 	for flags, reason := range map[string]string{
 		"nats --workload ycsb-e":                  "cannot read a range of keys",
+		"nats --workload ycsb-b --reads any":      "no linearizable read at a follower",
 		"nats --nodes 7":                          "at most 5",
 		"nats --nodes 5 --scenario grow":          "needs 7 members",
 		"nats --fault do=defragment,at=1s":        "no such maintenance",
