@@ -13,6 +13,8 @@ type Factory struct {
 	Summary      string // one line
 	Options      []Option
 	Capabilities Capabilities
+	// CapabilitiesUnder, if set, takes the place of Capabilities in a trial, for a backend whose options add to them.
+	CapabilitiesUnder func(Options) Capabilities
 	// Check, if set, refuses options that make no sense together, before anything starts.
 	Check func(Options) error
 	// CheckTimers, if set, likewise refuses a heartbeat and an election timeout that the backend cannot run with.

@@ -1,12 +1,12 @@
-// Package noop is a backend with one node and no log, which shows the ceiling of the harness itself. With max_rate it
-// is a server of known capacity, for testing the harness against known answers.
+// Package noop is a backend with one node and no log, which shows the ceiling of the harness itself. With max_rate and
+// snapshot_stall_ms it is a server of known capacity, for testing the harness against known answers.
 package noop
 
 import (
 	"context"
 	"errors"
+	"io"
 	"sync"
-	"time"
 
 	"github.com/raftbench/raftbench/backends"
 )
@@ -18,30 +18,47 @@ func Factory() backends.Factory {
 		Summary: "One node with no log that replies at once: the harness's own ceiling",
 		Options: []backends.Option{
 			{Name: "max_rate", Kind: backends.IntOption, Default: "0", Max: 1e9, Help: "most operations served a second; 0 is no limit"},
+			{Name: "snapshot_stall_ms", Kind: backends.IntOption, Default: "0", Max: 60_000,
+				Help: "how long nothing is served after every snapshot.every writes; 0 takes no snapshots"},
 		},
-		Capabilities: backends.Capabilities{FsyncOff: true},
+		Capabilities:      capabilities(false),
+		CapabilitiesUnder: func(o backends.Options) backends.Capabilities { return capabilities(o.Int("snapshot_stall_ms") > 0) },
 		Describe: func(backends.Options) backends.Description {
 			return backends.Description{Library: "none", LogStore: "none", ReadPath: "local"}
 		},
-		Open: open,
+		Open:       open,
+		OpenGroups: openGroups,
 	}
 }
 
+// It has no peers, so TLS and reads at any replica ask nothing of it.
+func capabilities(stalls bool) backends.Capabilities {
+	return backends.Capabilities{FsyncOff: true, TLS: true, FollowerReads: true, Snapshots: stalls}
+}
+
 type backend struct {
-	cfg backends.Config
+	cfg  backends.Config
+	gate *gate // nil with no limit and no stall
 
 	mu      sync.Mutex
 	index   uint64
 	entries []backends.Entry
 }
 
-func open(cfg backends.Config) (backends.Backend, error) {
-	b := &backend{cfg: cfg}
+func newBackend(cfg backends.Config, g *gate) *backend {
 	cfg.LeaderChanged(cfg.ID, 1)
-	if rate := cfg.Options.Int("max_rate"); rate > 0 {
-		return &limited{backend: b, rate: float64(rate), start: time.Now()}, nil
+	return &backend{cfg: cfg, gate: g}
+}
+
+func open(cfg backends.Config) (backends.Backend, error) {
+	b := newBackend(cfg, newGate(cfg.Options))
+	if b.gate == nil {
+		return b, nil
 	}
-	return b, nil
+	return struct {
+		*backend
+		backends.Admitter
+	}{b, b.gate}, nil
 }
 
 func (b *backend) Propose(cmds [][]byte) (int, error) {
@@ -62,36 +79,22 @@ func (*backend) Reconfigure(context.Context, []backends.Member) error { return e
 
 func (*backend) TransferLeader(context.Context, backends.NodeID) error { return errors.ErrUnsupported }
 
-func (*backend) Snapshot(context.Context, uint64) (uint64, error) { return 0, errors.ErrUnsupported }
+// Snapshot stalls the node. The state is written to nowhere, so that the snapshot shows in the results.
+func (b *backend) Snapshot(context.Context, uint64) (uint64, error) {
+	if b.gate == nil || b.gate.stall == 0 {
+		return 0, errors.ErrUnsupported
+	}
+	defer b.gate.shut()()
+	b.mu.Lock()
+	view, index := b.cfg.Machine.Freeze(), b.index
+	b.mu.Unlock()
+	defer view.Release()
+	_, err := view.WriteTo(io.Discard)
+	return index, err
+}
 
 func (b *backend) Status() backends.Status {
 	return backends.Status{Leader: b.cfg.ID, Term: 1, Members: b.cfg.Members}
 }
 
 func (*backend) Close() error { return nil }
-
-// limited serves one operation each 1/rate seconds, first come first served. It makes the caller wait its turn, so
-// the queue is the client's connection.
-type limited struct {
-	*backend
-	rate  float64
-	start time.Time
-
-	turn sync.Mutex
-	used float64 // slots since start, served or gone by
-}
-
-// slack is how much unused capacity is kept, to make up for sleeps that overrun.
-const slack = 10 * time.Millisecond
-
-// Admit waits until at least one of n operations may be served, and returns how many.
-func (l *limited) Admit(n int) int {
-	l.turn.Lock()
-	defer l.turn.Unlock()
-	slots := func() float64 { return time.Since(l.start).Seconds() * l.rate }
-	l.used = max(l.used, slots()-max(1, slack.Seconds()*l.rate))
-	time.Sleep(time.Duration((l.used + 1 - slots()) / l.rate * float64(time.Second)))
-	n = min(n, max(1, int(slots()-l.used)))
-	l.used += float64(n)
-	return n
-}

@@ -55,6 +55,9 @@ func (l *loader) expand(p plan, repeats int) []Trial {
 func (l *loader) trialOn(b backend, c combination) (t Trial, runs bool) {
 	t = c.Trial
 	t.Backend, t.Label, t.Options = b.Name, b.label, maps.Clone(b.options)
+	if b.CapabilitiesUnder != nil {
+		b.Capabilities, b.resolved = b.CapabilitiesUnder(b.options), true
+	}
 	if b.resolved {
 		t.resolved = &b.Factory
 	}

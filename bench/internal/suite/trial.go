@@ -58,7 +58,7 @@ type Trial struct {
 	Swept    map[string]string // what a sweep set, by key or as BACKEND.OPTION; nil outside a sweep
 	Warnings []string          // known before the run
 
-	resolved *backends.Factory // set if the backend has Resolve
+	resolved *backends.Factory // set if the options decide what the backend can do
 }
 
 // Factory returns the trial's backend, with the capabilities that it has under the trial's options.
