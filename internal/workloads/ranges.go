@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 )
@@ -157,10 +158,15 @@ func (r Ranges) Router() Router {
 	return Router{r, prefix, heads}
 }
 
-func head(key []byte) uint64 {
-	var padded [8]byte
-	copy(padded[:], key)
-	return binary.BigEndian.Uint64(padded[:])
+// head is a key's first eight bytes as a number, padded with zeros.
+func head(key []byte) (h uint64) {
+	if len(key) >= 8 {
+		return binary.BigEndian.Uint64(key)
+	}
+	for i, b := range key {
+		h |= uint64(b) << (56 - 8*i)
+	}
+	return h
 }
 
 // Group returns the group that owns the key, counted from 0.
@@ -179,13 +185,25 @@ func (r *Router) search(key []byte) int {
 		return len(r.ranges)
 	}
 	h := head(key[len(r.prefix):])
-	low, tied := slices.BinarySearch(r.heads, h)
-	if !tied {
-		return low
+	group := r.headsUpTo(h)
+	if group == 0 || r.heads[group-1] != h || bytes.Compare(r.ranges[group-1], key) <= 0 {
+		return group
 	}
-	offset, found := slices.BinarySearchFunc(r.ranges[low:], key, bytes.Compare)
-	if found {
-		offset++
+	group, isFirst := slices.BinarySearchFunc(r.ranges[:group], key, bytes.Compare)
+	if isFirst {
+		group++
 	}
-	return low + offset
+	return group
+}
+
+// headsUpTo counts the heads that are at most h. Keys come at random, so a search that branched would be mispredicted
+// at every other step.
+func (r *Router) headsUpTo(h uint64) int {
+	low := 0
+	for n := len(r.heads); n > 1; n -= n / 2 {
+		_, above := bits.Sub64(h, r.heads[low+n/2], 0)
+		low += n / 2 & int(above-1)
+	}
+	_, above := bits.Sub64(h, r.heads[low], 0)
+	return low + 1 - int(above)
 }

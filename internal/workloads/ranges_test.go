@@ -115,7 +115,7 @@ func TestTheRouterAgreesWithComparingEveryKey(t *testing.T) {
 
 func BenchmarkRouter(b *testing.B) {
 	s := opened(b, "write")
-	for _, groups := range []int{16, 256, 4096} {
+	for _, groups := range []int{1, 16, 256, 4096} {
 		ranges, _ := s.Ranges(groups)
 		stream, _ := s.Run(1)
 		router, op := ranges.Router(), new(Op)

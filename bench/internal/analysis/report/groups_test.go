@@ -127,6 +127,8 @@ func TestEveryFormatStatesTheTopologyAndEachRegion(t *testing.T) {
 }
 
 func testGroupsAndRegions(t *testing.T, b *browser) {
-	b.open(manyGroups(t, 4096).dir, inRegions(t).dir)
+	f := inRegions(t)
+	divide(f.add("custom", "leader-crash", 20000, 400), 4096, 1)
+	b.open(f.save().dir)
 	want(t, b.text("#groups"), "group 2049 is hot", "groups, longest down first")
 }
