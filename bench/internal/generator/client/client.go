@@ -1,13 +1,14 @@
-// Package client talks to a cluster of nodes: it finds the leader, spreads requests over connections that each have a
-// session, and sends requests again when it must. It is the same for every backend.
+// Package client talks to a cluster of nodes: it finds the leader of each group, spreads requests over connections that
+// each have a session, and sends requests again when it must. It is the same for every backend.
 package client
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
@@ -18,10 +19,10 @@ import (
 
 // Config describes a client.
 type Config struct {
-	Number      uint16 // unique in a trial; request ids start at wire.FirstID(Number)
+	Number      uint16 // unique in a trial; it names the sessions, and request ids start at wire.FirstID(Number)
 	Token       string
 	Nodes       map[backends.NodeID]string
-	Connections int // to the leader; at least one
+	Connections int // at least one; each has a socket to every node that it needs
 	InFlight    int // the most requests that the load keeps unfinished, which are shared out evenly
 	RetryAfter  time.Duration
 	Seed        uint64
@@ -36,88 +37,84 @@ type Config struct {
 
 // request is one that has not been answered.
 type request struct {
-	id      uint64
-	frame   []byte
-	write   bool
-	session uint32 // of its attempts
-	doubt   int    // attempts that were not refused
+	id    uint64
+	frame []byte
+	write bool
+	tried bool
+	doubt int // attempts that were not refused
 
-	conn       *connection // it never moves, since only that session knows of its earlier attempts
-	prev, next *request    // on that connection
+	conn    *connection // it never moves, since only that session knows of its earlier attempts
+	group   *group
+	replica *peer   // the node that it is read at; nil if it is for the group's leader
+	socket  *socket // of its latest attempt; nil if it waits to be sent
+	places  [2]place
 }
 
 // Client is a backends.Target.
 type Client struct {
 	cfg     Config
+	tls     *tls.Config // nil for none
 	deliver func([]backends.Reply)
 	loop    *eventloop.Loop
-	inbox   inbox // belongs to the loop's goroutine
+	inbox   inbox       // belongs to the loop's goroutine
+	corked  atomic.Bool // Send leaves the writing to the end of the loop's round
 	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
 	random  *rand.Rand
-	links   map[backends.NodeID]*link // one to each node that was asked who leads
-	leader  *link                     // nil while it is not known
-	former  *link                     // the leader before, until it admits that it leads no more
-	term    uint64
-	quiet   time.Duration // for how long the leader has answered nothing while requests waited
+	peers   []*peer // every node that the directory has named, by id
+	groups  []group
+	ticks   int
 	probes  uint64
-	awaited bool // AwaitOpen is waiting, which counts as a request that waits
-
-	toDial    dialQueue
-	dialers   int             // goroutines that work on toDial
-	dials     context.Context // of connections to the current leader
-	stopDials context.CancelFunc
-	dialErr   error // the latest
+	awaited bool  // AwaitOpen is waiting, which counts as a request that waits
+	linkErr error // why the latest socket did not open
 
 	pool      pool
-	holders   map[uint32]*connection // the last to be given each session
 	pending   *inflight.Table[request]
-	later     []uint64      // requests to send on the next tick
-	stalled   []*connection // to resume when the leader next answers an Ask
-	unflushed []*connection
+	later     []uint64 // requests to send on the next tick
+	unflushed []*socket
 	out       []byte
 	retries   int64
 }
 
 // New returns a Client that passes replies to deliver.
-func New(cfg Config, deliver func([]backends.Reply)) (*Client, error) {
+func New(cfg Config, deliver func([]backends.Reply)) (_ *Client, err error) {
 	if cfg.Connections < 1 || cfg.Connections > wire.MaxConnections {
 		return nil, fmt.Errorf("a client has from 1 to %d connections, not %d", wire.MaxConnections, cfg.Connections)
 	}
-	loop, err := eventloop.New(func() {})
-	if err != nil {
-		return nil, err
-	}
-	cfg.Nodes = maps.Clone(cfg.Nodes)
 	c := &Client{
-		cfg: cfg, deliver: deliver, loop: loop, links: map[backends.NodeID]*link{},
+		cfg: cfg, deliver: deliver, groups: make([]group, max(1, cfg.Groups)),
 		random:  rand.New(rand.NewPCG(cfg.Seed, uint64(cfg.Number))),
 		pool:    newPool(cfg.Connections, cfg.InFlight),
-		holders: map[uint32]*connection{},
 		pending: inflight.New[request](wire.FirstID(cfg.Number)),
 	}
+	for number := range c.groups {
+		c.groups[number].number = number
+	}
+	if cfg.TLS != nil {
+		if c.tls, err = cfg.TLS.TLSConfig(); err != nil {
+			return nil, err
+		}
+	}
+	if c.loop, err = eventloop.New(c.endRound); err != nil {
+		return nil, err
+	}
 	c.ctx, c.stop = context.WithCancel(context.Background())
-	c.dials, c.stopDials = context.WithCancel(c.ctx)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if nodes := c.shuffled(); len(nodes) > 0 {
-		c.ask(nodes[0])
+	c.setNodes(cfg.Nodes)
+	c.assignReplicas()
+	if len(c.peers) > 0 {
+		c.ask(c.peers[c.random.IntN(len(c.peers))])
 	}
 	c.workers.Go(c.watch)
 	return c, nil
 }
 
-// SetNodes replaces the directory of nodes, as a change in DNS would. Who leads is still for the nodes to say.
-func (c *Client) SetNodes(nodes map[backends.NodeID]string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.cfg.Nodes = maps.Clone(nodes)
-}
-
-// SetBulk says whether new requests all go on one connection. Loading a large store is many times as fast that way.
+// SetBulk says whether new requests all go on one connection, and to the leaders. Loading a large store is many times
+// as fast that way.
 func (c *Client) SetBulk(on bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -129,69 +126,135 @@ func (c *Client) Send(reqs []backends.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i := range reqs {
+		req := &reqs[i]
 		id, r := c.pending.Add()
-		*r = request{id: id, frame: wire.AppendRequest(r.frame[:0], &reqs[i]), write: wire.IsWrite(reqs[i].Op)}
+		*r = request{id: id, frame: wire.AppendRequest(r.frame[:0], req), write: wire.IsWrite(req.Op), group: &c.groups[req.Group]}
 		c.pool.assign(r)
+		if r.write || c.pool.bulk {
+			r.direct(nil)
+		} else {
+			r.direct(r.conn.replicaOf(r.group))
+		}
 		c.attempt(r)
 	}
-	c.flush()
+	if !c.corked.Load() {
+		c.flush()
+	}
 }
 
-// attempt adds a request to its connection's next write, if that is open to the leader. Otherwise the request goes with
-// the connection's others once it is.
-func (c *Client) attempt(r *request) {
-	conn := r.conn
-	if !c.leads(conn.link) || conn.session == 0 {
-		if conn.toDial {
-			c.toDial.push(conn)
+// direct says where a request is to go: to a replica, or with nil to its group's leader.
+func (r *request) direct(replica *peer) {
+	if r.replica = replica; replica != nil {
+		replica.reads++
+	} else {
+		r.group.waiting.push(r, inGroup)
+	}
+}
+
+// withdraw undoes direct.
+func (r *request) withdraw() {
+	if r.replica != nil {
+		r.replica.reads--
+	} else {
+		r.group.waiting.remove(r, inGroup)
+	}
+}
+
+// link returns the link that a request must take, or nil while its group has no leader.
+func (r *request) link() *link {
+	to := r.replica
+	if to == nil {
+		if to = r.group.leader; to == nil {
+			return nil
 		}
+	}
+	return &to.links[r.conn.number]
+}
+
+// attempt adds a request to the next write on its link, if that is open. Otherwise the request goes once it is.
+func (c *Client) attempt(r *request) {
+	r.socket = nil
+	l := r.link()
+	if l == nil {
 		return
 	}
-	gap := r.id - conn.first.id
-	switch {
-	case !r.write:
-		gap = 0
-	case r.doubt > 0 && r.session != conn.session:
-		return // its session is gone, and with it the guard against a second effect
-	case gap >= wire.MaxGap:
-		c.later = append(c.later, r.id)
+	s := l.socket
+	if s == nil {
+		c.connect(l, true)
 		return
 	}
-	if r.session != 0 {
+	var gap uint64
+	if r.write {
+		// Either bounds the session's unfinished writes to the group. With both, no stuck request holds up other groups.
+		if gap = r.id - max(r.conn.requests.first.id, r.group.waiting.first.id); gap >= wire.MaxGap {
+			c.later = append(c.later, r.id)
+			return
+		}
+	}
+	if r.tried {
 		c.retries++
 	}
-	r.session = conn.session
+	r.tried, r.socket = true, s
 	r.doubt++
-	wire.Stamp(r.frame, conn.session, uint32(gap))
-	if len(conn.batch) == 0 {
-		c.unflushed = append(c.unflushed, conn)
+	wire.Stamp(r.frame, wire.Session(c.cfg.Number, r.conn.number), uint32(gap))
+	if len(s.batch) == 0 {
+		c.unflushed = append(c.unflushed, s)
 	}
-	conn.batch = append(conn.batch, r)
+	s.batch = append(s.batch, r.id)
 }
 
-// flush gives each connection's attempts to its socket in one write, or in several if they are large.
+// flush gives each socket its attempts in one write, or in several if they are large.
 func (c *Client) flush() {
 	const writeBytes = 256 << 10
-	for _, conn := range c.unflushed {
-		for rest := conn.batch; len(rest) > 0; {
+	for _, s := range c.unflushed {
+		for rest := s.batch; len(rest) > 0; {
 			n := 0
 			for c.out = c.out[:0]; n < len(rest) && len(c.out) < writeBytes; n++ {
-				c.out = append(c.out, rest[n].frame...)
-			}
-			if conn.link.socket.Send(c.out) != nil {
-				for _, r := range rest[:n] { // none of it was written
-					r.doubt--
-					c.later = append(c.later, r.id)
+				if r := c.pending.Get(rest[n]); r != nil {
+					c.out = append(c.out, r.frame...)
 				}
+			}
+			if len(c.out) > 0 && s.conn.Send(c.out) != nil {
+				c.unsent(s, rest[:n])
 			}
 			rest = rest[n:]
 		}
-		conn.batch = conn.batch[:0]
+		s.batch = s.batch[:0]
 	}
 	c.unflushed = c.unflushed[:0]
 }
 
+// unsent takes back attempts of which no byte was written.
+func (c *Client) unsent(s *socket, ids []uint64) {
+	for _, id := range ids {
+		if r := c.pending.Get(id); r != nil {
+			r.doubt--
+			c.retryLater(s, r)
+		}
+	}
+}
+
+// retryLater follows an attempt on s that came to nothing, unless the request has gone elsewhere since.
+func (c *Client) retryLater(s *socket, r *request) {
+	if r.socket == s {
+		r.socket, c.later = nil, append(c.later, r.id)
+	}
+}
+
+// spread reports whether a connection's requests go to several nodes. The requests that follow one socket's replies
+// then split up, so they wait for those of the round's other sockets. Otherwise each write would carry ever fewer.
+func (c *Client) spread() bool { return len(c.groups) > 1 || c.cfg.ReadsAny }
+
+func (c *Client) endRound() {
+	if c.spread() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.flush()
+	}
+}
+
 func (c *Client) finish(r *request) {
+	r.withdraw()
 	c.pool.release(r)
 	c.pending.Remove(r.id)
 }
@@ -199,29 +262,27 @@ func (c *Client) finish(r *request) {
 // These bits mark the ids that are outside the sequence of requests.
 const (
 	probeBit = 1 << 47
-	openBit  = 1 << 46 // the bits below it number the connection
+	checkBit = 1 << 46 // a read that tries whether a replica works again
 )
 
 // baseID is the client's number with nothing else set.
 func (c *Client) baseID() uint64 { return wire.FirstID(c.cfg.Number) - 1 }
 
-// Probe sends a read to a node that still takes itself for the leader, if there is one. It is never sent again, and
-// only an answer is delivered. All other requests follow the new leader at once, so without probes a deposed leader's
-// stale read could not be seen.
-func (c *Client) Probe(key []byte) (id uint64, sent bool) {
+// ProbeGroup sends a read to a node that still takes itself for the group's leader, if there is one. It is never sent
+// again, and only an answer is delivered. All other requests follow the new leader at once, so without probes a deposed
+// leader's stale read could not be seen.
+func (c *Client) ProbeGroup(group int, key []byte) (id uint64, sent bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.former == nil {
+	former := c.groups[group].former
+	if former == nil {
 		return 0, false
 	}
 	c.probes++
 	id = c.baseID() | probeBit | c.probes
-	c.former.send(backends.Request{ID: id, Op: backends.Get, Key: key})
+	former.first().socket.send(backends.Request{ID: id, Op: backends.Get, Key: key, Group: group})
 	return id, true
 }
-
-// ProbeGroup is Probe for a key of one group.
-func (c *Client) ProbeGroup(_ int, key []byte) (id uint64, sent bool) { return c.Probe(key) }
 
 // Abandon implements backends.Target.
 func (c *Client) Abandon(id uint64) backends.Outcome {

@@ -21,20 +21,28 @@ type stage struct {
 	client  *Client
 	replies chan backends.Reply
 
-	mu       sync.Mutex
-	leader   [4]backends.NodeID // whom each node believes in; node n leads term n
-	answer   [4]wire.Status     // to a put; 0 is silence
-	asked    [4]int
-	puts     [4][]wire.Request
-	sessions uint64
-	sockets  [4][]net.Conn                // open ones
-	carried  map[uint32]map[net.Conn]bool // the sockets that each session's puts came on
+	mu      sync.Mutex
+	leader  [4]backends.NodeID // whom each node believes in, for group 0; node n leads term n
+	second  [4]backends.NodeID // likewise for group 1, if there is one
+	answer  [4]wire.Status     // to a put; 0 is silence
+	toRead  [4]wire.Status     // likewise to a get
+	asked   [4]int
+	puts    [4][]wire.Request
+	gets    [4][]wire.Request // but for the client's own
+	groups  int
+	sockets [4][]net.Conn                // open ones
+	carried map[uint32]map[net.Conn]bool // the sockets that each session's puts came on
 }
 
 func newStage(t *testing.T) *stage { return newStageOf(t, 1, 1) }
 
 func newStageOf(t *testing.T, connections, inFlight int) *stage {
-	s := &stage{t: t, replies: make(chan backends.Reply, 100), carried: map[uint32]map[net.Conn]bool{}, leader: [4]backends.NodeID{0, 1, 1, 1}}
+	return newStageWith(t, Config{RetryAfter: 10 * time.Millisecond, Connections: connections, InFlight: inFlight})
+}
+
+func newStageWith(t *testing.T, cfg Config) *stage {
+	s := &stage{t: t, replies: make(chan backends.Reply, 100), carried: map[uint32]map[net.Conn]bool{}, groups: cfg.Groups,
+		leader: [4]backends.NodeID{0, 1, 1, 1}, second: [4]backends.NodeID{0, 2, 2, 2}, toRead: [4]wire.Status{0, wire.Done, wire.Done, wire.Done}}
 	nodes := map[backends.NodeID]string{}
 	for id := backends.NodeID(1); id <= 3; id++ {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
@@ -49,7 +57,7 @@ func newStageOf(t *testing.T, connections, inFlight int) *stage {
 			}
 		}()
 	}
-	cfg := Config{Number: 1, Nodes: nodes, RetryAfter: 10 * time.Millisecond, Connections: connections, InFlight: inFlight}
+	cfg.Number, cfg.Nodes = 1, nodes
 	var err error
 	s.client, err = New(cfg, func(replies []backends.Reply) {
 		for _, r := range replies {
@@ -82,13 +90,21 @@ func (s *stage) serve(id backends.NodeID, socket net.Conn) {
 func (s *stage) reply(id backends.NodeID, socket net.Conn, req wire.Request) wire.Reply {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch leader := uint64(s.leader[id]); req.Op {
+	switch req.Op {
+	case wire.Hello:
+		return wire.Reply{Status: wire.Welcome}
 	case wire.Ask:
 		s.asked[id]++
-		return wire.Reply{Status: wire.Leader, Seen: leader, Position: leader}
-	case wire.Open:
-		s.sessions++
-		return wire.Reply{Status: wire.Done, ID: req.ID, Seen: s.sessions}
+		body := wire.AppendLeadership(nil, wire.Leadership{Leader: s.leader[id], Term: uint64(s.leader[id])})
+		if s.groups > 1 {
+			body = wire.AppendLeadership(body, wire.Leadership{Group: 1, Leader: s.second[id], Term: uint64(s.second[id])})
+		}
+		return wire.Reply{Status: wire.Leaders, Body: body}
+	case backends.Get:
+		if req.ID&checkBit == 0 {
+			s.gets[id] = append(s.gets[id], req)
+		}
+		return wire.Reply{Status: s.toRead[id], ID: req.ID, Seen: uint64(id)}
 	case backends.Put:
 		s.puts[id] = append(s.puts[id], req)
 		if s.carried[req.Session] == nil {
@@ -182,25 +198,13 @@ func TestEachWriteNamesTheLowestUnfinishedOne(t *testing.T) {
 	})
 }
 
-func TestAWriteInDoubtIsNeverSentUnderANewSession(t *testing.T) {
+func TestAWriteThatIsRefusedForGoodEndsWithItsCause(t *testing.T) {
 	s := newStage(t)
-	s.put(0)
-	s.await("the write", func() bool { return len(s.puts[1]) == 1 })
 	s.do(func() { s.answer[1] = wire.NoSession })
-	s.put(1)
-	if r := <-s.replies; r.Outcome != backends.Failed || r.Cause != "session expired" {
+	s.put(0)
+	if r := <-s.replies; r.Outcome != backends.Failed || r.Cause != "too many sessions" {
 		t.Errorf("%+v", r)
 	}
-	s.do(func() { s.answer[1] = wire.Done })
-	third := s.put(2)
-	if r := <-s.replies; r.ID != third || r.Outcome != backends.OK {
-		t.Errorf("%+v", r)
-	}
-	s.do(func() {
-		if p := s.puts[1]; len(p) != 3 || p[2].Session != 2 {
-			t.Errorf("%+v", p)
-		}
-	})
 }
 
 func (s *stage) open() {
@@ -215,8 +219,8 @@ func TestEachConnectionHasASessionAndItsShareAndKeepsBothThroughAFailover(t *tes
 	s := newStageOf(t, connections, inFlight)
 	s.open()
 	s.do(func() {
-		if len(s.sockets[1]) != connections || s.sessions != connections {
-			t.Fatalf("%d sockets and %d sessions before any request", len(s.sockets[1]), s.sessions)
+		if len(s.sockets[1]) != connections {
+			t.Fatalf("%d sockets before any request", len(s.sockets[1]))
 		}
 	})
 	for n := range uint64(inFlight) {
@@ -241,8 +245,8 @@ func TestEachConnectionHasASessionAndItsShareAndKeepsBothThroughAFailover(t *tes
 				t.Errorf("session %d came on %d sockets, want one to each leader", p.Session, len(s.carried[p.Session]))
 			}
 		}
-		if len(s.puts[2]) != inFlight || len(s.sockets[2]) != connections || s.sessions != connections {
-			t.Errorf("%d writes on %d sockets, and %d sessions", len(s.puts[2]), len(s.sockets[2]), s.sessions)
+		if len(s.puts[2]) != inFlight || len(s.sockets[2]) != connections || len(bySession) != connections {
+			t.Errorf("%d writes on %d sockets, and %d sessions", len(s.puts[2]), len(s.sockets[2]), len(bySession))
 		}
 	})
 }
@@ -263,27 +267,6 @@ func TestOnlyTheWritesOfABrokenConnectionAreSentAgain(t *testing.T) {
 	if r := <-s.replies; r.ID != second || r.Outcome != backends.OK || s.client.Retries() != 1 {
 		t.Errorf("%+v after %d retries", r, s.client.Retries())
 	}
-}
-
-func TestNoTwoConnectionsShareASessionAfterTheClusterHasLostItsState(t *testing.T) {
-	s := newStageOf(t, 2, 2)
-	s.open()
-	s.client.mu.Lock()
-	idle := s.client.pool.all[1].session
-	s.client.mu.Unlock()
-	s.do(func() { s.answer[1], s.sessions = wire.NoSession, uint64(idle)-1 }) // the next to open gets the idle one's number
-	s.put(0)
-	<-s.replies
-	s.open()
-	s.do(func() { s.answer[1] = wire.Done })
-	s.put(1)
-	s.put(2)
-	s.await("the writes", func() bool { return len(s.puts[1]) == 3 })
-	s.do(func() {
-		if p := s.puts[1]; p[1].Session == p[2].Session {
-			t.Errorf("both connections write in session %d", p[1].Session)
-		}
-	})
 }
 
 func TestWaitingForConnectionsEndsWithTheCountIfNoNodeLeads(t *testing.T) {
@@ -330,17 +313,17 @@ func TestConnectionsTakeTurnsAndAClosedLoopStaysOnItsOwn(t *testing.T) {
 }
 
 func TestAConnectionThatGetsARequestIsDialledBeforeIdleOnesAndOnlyOnce(t *testing.T) {
-	p, q := newPool(4, 4), dialQueue{}
-	for i := range p.all {
-		q.push(&p.all[i])
+	links, q := make([]link, 4), dialQueue{}
+	for i := range links {
+		links[i].conn = &connection{number: i}
+		q.push(&links[i], false)
 	}
-	p.all[2].first = new(request)
 	for _, i := range []int{2, 2, 1} {
-		q.push(&p.all[i])
+		q.push(&links[i], i == 2)
 	}
 	var order []int
-	for conn := q.pop(); conn != nil; conn = q.pop() {
-		order = append(order, conn.number)
+	for l := q.pop(); l != nil; l = q.pop() {
+		order = append(order, l.conn.number)
 	}
 	if !slices.Equal(order, []int{2, 0, 1, 3}) {
 		t.Errorf("dialled %v", order)

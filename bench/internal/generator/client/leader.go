@@ -1,16 +1,43 @@
 package client
 
 import (
-	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 )
 
 // tick is how often a client without a working leader asks for one. It adds half of that to a failover, on average.
 const tick = 5 * time.Millisecond
+
+// group is a Raft group as the client knows it.
+type group struct {
+	number  int
+	leader  *peer // nil while it is not known
+	former  *peer // the leader before, until it admits that it leads no more
+	term    uint64
+	waiting list          // the unfinished requests that are for the leader
+	quiet   time.Duration // for how long the leader has answered none of them
+}
+
+func (g *group) setLeader(p *peer) {
+	if g.leader != nil {
+		g.leader.leads--
+	}
+	if g.leader = p; p != nil {
+		p.leads++
+	}
+}
+
+// refusedBy notes that a node does not lead the group.
+func (g *group) refusedBy(p *peer) {
+	if g.leader == p {
+		g.setLeader(nil)
+	}
+	if g.former == p {
+		g.former = nil
+	}
+}
 
 func (c *Client) watch() {
 	ticker := time.NewTicker(tick)
@@ -28,86 +55,113 @@ func (c *Client) watch() {
 func (c *Client) tick() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.pending.Len() > 0 || c.awaited {
-		c.quiet += tick
-	}
-	if c.leader == nil || c.quiet > c.cfg.RetryAfter {
-		// Asking sends no request again, so a leader that is only slow is not sent more work.
-		for _, id := range c.shuffled() {
-			if c.leader == nil || id != c.leader.node {
-				c.ask(id)
-			}
-		}
-	}
-	if c.leader == nil {
-		return
+	c.ticks++
+	c.seekLeaders()
+	if c.cfg.ReadsAny {
+		c.watchReplicas()
 	}
 	later := c.later
 	c.later = nil
 	for _, id := range later {
-		if r := c.pending.Get(id); r != nil && !r.conn.stalled {
+		if r := c.pending.Get(id); r != nil && r.socket == nil {
 			c.attempt(r)
 		}
 	}
 	c.flush()
-	if len(c.stalled) > 0 {
-		c.ask(c.leader.node) // if it has just died, thousands of dials would be in vain
-	}
-}
-
-func (c *Client) shuffled() []backends.NodeID {
-	ids := slices.Sorted(maps.Keys(c.cfg.Nodes))
-	c.random.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
-	return ids
-}
-
-// heardOfLeader takes a node's report of who leads. Requests move only to a node that names itself. If it names another,
-// the client asks that one.
-func (c *Client) heardOfLeader(from *link, leader backends.NodeID, term uint64) {
-	switch {
-	case leader != from.node:
-		c.refusedBy(from.node, leader)
-	// Terms go back in a cluster that has lost its data. It must still be reached, so that the loss is seen.
-	case term > c.term, c.leader == nil && (term == c.term || c.quiet > c.cfg.RetryAfter):
-		if c.leader != nil {
-			c.former = c.leader
-		}
-		if c.former == from {
-			c.former = nil
-		}
-		c.leader, c.term, c.quiet = from, term, 0
-		c.follow()
-	case from == c.leader:
-		stalled := c.stalled
-		c.stalled = nil
-		for _, conn := range stalled {
-			c.resume(conn)
+	for _, p := range c.peers {
+		if len(p.stalled) > 0 && (p.leads > 0 || c.cfg.ReadsAny && !p.avoided) {
+			c.ask(p) // if it has just died, thousands of dials would be in vain
 		}
 	}
 }
 
-// follow moves every connection to the leader, and sends it all that is unfinished.
-func (c *Client) follow() {
-	if first := &c.pool.all[0]; first.link != c.leader {
-		c.stopDials() // they may be waiting for a node that is gone
-		c.dials, c.stopDials = context.WithCancel(c.ctx)
-		first.link = c.leader
+// seekLeaders asks the nodes who leads, if any group has no leader or a silent one. Asking sends no request again, so a
+// leader that is only slow is not sent more work.
+func (c *Client) seekLeaders() {
+	var seeking bool
+	var spared *peer // the leader of all the groups that are sought for, if they have the same
+	for i := range c.groups {
+		g := &c.groups[i]
+		if g.waiting.first != nil || c.awaited {
+			g.quiet += tick
+		}
+		switch {
+		case g.leader != nil && g.quiet <= c.cfg.RetryAfter:
+		case !seeking:
+			seeking, spared = true, g.leader
+		case spared != g.leader:
+			spared = nil
+		}
 	}
-	c.later, c.stalled = nil, nil
-	for i := range c.pool.all {
-		c.resume(&c.pool.all[i])
+	if !seeking {
+		return
+	}
+	for _, i := range c.random.Perm(len(c.peers)) {
+		if p := c.peers[i]; p.listed && p != spared {
+			c.ask(p)
+		}
 	}
 }
 
-// refusedBy notes that a node does not lead, and which node it named instead, if any.
-func (c *Client) refusedBy(node, leader backends.NodeID) {
-	if c.leader != nil && c.leader.node == node {
-		c.leader = nil
+// heard takes a node's report of who leads. An answer to Ask also confirms all that the node said before.
+func (c *Client) heard(p *peer, reply *wire.Reply) error {
+	news, err := wire.DecodeLeaderships(reply.Body, len(c.groups))
+	if err != nil {
+		return err
 	}
-	if c.former != nil && c.former.node == node {
-		c.former = nil
+	if p.views == nil {
+		p.views = make([]wire.Leadership, len(c.groups))
 	}
-	if c.leader == nil && leader != 0 && leader != node {
-		c.ask(leader)
+	if reply.Status == wire.Leaders {
+		p.asked = false
+		c.unstall(p)
+	}
+	for _, view := range news {
+		p.views[view.Group] = view
+		if g := &c.groups[view.Group]; view.Leader == p.id {
+			c.claimed(g, p, view.Term)
+		} else {
+			c.redirected(g, p, view.Leader)
+		}
+	}
+	for i := 0; reply.Status == wire.Leaders && i < len(p.views); i++ {
+		if view := &p.views[i]; view.Leader == p.id {
+			c.claimed(&c.groups[i], p, view.Term)
+		}
+	}
+	c.flush()
+	return nil
+}
+
+// claimed moves a group's requests to a node that says that it leads, unless a later leader is known. Terms go back in
+// a cluster that has lost its data. It must still be reached, so that the loss is seen.
+func (c *Client) claimed(g *group, p *peer, term uint64) {
+	if believed := term > g.term || g.leader == nil && (term == g.term || g.quiet > c.cfg.RetryAfter); !believed {
+		return
+	}
+	if g.leader != nil {
+		g.former = g.leader
+	}
+	if g.former == p {
+		g.former = nil
+	}
+	g.setLeader(p)
+	g.term, g.quiet = term, 0
+	for r := g.waiting.first; r != nil; r = r.places[inGroup].next {
+		c.attempt(r)
+	}
+	for i := 0; p.leads == 1 && i < len(p.links); i++ {
+		c.connect(&p.links[i], false)
+	}
+}
+
+// redirected notes that a node does not lead a group. Requests move only to a node that names itself, so the client
+// asks the one that it named instead, if any.
+func (c *Client) redirected(g *group, p *peer, leader backends.NodeID) {
+	if g.refusedBy(p); g.leader != nil || leader == p.id {
+		return
+	}
+	if named := c.peer(leader); named != nil {
+		c.ask(named)
 	}
 }

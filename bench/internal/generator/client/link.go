@@ -8,6 +8,7 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 	"github.com/raftbench/raftbench/internal/eventloop"
+	"github.com/raftbench/raftbench/internal/tlsconn"
 )
 
 const (
@@ -16,89 +17,107 @@ const (
 	maxQueued = 256 << 20
 )
 
-// link is one socket to a node. The first link to each node is for asking who leads and for probes. The leader's also
-// carries connection 0, and each further connection has a link of its own. The client's lock guards the fields.
+// link is one connection's way to one node. The client's lock guards the fields.
 type link struct {
-	client  *Client
-	node    backends.NodeID
-	address string
-	owner   *connection     // nil for the first link to a node
-	socket  *eventloop.Conn // nil while it dials
-	asked   bool            // and not answered yet
-	ended   bool
-	closed  chan struct{} // closed when ended is set
+	conn   *connection
+	peer   *peer
+	socket *socket // nil unless it is open
+
+	toDial, urgent bool // it is in the dialQueue, and which part of that
+	dialing        bool
+	stalled        bool // it is in peer.stalled
 }
 
-func (l *link) send(req backends.Request) {
-	if err := l.socket.Send(wire.AppendRequest(nil, &req)); err != nil {
-		l.socket.Close(err) // a new link starts over
+// needed reports whether the connection may have requests for the node.
+func (l *link) needed() bool { return l.peer.leads > 0 || l.conn.replica == l.peer }
+
+// open reports whether the node has taken the link's socket and its token.
+func (l *link) open() bool { return l.socket != nil && l.socket.welcomed }
+
+// socket is one TCP connection. A link gets a new one each time that it is dialled.
+type socket struct {
+	client *Client
+	link   *link
+	conn   *eventloop.Conn
+
+	// The client's lock guards these.
+	batch    []uint64 // the requests to write at the next flush
+	welcomed bool
+	ended    bool
+	closed   chan struct{} // closed when ended is set
+}
+
+func (s *socket) send(req backends.Request) {
+	if err := s.conn.Send(wire.AppendRequest(nil, &req)); err != nil {
+		s.conn.Close(err) // a new socket starts over
 	}
 }
 
-// leads reports whether l goes to the node that is known to lead.
-func (c *Client) leads(l *link) bool { return l != nil && c.leader != nil && l.node == c.leader.node }
-
-// ask sends a node the question who leads, unless it still owes the answer.
-func (c *Client) ask(node backends.NodeID) {
-	address, known := c.cfg.Nodes[node]
-	switch l := c.links[node]; {
-	case l == nil && known && c.ctx.Err() == nil:
-		l = &link{client: c, node: node, address: address, asked: true, closed: make(chan struct{})}
-		c.links[node] = l
-		c.workers.Go(func() {
-			err := c.dial(c.ctx, l)
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			if c.opened(l, err) {
-				l.send(backends.Request{Op: wire.Ask})
-			} else if c.links[node] == l {
-				delete(c.links, node)
-			}
-		})
-	case l != nil && !l.asked:
-		l.asked = true
-		l.send(backends.Request{Op: wire.Ask})
+// dial gives a link a socket, sends the requests that waited for it, and reports whether that worked. It lets go of the
+// client's lock meanwhile, or replies would wait behind hundreds of dials after a failover.
+func (c *Client) dial(l *link) bool {
+	s, address := &socket{client: c, link: l, closed: make(chan struct{})}, l.peer.address
+	l.dialing = true
+	spare := c.takeSpareSockets(l.conn)
+	c.mu.Unlock()
+	for _, old := range spare {
+		old.conn.Close(errMoved)
+		<-old.closed
 	}
+	err := s.dial(c.ctx, address)
+	c.mu.Lock()
+	if l.dialing = false; err != nil {
+		c.linkErr = err
+	}
+	if err != nil || s.ended {
+		return false
+	}
+	l.socket = s
+	for r := l.conn.requests.first; r != nil; r = r.places[inConnection].next {
+		if r.link() == l {
+			c.attempt(r)
+		}
+	}
+	c.flush()
+	return true
 }
 
-// dial opens a link and gives the token. It runs without the client's lock, or replies would wait behind hundreds of
-// dials after a failover.
-func (c *Client) dial(ctx context.Context, l *link) error {
-	dialer := net.Dialer{Timeout: dialTimeout}
-	socket, err := dialer.DialContext(ctx, "tcp", l.address)
+// dial connects and gives the token.
+func (s *socket) dial(ctx context.Context, address string) error {
+	c, dialer := s.client, net.Dialer{Timeout: dialTimeout}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err == nil && c.tls != nil {
+		conn, err = tlsconn.Client(ctx, conn, c.tls, address)
+	}
+	if err != nil {
+		return err
+	}
+	err = c.loop.Add(conn, maxQueued/len(c.pool.all), func(conn *eventloop.Conn) eventloop.Receiver {
+		s.conn = conn
+		return s
+	})
 	if err == nil {
-		err = c.loop.Add(socket.(*net.TCPConn), maxQueued/len(c.pool.all), func(socket *eventloop.Conn) eventloop.Receiver {
-			l.socket = socket
-			return l
-		})
-	}
-	if err == nil {
-		l.send(backends.Request{Op: wire.Hello, Value: []byte(c.cfg.Token)})
+		s.send(backends.Request{Op: wire.Hello, Value: []byte(c.cfg.Token)})
 	}
 	return err
 }
 
-// opened takes the result of dial, and reports whether the link is of use.
-func (c *Client) opened(l *link, err error) bool {
-	if err != nil {
-		c.dialErr = err
-	}
-	return err == nil && !l.ended
-}
-
 // Closed implements eventloop.Receiver.
-func (l *link) Closed(error) {
-	c := l.client
+func (s *socket) Closed(cause error) {
+	c, l := s.client, s.link
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	l.ended = true
-	close(l.closed)
-	switch {
-	case l.owner == nil:
-		delete(c.links, l.node)
-		c.refusedBy(l.node, 0)
-	case l.owner.link == l:
-		l.owner.link = nil
-		c.stall(l.owner)
+	s.ended = true
+	close(s.closed)
+	if !s.welcomed {
+		c.linkErr = cause // as when the node refuses the certificate or the token
+	}
+	if l.socket != s {
+		return
+	}
+	if l.socket = nil; l == l.peer.first() {
+		c.lost(l.peer)
+	} else {
+		c.stall(l)
 	}
 }

@@ -1,20 +1,14 @@
 package client
 
-// connection is one of the client's connections as the load sees it. It keeps its session and its requests when its
-// socket is replaced.
+// connection is one of the client's connections as the load sees it. It has one session, and keeps that and its requests
+// whichever nodes its sockets go to.
 type connection struct {
 	number  int
-	link    *link  // nil until it is open; it may go to a node that no longer leads
-	session uint32 // 0 until one is open
+	replica *peer // where it reads; nil for the leaders
 
-	toDial, urgent bool // it is in the dialQueue, and which part of that
-	dialing        bool
-	stalled        bool // it is in Client.stalled
-
-	first, last *request   // its unfinished requests, oldest first
-	batch       []*request // to write at the next flush
-	room        int        // its share of the requests in flight, less those that it has
-	queued      bool       // it is in the pool's queue
+	requests    list // unfinished
+	room        int  // its share of the requests in flight, less those that it has
+	queued      bool // it is in the pool's queue
 	nextInQueue *connection
 }
 
@@ -57,27 +51,14 @@ func (p *pool) assign(r *request) {
 	}
 	conn.room--
 	p.enqueue(conn)
-	if r.conn, r.prev = conn, conn.last; r.prev == nil {
-		conn.first = r
-	} else {
-		r.prev.next = r
-	}
-	conn.last = r
+	r.conn = conn
+	conn.requests.push(r, inConnection)
 }
 
 // release takes a finished request off its connection.
 func (p *pool) release(r *request) {
 	conn := r.conn
-	if r.prev == nil {
-		conn.first = r.next
-	} else {
-		r.prev.next = r.next
-	}
-	if r.next == nil {
-		conn.last = r.prev
-	} else {
-		r.next.prev = r.prev
-	}
+	conn.requests.remove(r, inConnection)
 	conn.room++
 	p.enqueue(conn)
 }

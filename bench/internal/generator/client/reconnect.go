@@ -5,112 +5,101 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
-
-	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 )
 
 // maxDials keeps a burst of new connections within a node's accept queue. TCP takes a second to retry one beyond it.
+// It holds for each node, so that dials to one that hangs keep none to the others waiting.
 const maxDials = 256
 
-// dialQueue holds the connections that need a link to the leader. Those with requests go first, so that no request waits
-// for idle connections to be dialled.
-type dialQueue struct{ urgent, idle []*connection }
+// dialQueue holds the links to one node that need a socket. Those with requests go first, so that no request waits for
+// idle connections to be dialled.
+type dialQueue struct{ urgent, idle []*link }
 
-// push also moves up a connection that has got a request while it waited.
-func (q *dialQueue) push(conn *connection) {
+// push also moves up a link that has got a request while it waited.
+func (q *dialQueue) push(l *link, urgent bool) {
 	switch {
-	case conn.first != nil && !conn.urgent:
-		conn.urgent, q.urgent = true, append(q.urgent, conn)
-	case !conn.toDial:
-		q.idle = append(q.idle, conn)
+	case urgent && !l.urgent:
+		l.urgent, q.urgent = true, append(q.urgent, l)
+	case !l.toDial:
+		q.idle = append(q.idle, l)
 	}
-	conn.toDial = true
+	l.toDial = true
 }
 
 // pop returns nil if the queue is empty.
-func (q *dialQueue) pop() *connection {
-	for _, list := range []*[]*connection{&q.urgent, &q.idle} {
+func (q *dialQueue) pop() *link {
+	for _, list := range []*[]*link{&q.urgent, &q.idle} {
 		for len(*list) > 0 {
-			conn := (*list)[0]
-			if *list = (*list)[1:]; conn.toDial {
-				conn.toDial, conn.urgent = false, false
-				return conn
+			l := (*list)[0]
+			if *list = (*list)[1:]; l.toDial {
+				l.toDial, l.urgent = false, false
+				return l
 			}
 		}
 	}
 	return nil
 }
 
-// redial has a connection given a link to the leader.
-func (c *Client) redial(conn *connection) {
-	if conn.dialing || c.ctx.Err() != nil {
-		return
-	}
-	if c.toDial.push(conn); c.dialers < maxDials {
-		c.dialers++
-		c.workers.Go(c.dialQueued)
+// connect has a link given a socket, unless it has one or is about to.
+func (c *Client) connect(l *link, urgent bool) {
+	switch p := l.peer; {
+	case l.socket != nil || l.dialing || l.stalled || c.ctx.Err() != nil:
+	case l == p.first():
+		c.ask(p)
+	case l.toDial || p.dialers == maxDials:
+		p.toDial.push(l, urgent)
+	default:
+		p.toDial.push(l, urgent)
+		p.dialers++
+		c.workers.Go(func() { c.dialQueued(p) })
 	}
 }
 
-var errMoved = errors.New("another node leads")
-
-// dialQueued works until the queue is empty. It closes each old link before it opens the new one, so that a failover
-// takes no more open files than the time before it.
-func (c *Client) dialQueued() {
+// dialQueued works until a node's queue is empty.
+func (c *Client) dialQueued(p *peer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for conn := c.toDial.pop(); conn != nil && c.ctx.Err() == nil; conn = c.toDial.pop() {
-		if c.leader == nil || c.leads(conn.link) {
-			continue // the leader changed again, which resumes every connection
-		}
-		old, ctx := conn.link, c.dials
-		l := &link{client: c, node: c.leader.node, address: c.leader.address, owner: conn, closed: make(chan struct{})}
-		conn.link, conn.dialing = nil, true
-		c.mu.Unlock()
-		if old != nil {
-			old.socket.Close(errMoved)
-			<-old.closed
-		}
-		err := c.dial(ctx, l)
-		c.mu.Lock()
-		if conn.dialing = false; c.opened(l, err) {
-			conn.link = l
-			c.resume(conn)
-		} else {
-			c.stall(conn)
+	for l := p.toDial.pop(); l != nil && c.ctx.Err() == nil; l = p.toDial.pop() {
+		if l.needed() && !c.dial(l) { // one that is needed again later is queued again
+			c.stall(l)
 		}
 	}
-	c.dialers--
+	p.dialers--
 }
 
-// resume sends a connection's requests to a leader that has none of them. It first opens the link and the session, if
-// those are missing.
-func (c *Client) resume(conn *connection) {
-	switch conn.stalled = false; {
-	case c.leader == nil: // all are resumed once there is one
-	case !c.leads(conn.link):
-		c.redial(conn)
-	case conn.session == 0:
-		conn.link.send(backends.Request{Op: wire.Open, ID: c.baseID() | openBit | uint64(conn.number)})
-	default:
-		for r := conn.first; r != nil; r = r.next {
-			c.attempt(r)
+var errMoved = errors.New("the connection needs this node no more")
+
+// takeSpareSockets returns the sockets that a connection no longer needs. They are closed before it opens another, so
+// that a failover takes no more open files than the time before it. Connection 0 keeps all, for asking who leads.
+func (c *Client) takeSpareSockets(conn *connection) (spare []*socket) {
+	for _, p := range c.peers {
+		if l := &p.links[conn.number]; l.socket != nil && l != p.first() && !l.needed() {
+			spare, l.socket = append(spare, l.socket), nil
 		}
-		c.flush()
+	}
+	return spare
+}
+
+// stall has a link dialled again once its node has shown that it is alive.
+func (c *Client) stall(l *link) {
+	if !l.stalled {
+		l.stalled, l.peer.stalled = true, append(l.peer.stalled, l)
 	}
 }
 
-// stall has a connection resumed once the leader has said again that it leads.
-func (c *Client) stall(conn *connection) {
-	if !conn.stalled {
-		conn.stalled, c.stalled = true, append(c.stalled, conn)
+func (c *Client) unstall(p *peer) {
+	for _, l := range p.stalled {
+		if l.stalled = false; l.needed() {
+			c.connect(l, l.conn.requests.first != nil)
+		}
 	}
+	p.stalled = nil
 }
 
-// AwaitOpen returns once every connection is open to the leader and has its session. It gives up when the number of
-// those has not grown for the timeout.
+// AwaitOpen returns once every group has a leader, and every connection is open to each node that it needs. It gives up
+// when neither has come nearer for the timeout.
 func (c *Client) AwaitOpen(ctx context.Context, timeout time.Duration) error {
 	defer func() {
 		c.mu.Lock()
@@ -120,19 +109,18 @@ func (c *Client) AwaitOpen(ctx context.Context, timeout time.Duration) error {
 	for most, grew := 0, time.Now(); ; {
 		c.mu.Lock()
 		c.awaited = true
-		open, cause := 0, cmp.Or(c.dialErr, errors.New("no leader answered"))
-		for i := range c.pool.all {
-			if conn := &c.pool.all[i]; c.leads(conn.link) && conn.session != 0 {
-				open++
-			}
-		}
+		led, open := c.countOpen()
+		cause := cmp.Or(c.linkErr, errors.New("no leader answered"))
 		c.mu.Unlock()
 		switch {
-		case open == len(c.pool.all):
+		case led == len(c.groups) && open == len(c.pool.all):
 			return nil
-		case open > most:
-			most, grew = open, time.Now()
-		case time.Since(grew) > timeout:
+		case led+open > most:
+			most, grew = led+open, time.Now()
+		case time.Since(grew) <= timeout:
+		case led > 0 && led < len(c.groups):
+			return fmt.Errorf("only %d of %d groups have a leader, and no more within %s", led, len(c.groups), timeout)
+		default:
 			return fmt.Errorf("only %d of %d connections opened, and no more within %s: %w", open, len(c.pool.all), timeout, cause)
 		}
 		select {
@@ -141,4 +129,17 @@ func (c *Client) AwaitOpen(ctx context.Context, timeout time.Duration) error {
 		case <-time.After(tick):
 		}
 	}
+}
+
+// countOpen returns how many groups have a leader, and how many connections have all their links.
+func (c *Client) countOpen() (led, open int) {
+	for _, p := range c.peers {
+		led += p.leads
+	}
+	for i := 0; led > 0 && i < len(c.pool.all); i++ {
+		if !slices.ContainsFunc(c.peers, func(p *peer) bool { return p.links[i].needed() && (!p.links[i].open() || p.views == nil) }) {
+			open++
+		}
+	}
+	return led, open
 }

@@ -14,20 +14,22 @@ type inbox struct {
 
 // Receive implements eventloop.Receiver. It delivers each read's replies at once, so that none is timed late because
 // other connections were ready too.
-func (l *link) Receive(data []byte) (used int, err error) {
-	c, in := l.client, &l.client.inbox
+func (s *socket) Receive(data []byte) (used int, err error) {
+	c, in := s.client, &s.client.inbox
 	if in.bodies, used, err = wire.Split(in.bodies[:0], data, wire.MaxReply); err != nil {
 		return 0, err
 	}
 	in.replies, in.items = in.replies[:0], in.items[:0]
-	err = c.receive(l, in.bodies)
+	err = c.receive(s, in.bodies)
 	if len(in.replies) > 0 {
+		c.corked.Store(c.spread())
 		c.deliver(in.replies)
+		c.corked.Store(false)
 	}
 	return used, err
 }
 
-func (c *Client) receive(l *link, bodies [][]byte) error {
+func (c *Client) receive(s *socket, bodies [][]byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var reply wire.Reply
@@ -35,13 +37,14 @@ func (c *Client) receive(l *link, bodies [][]byte) error {
 		err := reply.Decode(body)
 		switch {
 		case err != nil:
-		case reply.Status == wire.Leader:
-			l.asked = false
-			c.heardOfLeader(l, backends.NodeID(reply.Seen), reply.Position)
-		case reply.Status > wire.Leader:
-			c.refused(l, &reply)
-		default:
-			err = c.succeeded(l, &reply)
+		case reply.Status < wire.Welcome:
+			err = c.succeeded(s.link.peer, &reply)
+		case reply.Status == wire.Welcome:
+			s.welcomed = true
+		case reply.Status > wire.Deposed:
+			err = c.refused(s, &reply)
+		case s == s.link.peer.first().socket:
+			err = c.heard(s.link.peer, &reply)
 		}
 		if err != nil {
 			return err
@@ -50,33 +53,12 @@ func (c *Client) receive(l *link, bodies [][]byte) error {
 	return nil
 }
 
-// opener returns the connection whose request to open a session has that id, or nil.
-func (c *Client) opener(id uint64) *connection {
-	if number := id ^ (c.baseID() | openBit); number < uint64(len(c.pool.all)) {
-		return &c.pool.all[number]
-	}
-	return nil
-}
-
-// setSession gives a connection the session that it opened. A cluster that has lost its state gives out the same numbers
-// again. The earlier holder must then open another, or each would have the other's writes refused as too old.
-func (c *Client) setSession(conn *connection, session uint32) {
-	if other := c.holders[session]; other != nil && other.session == session {
-		other.session = 0
-		c.stall(other)
-	}
-	conn.session, c.holders[session] = session, conn
-	c.resume(conn)
-}
-
-func (c *Client) succeeded(l *link, reply *wire.Reply) (err error) {
-	if c.leads(l) {
-		c.quiet = 0
-	}
+func (c *Client) succeeded(from *peer, reply *wire.Reply) (err error) {
 	r, in := c.pending.Get(reply.ID), &c.inbox
 	if r == nil && reply.ID&probeBit == 0 {
-		if conn := c.opener(reply.ID); conn != nil && conn.session == 0 {
-			c.setSession(conn, uint32(reply.Seen))
+		if reply.ID&checkBit != 0 {
+			from.checking = false
+			c.avoid(from, false)
 		}
 		return nil
 	}
@@ -90,6 +72,11 @@ func (c *Client) succeeded(l *link, reply *wire.Reply) (err error) {
 		done.Value, done.Items = nil, in.items[first:]
 	}
 	if r != nil {
+		if r.replica == from {
+			from.quiet, from.refused = 0, false
+		} else if r.group.leader == from {
+			r.group.quiet = 0
+		}
 		c.finish(r)
 	}
 	in.replies = append(in.replies, done)
@@ -97,28 +84,33 @@ func (c *Client) succeeded(l *link, reply *wire.Reply) (err error) {
 }
 
 // refused handles an attempt that was refused or lost.
-func (c *Client) refused(l *link, reply *wire.Reply) {
-	r, opener := c.pending.Get(reply.ID), c.opener(reply.ID)
-	if r == nil && opener == nil {
-		if reply.Status == wire.NotLeader && l == c.former {
-			c.former = nil
-		}
-		return
-	}
+func (c *Client) refused(s *socket, reply *wire.Reply) error {
+	r, from := c.pending.Get(reply.ID), s.link.peer
 	if r != nil && reply.Status != wire.Lost {
 		r.doubt--
 	}
-	switch retry := reply.Status == wire.Busy || reply.Status == wire.Lost; {
-	case reply.Status == wire.NotLeader:
-		c.refusedBy(l.node, backends.NodeID(reply.Seen))
-	case retry && !c.leads(l): // the new leader is sent everything anyway
-	case r == nil:
-		c.stall(opener)
-	case retry:
-		c.later = append(c.later, r.id)
-	default:
-		c.refusedForGood(r, reply.Status)
+	if reply.Status == wire.NotLeader {
+		if reply.Position >= uint64(len(c.groups)) {
+			return wire.ErrMalformed
+		}
+		if g := &c.groups[reply.Position]; r != nil {
+			c.redirected(g, from, backends.NodeID(reply.Seen)) // the next leader is sent all that waits for one
+		} else if reply.ID&probeBit != 0 && g.former == from {
+			g.former = nil
+		}
 	}
+	switch {
+	case r == nil:
+		from.checking = from.checking && reply.ID&checkBit == 0
+	case reply.Status >= wire.NoSession:
+		c.refusedForGood(r, reply.Status)
+	case r.replica == from:
+		from.refused = true
+		c.redirect(r, nil) // the round's end writes it
+	case reply.Status != wire.NotLeader:
+		c.retryLater(s, r)
+	}
+	return nil
 }
 
 // refusedForGood ends a request at the first such refusal. Two nodes may report the same attempt, and counting both
@@ -127,10 +119,7 @@ func (c *Client) refusedForGood(r *request, status wire.Status) {
 	cause := "reply too large"
 	switch {
 	case status == wire.NoSession:
-		if cause = "session expired"; r.session == r.conn.session {
-			r.conn.session = 0
-			c.stall(r.conn)
-		}
+		cause = "too many sessions"
 	case r.write:
 		cause = "too old for its session"
 	}

@@ -81,7 +81,7 @@ func (p *process) setNodes(_ context.Context, d Directory) (struct{}, error) {
 		p.tellDistances(d)
 		return struct{}{}, p.product.SetEndpoints(endpoints(d.Nodes))
 	}
-	p.client.SetNodes(d.Nodes)
+	p.client.SetNodes(d.Nodes, d.RoundTrips)
 	return struct{}{}, nil
 }
 

@@ -95,7 +95,8 @@ func Serve(ctx context.Context, factories []backends.Factory) error {
 func (p *process) open(ctx context.Context, cfg Config) (found Found, err error) {
 	p.working.Lock()
 	defer p.working.Unlock()
-	if err := openfiles.Check(cfg.Load.Share.count(cfg.Load.Connections), openfiles.Direct); err != nil {
+	sockets := openfiles.Sockets(len(cfg.Nodes), cfg.Load.Ranges.Groups(), cfg.ReadsAny)
+	if err := openfiles.Check(cfg.Load.Share.count(cfg.Load.Connections), sockets*openfiles.Direct); err != nil {
 		return found, err
 	}
 	g, err := newGenerator(cfg.Load, cfg.Origin, cfg.History)

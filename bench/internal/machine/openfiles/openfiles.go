@@ -6,13 +6,23 @@ import (
 	"syscall"
 )
 
-// What one client connection takes.
+// What one socket of a client connection takes.
 const (
 	// Direct is for a generator or a node: the socket.
 	Direct = 1
 	// Relayed is for the agent whose relay delays the connection: two sockets and a timer for each direction.
 	Relayed = 4
 )
+
+// Sockets returns the most sockets that a client connection has at once: one to each node that leads a group, and one to
+// the replica that it reads at.
+func Sockets(nodes, groups int, readsAny bool) int {
+	sockets := max(1, groups)
+	if readsAny {
+		sockets++
+	}
+	return max(1, min(sockets, nodes))
+}
 
 // reserve is for everything else: logs, snapshots, peers, and connections that are being replaced.
 const reserve = 1000

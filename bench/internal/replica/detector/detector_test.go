@@ -91,7 +91,7 @@ func newTrio(t *testing.T) *trio {
 		r.detector.node.SetRoster(roster)
 		r.detector.node.Start([]backends.Backend{nil, backend{of: r}})
 	}
-	c.commit(wire.AppendRequest(nil, &backends.Request{Op: wire.Open})[4:])
+	c.index++ // as a library's own first entry would; the index of an audit chooses the donor
 	c.write(10, 30)
 	return c
 }

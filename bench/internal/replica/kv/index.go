@@ -9,8 +9,10 @@ import (
 // index finds a record by its key. It stands in for a map because it can be warmed: a lookup misses the cache three
 // times in a row, which was half of a node's time, and only a table whose slots are known can overlap those misses.
 type index struct {
-	// Each table grows by itself, so that no write waits for all keys to be moved.
-	tables [256]table
+	// A large index is split into tables that each grow by themselves, so that no write waits for all keys to be moved.
+	// A small one is not, as a node may have thousands.
+	small  table
+	tables *[256]table
 	warmed byte // keeps the loads of Warm from being compiled away
 }
 
@@ -26,7 +28,15 @@ type slot struct {
 	record *record // nil in an empty slot
 }
 
-func (x *index) table(hash uint64) *table { return &x.tables[hash>>56] }
+// splitAt is the most keys that an index holds in one table.
+const splitAt = 3 << 10
+
+func (x *index) table(hash uint64) *table {
+	if x.tables == nil {
+		return &x.small
+	}
+	return &x.tables[hash>>56]
+}
 
 // find returns where the key is, or the empty slot where it belongs.
 func (t *table) find(hash uint64, key string) int {
@@ -58,8 +68,20 @@ func (x *index) get(key []byte) *record {
 }
 
 func (x *index) set(key string, r *record) {
+	if x.small.used == splitAt {
+		old := x.small.slots
+		x.small, x.tables = table{}, new([256]table)
+		for _, s := range old {
+			if s.record != nil {
+				x.table(s.hash).set(s.hash, s.key, s.record)
+			}
+		}
+	}
 	hash := xxh3.HashString(key)
-	t := x.table(hash)
+	x.table(hash).set(hash, key, r)
+}
+
+func (t *table) set(hash uint64, key string, r *record) {
 	if 4*t.used >= 3*len(t.slots) {
 		old := t.slots
 		t.slots = make([]slot, max(4, 2*len(old)))

@@ -68,11 +68,7 @@ func (s *Store) Revision() uint64 { return s.revision }
 func (s *Store) Apply(index uint64, req *wire.Request, reply *wire.Reply) {
 	s.index, s.revision = index, max(index, s.revision+1)
 	*reply = wire.Reply{Status: wire.Done, ID: req.ID, Position: s.revision}
-	if req.Op == wire.Open {
-		reply.Seen = uint64(s.sessions.open(s.revision))
-		return
-	}
-	kept, refusal := s.sessions.slot(req, s.revision)
+	kept, refusal := s.sessions.slot(req)
 	if kept == nil {
 		reply.Status = refusal
 		return

@@ -17,9 +17,7 @@ func apply(s *Store, req wire.Request) (reply wire.Reply) {
 	return reply
 }
 
-func open(s *Store) uint32 {
-	return uint32(apply(s, wire.Request{Request: backends.Request{Op: wire.Open}}).Seen)
-}
+const firstSession = 1<<16 | 1
 
 func put(session uint32, id, low uint64, key, value string) wire.Request {
 	return wire.Request{Session: session, Low: low, Request: backends.Request{ID: id, Op: backends.Put, Key: []byte(key), Value: []byte(value)}}
@@ -64,7 +62,6 @@ func reloaded(t *testing.T, s *Store) *Store {
 func TestTheStoreAndItsViewsMatchAPlainMap(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	s, model, ids := New(), map[string]string{}, map[string]uint64{}
-	session := open(s)
 	listed := func(from string, limit int) (pairs []string) {
 		for _, key := range slices.Sorted(maps.Keys(model)) {
 			if key >= from && len(pairs) < limit {
@@ -76,7 +73,7 @@ func TestTheStoreAndItsViewsMatchAPlainMap(t *testing.T) {
 	view, frozen := s.Freeze(), listed("", 99)
 	for id := uint64(1); id < 5000; id++ {
 		key, value := fmt.Sprint(random.IntN(30)), fmt.Sprint(random.Uint64())[:random.IntN(9)]
-		req := put(session, id, id, key, value)
+		req := put(firstSession, id, id, key, value)
 		req.Op = []backends.Op{backends.Put, backends.Delete, backends.CAS}[random.IntN(3)]
 		req.Expect = ids[key] + random.Uint64N(2)
 		swaps := req.Op == backends.CAS && req.Expect == ids[key]
@@ -108,7 +105,7 @@ func TestTheIndexMatchesAMapThroughGrowthAndRemovals(t *testing.T) {
 	random, s, model := rand.New(rand.NewPCG(7, 8)), New(), map[string]*record{}
 	reqs := make([]wire.Request, WarmBatch)
 	for i := range 300_000 {
-		key := fmt.Sprint(random.IntN(6000))[1:] + fmt.Sprint(random.IntN(6))[:random.IntN(2)] // some are empty
+		key := fmt.Sprint(random.IntN(6000))[1:] + fmt.Sprint(random.IntN(10))[:random.IntN(2)] // some are empty
 		if got := s.byKey.get([]byte(key)); got != model[key] {
 			t.Fatalf("step %d: %q holds %p, want %p", i, key, got, model[key])
 		}
@@ -123,29 +120,27 @@ func TestTheIndexMatchesAMapThroughGrowthAndRemovals(t *testing.T) {
 			s.Warm(reqs)
 		}
 	}
+	if s.byKey.tables == nil {
+		t.Error("the index never grew large enough to be split")
+	}
 }
 
 func TestARepeatedWriteTakesEffectOnceAcrossASnapshot(t *testing.T) {
 	s := New()
-	session := open(s)
-	first := apply(s, put(session, 1, 1, "k", "one"))
-	apply(s, put(session, 2, 1, "k", "two"))
+	first := apply(s, put(firstSession, 1, 1, "k", "one"))
+	apply(s, put(firstSession, 2, 1, "k", "two"))
 	s = reloaded(t, s)
-	again := apply(s, put(session, 1, 1, "k", "one"))
+	again := apply(s, put(firstSession, 1, 1, "k", "one"))
 	if again.Position != first.Position || again.Seen != first.Seen || s.Holds([]byte("k")) != 2 {
 		t.Errorf("first %+v, again %+v, and the key holds write %d", first, again, s.Holds([]byte("k")))
 	}
 }
 
-func TestAWriteBelowTheMarkOrOfAnUnknownSessionIsRefused(t *testing.T) {
+func TestAWriteBelowTheMarkIsRefused(t *testing.T) {
 	s := New()
-	session := open(s)
-	apply(s, put(session, 9, 9, "k", "new"))
-	if got := apply(s, put(session, 5, 5, "k", "late")).Status; got != wire.Refused {
+	apply(s, put(firstSession, 9, 9, "k", "new"))
+	if got := apply(s, put(firstSession, 5, 5, "k", "late")).Status; got != wire.Refused {
 		t.Errorf("below the mark: status %d", got)
-	}
-	if got := apply(s, put(session+1, 10, 10, "k", "stray")).Status; got != wire.NoSession {
-		t.Errorf("unknown session: status %d", got)
 	}
 	if s.Holds([]byte("k")) != 9 {
 		t.Error("a refused write was applied")
@@ -155,7 +150,7 @@ func TestAWriteBelowTheMarkOrOfAnUnknownSessionIsRefused(t *testing.T) {
 func TestTheDigestCoversKeysAndValuesOnly(t *testing.T) {
 	digest := func(id uint64, key, value string) string {
 		s := New()
-		apply(s, put(open(s), id, id, key, value))
+		apply(s, put(firstSession, id, id, key, value))
 		return s.Freeze().Digest()
 	}
 	if base := digest(1, "ab", "c"); base != digest(2, "ab", "c") || base == digest(1, "a", "bc") || base == digest(1, "ab", "d") {
@@ -165,9 +160,8 @@ func TestTheDigestCoversKeysAndValuesOnly(t *testing.T) {
 
 func sample(t testing.TB) []byte {
 	s := New()
-	session := open(s)
-	apply(s, put(session, 1, 1, "a", "one"))
-	apply(s, put(session, 3, 1, "b", "three"))
+	apply(s, put(firstSession, 1, 1, "a", "one"))
+	apply(s, put(firstSession, 3, 1, "b", "three"))
 	return saved(t, s)
 }
 
@@ -195,7 +189,7 @@ func FuzzLoad(f *testing.F) {
 
 func BenchmarkApply(b *testing.B) {
 	s := New()
-	req, reply := put(open(s), 0, 0, "", "0123456789abcdef"), wire.Reply{}
+	req, reply := put(firstSession, 0, 0, "", "0123456789abcdef"), wire.Reply{}
 	keys := make([][]byte, 10_000)
 	for i := range keys {
 		keys[i] = fmt.Appendf(nil, "%08d", i)

@@ -102,7 +102,7 @@ type large struct {
 
 func newLarge() *large {
 	l := &large{Store: New(), random: rand.New(rand.NewPCG(5, 6))}
-	req := put(open(l.Store), 0, 0, "", strings.Repeat("v", 256))
+	req := put(firstSession, 0, 0, "", strings.Repeat("v", 256))
 	for range 300_000 {
 		l.id++
 		req.ID, req.Low, req.Key = l.id, l.id, fmt.Appendf(nil, "user%012d", l.random.Uint64N(1e12))

@@ -9,9 +9,6 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 )
 
-// maxSessions bounds the table. It leaves room for sessions that were opened twice because a reply was lost.
-const maxSessions = 2 * wire.MaxConnections
-
 // outcome is the remembered reply to a write. Position 0 means that the write has not been applied.
 type outcome struct {
 	id       uint64
@@ -22,58 +19,52 @@ type outcome struct {
 
 // session makes a client's retried write take effect once (section 6.3 of Ongaro's thesis).
 type session struct {
-	id   uint32
-	used uint64 // the revision of its last command
-	low  uint64 // outcomes below this request id are forgotten, and writes below it are refused
+	id  uint32
+	low uint64 // outcomes below this request id are forgotten, and writes below it are refused
 	// buf[head:] holds the outcomes from low on, by request id.
 	buf  []outcome
 	head int
 }
 
-// sessions is replicated state, so everything about it, expiry included, depends on the log alone.
+// sessions is replicated state, so everything about it depends on the log alone. A session starts with its first write.
+// It never expires, since a retry would then pass for a first write. There is room for every connection of a trial.
 type sessions struct {
-	last uint32
-	all  []session // by id
+	all    []session // in the order of their first writes
+	places map[uint32]int32
+	latest int // the place of the last one to be found, since a connection's writes come in runs
 }
 
-func (t *sessions) open(revision uint64) uint32 {
-	if len(t.all) == maxSessions {
-		t.expire()
-	}
-	t.last++
-	t.all = append(t.all, session{id: t.last, used: revision})
-	return t.last
-}
-
-// expire drops the quarter of the sessions that were used longest ago. Dropping many at once keeps opening cheap.
-func (t *sessions) expire() {
-	used := make([]uint64, len(t.all))
-	for i := range t.all {
-		used[i] = t.all[i].used
-	}
-	slices.Sort(used)
-	t.all = slices.DeleteFunc(t.all, func(s session) bool { return s.used <= used[len(used)/4] })
-}
-
+// find returns nil if the session is new and the table is full.
 func (t *sessions) find(id uint32) *session {
-	// Ids go up by one, so a session is at a known distance from the end unless a later one has expired.
-	i := len(t.all) - 1 - int(t.last-id)
-	if i >= 0 && t.all[i].id == id {
-		return &t.all[i]
+	if t.latest < len(t.all) && t.all[t.latest].id == id {
+		return &t.all[t.latest]
 	}
-	if i, ok := slices.BinarySearchFunc(t.all, id, func(s session, id uint32) int { return cmp.Compare(s.id, id) }); ok {
-		return &t.all[i]
+	place, known := t.places[id]
+	if !known {
+		if len(t.all) == wire.MaxConnections {
+			return nil
+		}
+		place = t.add(session{id: id})
 	}
-	return nil
+	t.latest = int(place)
+	return &t.all[place]
+}
+
+func (t *sessions) add(s session) (place int32) {
+	if t.places == nil {
+		t.places = map[uint32]int32{}
+	}
+	place = int32(len(t.all))
+	t.all, t.places[s.id] = append(t.all, s), place
+	return place
 }
 
 // slot returns where the outcome of a write is kept, or why the write is refused.
-func (t *sessions) slot(req *wire.Request, revision uint64) (*outcome, wire.Status) {
+func (t *sessions) slot(req *wire.Request) (*outcome, wire.Status) {
 	s := t.find(req.Session)
 	if s == nil {
 		return nil, wire.NoSession
 	}
-	s.used = revision
 	return s.slot(req), wire.Refused
 }
 
@@ -104,9 +95,9 @@ func (s *session) forget(low uint64) {
 	}
 }
 
-// clone returns a copy for reading. Its cost grows with the sessions and the writes in flight, not with the store.
+// clone returns a copy for saving. Its cost grows with the sessions and the writes in flight, not with the store.
 func (t *sessions) clone() sessions {
-	c, outcomes := sessions{t.last, slices.Clone(t.all)}, 0
+	c, outcomes := sessions{all: slices.Clone(t.all)}, 0
 	for i := range c.all {
 		outcomes += len(c.all[i].buf) - c.all[i].head
 	}
@@ -120,9 +111,9 @@ func (t *sessions) clone() sessions {
 }
 
 func (t *sessions) save(w *bufio.Writer) {
-	numbers(w, uint64(t.last), uint64(len(t.all)))
+	numbers(w, uint64(len(t.all)))
 	for _, s := range t.all {
-		numbers(w, uint64(s.id), s.used, s.low, uint64(len(s.buf)-s.head))
+		numbers(w, uint64(s.id), s.low, uint64(len(s.buf)-s.head))
 		for _, o := range s.buf[s.head:] {
 			numbers(w, o.id-s.low, o.position, o.seen, bit(o.swapped))
 		}
@@ -130,13 +121,13 @@ func (t *sessions) save(w *bufio.Writer) {
 }
 
 func (d *decoder) sessions() sessions {
-	t := sessions{last: uint32(d.number(math.MaxUint32))}
-	for left := d.number(maxSessions); left > 0 && d.err == nil; left-- {
-		s := session{id: uint32(d.number(math.MaxUint32)), used: d.number(math.MaxUint64), low: d.number(math.MaxUint64)}
+	var t sessions
+	for left := d.number(wire.MaxConnections); left > 0 && d.err == nil; left-- {
+		s := session{id: uint32(d.number(math.MaxUint32)), low: d.number(math.MaxUint64)}
 		for n := d.number(wire.MaxGap); n > 0 && d.err == nil; n-- {
 			s.buf = append(s.buf, outcome{s.low + d.number(wire.MaxGap), d.number(math.MaxUint64), d.number(math.MaxUint64), d.number(1) == 1})
 		}
-		t.all = append(t.all, s)
+		t.add(s)
 	}
 	return t
 }

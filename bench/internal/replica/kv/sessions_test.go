@@ -9,18 +9,24 @@ import (
 )
 
 func TestSessionsAndTheirRepliesAreBounded(t *testing.T) {
+	const idle, busy = 0, 1
 	s := New()
-	idle, busy := open(s), open(s)
-	for id := uint64(11); id < 2*maxSessions; id++ {
-		if open(s); apply(s, put(busy, id, id-10, "k", "v")).Status != wire.Done {
-			t.Fatal("a session in use expired")
+	first := apply(s, put(idle, 1, 1, "k", "v"))
+	for id := uint64(11); len(s.sessions.all) < wire.MaxConnections; id += 2 {
+		apply(s, put(uint32(id), id, id, "k", "v"))
+		if apply(s, put(busy, id+1, id-10, "k", "v")).Status != wire.Done {
+			t.Fatal("a session in use was refused")
 		}
 	}
-	if n, room := len(s.sessions.all), cap(s.sessions.find(busy).buf); n > maxSessions || n < wire.MaxConnections || room > 64 {
-		t.Errorf("%d sessions; room for %d replies", n, room)
+	if room := cap(s.sessions.find(busy).buf); room > 64 {
+		t.Errorf("room for %d replies", room)
 	}
-	if apply(s, put(idle, 1, 1, "k", "v")).Status != wire.NoSession {
-		t.Error("the idle session did not expire")
+	s = reloaded(t, s)
+	if apply(s, put(2, 1<<20, 1<<20, "stray", "v")).Status != wire.NoSession || s.Holds([]byte("stray")) != 0 {
+		t.Error("a session beyond the limit was started")
+	}
+	if again := apply(s, put(idle, 1, 1, "k", "v")); again.Position != first.Position {
+		t.Errorf("the idle session forgot its write: first %+v, again %+v", first, again)
 	}
 }
 
@@ -28,10 +34,7 @@ func TestSessionsAndTheirRepliesAreBounded(t *testing.T) {
 func TestEveryWriteOfManySessionsTakesEffectOnceAtAPositionOfItsOwn(t *testing.T) {
 	random, s := rand.New(rand.NewPCG(9, 10)), New()
 	unfinished := map[uint32][]uint64{}
-	for range 50 {
-		open(s)
-	}
-	first, index, latest := map[uint64]wire.Reply{}, s.Index(), wire.Reply{}
+	first, index, latest := map[uint64]wire.Reply{}, uint64(1), wire.Reply{}
 	for id := uint64(1); id < 20_000; id++ {
 		session := 1 + random.Uint32N(50)
 		ids := append(unfinished[session], id)

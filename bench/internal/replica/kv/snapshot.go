@@ -49,10 +49,15 @@ func bit(set bool) uint64 {
 	return 0
 }
 
+// bufferSize keeps a snapshot of a small store from making much garbage, as a node may have thousands.
+func (v *View) bufferSize() int {
+	return min(256<<10, 4<<10+256*v.ordered.len()+32*len(v.sessions.all))
+}
+
 // Save writes the view as a snapshot that names origin as the node that took it, and returns its size.
 func (v *View) Save(to io.Writer, origin uint64) (int64, error) {
 	sum, out := crc32.New(castagnoli), &countingWriter{Writer: to}
-	w := bufio.NewWriterSize(io.MultiWriter(out, sum), 256<<10) // keeps its first error for Flush
+	w := bufio.NewWriterSize(io.MultiWriter(out, sum), v.bufferSize()) // keeps its first error for Flush
 	_, _ = w.WriteString(snapshotMagic)
 	numbers(w, snapshotVersion, origin, v.index, v.revision, bit(v.unattested), v.replaced)
 	numbers(w, v.sweep.marker, uint64(v.sweep.next), uint64(v.sweep.parts), uint64(len(v.sweep.from)))
@@ -123,7 +128,7 @@ type Loaded struct {
 
 // Load reads what Save wrote.
 func Load(from io.Reader) (*Store, Loaded, error) {
-	d := &decoder{from: bufio.NewReaderSize(from, 256<<10), sum: crc32.New(castagnoli)}
+	d := &decoder{from: bufio.NewReaderSize(from, 64<<10), sum: crc32.New(castagnoli)}
 	if magic := d.bytes(make([]byte, len(snapshotMagic))); d.err == nil && string(magic) != snapshotMagic {
 		d.err = errors.New("it is not a raftbench state")
 	}

@@ -17,8 +17,6 @@ type twins struct {
 
 func newTwins(keys int) *twins {
 	tw := &twins{a: New(), b: New()}
-	open(tw.a)
-	open(tw.b)
 	tw.agree(0, 1)
 	for i := range keys {
 		tw.write(backends.Put, fmt.Sprintf("k%03d", i), strings.Repeat("v", i%40))

@@ -49,7 +49,7 @@ func (v *View) Read(out []byte, req *wire.Request) []byte {
 // Digest covers the keys and values, and nothing that depends on the backend.
 func (v *View) Digest() string {
 	hash := blake3.New()
-	w := bufio.NewWriterSize(hash, 64<<10) // a hash takes every write
+	w := bufio.NewWriterSize(hash, v.bufferSize()/4) // a hash takes every write
 	v.ordered.ascend("", v.ordered.len(), func(p pair) bool {
 		head := binary.AppendUvarint(w.AvailableBuffer(), uint64(len(p.key)))
 		_, _ = w.Write(append(binary.AppendUvarint(head, uint64(len(p.value))), p.key...))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/control"
@@ -19,14 +20,9 @@ const Role = "node"
 
 // The controller's calls. They come through the agent, never over a port.
 var (
-	CallStart       = control.Method[Config, struct{}]{Name: "node.start"}
-	CallPoll        = control.Method[Poll, Report]{Name: "node.poll"}
-	CallDigest      = control.Method[struct{}, Digest]{Name: "node.digest"}
-	CallReconfigure = control.Method[[]backends.Member, struct{}]{Name: "node.reconfigure"}
-	CallTransfer    = control.Method[backends.NodeID, struct{}]{Name: "node.transfer"}
-	CallSnapshot    = control.Method[struct{}, uint64]{Name: "node.snapshot"}
-	CallQuiesce     = control.Method[struct{}, struct{}]{Name: "node.quiesce"}
-	CallMarkAll     = control.Method[struct{}, struct{}]{Name: "node.mark-all"}
+	CallStart   = control.Method[Config, struct{}]{Name: "node.start"}
+	CallPoll    = control.Method[Poll, Report]{Name: "node.poll"}
+	CallQuiesce = control.Method[struct{}, struct{}]{Name: "node.quiesce"}
 
 	// CallDigests returns the digest of each group.
 	CallDigests = control.Method[struct{}, []Digest]{Name: "node.digests"}
@@ -62,6 +58,7 @@ type Poll struct {
 	Faults *Faults          // nil leaves them as they are
 	Roster *detector.Roster // set if nodes have been added
 	Brief  bool             // leave Report.Groups out, which takes a question to the library for each group
+	Only   []int            // if set, Report.Groups holds just these groups, in this order
 }
 
 // Poll takes in what the controller sent, and reports.
@@ -72,34 +69,85 @@ func (n *Node) Poll(p Poll) (r Report, err error) {
 	if p.Faults != nil {
 		n.setFaults(*p.Faults)
 	}
-	if r = n.Report(p.Seen); p.Brief {
-		r.Groups = nil
+	if err := n.checkGroups(p.Only...); err != nil {
+		return r, err
 	}
+	for _, number := range p.Only {
+		r.Groups = append(r.Groups, n.groups[number].report())
+	}
+	if !p.Brief && p.Only == nil {
+		for _, g := range n.groups {
+			r.Groups = append(r.Groups, g.report())
+		}
+	}
+	r.Syncs, r.Evidence = n.groups[0].backend.Status().Syncs, n.evidence()
+	r.Events = n.journal.after(p.Seen) // last, so that they cover all that the state shows
 	return r, err
 }
 
 // Report is a node's state, and what it saw lately.
 type Report struct {
-	backends.Status
-	Applied uint64 // the position of the last command; the detector's markers do not move it
-	// Snapshotting is set from when a snapshot is due until it is durable and the log compacted.
-	Snapshotting bool
-	Detector     detector.State
-	Groups       GroupReports
-	Events       []Event
+	Syncs  uint64 // of the whole node
+	Groups GroupReports
+	Events []Event // those after Poll.Seen; the node forgets the others
 	Evidence
 }
 
-// Report returns the events after seq, and forgets the others.
-func (n *Node) Report(seq uint64) Report {
-	r := Report{Status: n.backend.Status(), Applied: n.machine.applied(), Evidence: n.evidence()}
-	r.Snapshotting = n.snapshotting() // after Applied, so that it covers every command up to there
-	if n.detector != nil {
-		r.Detector = n.detector.Group(0).State()
+func (g *group) report() GroupReport {
+	s := g.backend.Status()
+	r := GroupReport{Leader: s.Leader, Term: s.Term, Members: s.Members, Changing: s.Changing, Applied: g.applied()}
+	r.Snapshotting = g.node.trigger.snapshotting(g.number) // after Applied, so that it covers every command up to there
+	if g.detector != nil {
+		r.Detector = g.detector.State()
 	}
-	r.Groups = GroupReports{{r.Leader, r.Term, r.Members, r.Changing, r.Applied, r.Snapshotting, r.Detector}}
-	r.Events = n.journal.after(seq) // last, so that they cover all that the state shows
 	return r
+}
+
+func (n *Node) checkGroups(numbers ...int) error {
+	for _, number := range numbers {
+		if number < 0 || number >= len(n.groups) {
+			return fmt.Errorf("there is no group %d among the node's %d", number+1, len(n.groups))
+		}
+	}
+	return nil
+}
+
+// inGroups carries out all orders at once, each in its group.
+func inGroups[Order any](n *Node, orders []Order, groupOf func(Order) int, do func(*group, Order) error) (failures []Failure) {
+	errs := make([]error, len(orders))
+	var running sync.WaitGroup
+	for i, order := range orders {
+		if errs[i] = n.checkGroups(groupOf(order)); errs[i] == nil {
+			running.Go(func() { errs[i] = do(n.groups[groupOf(order)], order) })
+		}
+	}
+	running.Wait()
+	for i, err := range errs {
+		if err != nil {
+			failures = append(failures, Failure{groupOf(orders[i]), err.Error()})
+		}
+	}
+	return failures
+}
+
+// Snapshot takes a snapshot of each of the groups, a few at a time.
+func (n *Node) Snapshot(ctx context.Context, groups []int) []Failure {
+	return inGroups(n, groups, func(number int) int { return number }, func(g *group, _ int) error {
+		_, err := g.snapshot(ctx)
+		return err
+	})
+}
+
+// Reconfigure changes the members of groups that the node leads.
+func (n *Node) Reconfigure(ctx context.Context, changes []Change) []Failure {
+	return inGroups(n, changes, func(c Change) int { return c.Group }, func(g *group, c Change) error { return g.reconfigure(ctx, c.To) })
+}
+
+// Transfer hands over groups that the node leads.
+func (n *Node) Transfer(ctx context.Context, transfers []Transfer) []Failure {
+	return inGroups(n, transfers, func(t Transfer) int { return t.Group }, func(g *group, t Transfer) error {
+		return g.backend.TransferLeader(ctx, t.To)
+	})
 }
 
 // Digest sums up the keys and values at one position.
@@ -109,11 +157,15 @@ type Digest struct {
 	Replaced uint64 // the running digest of what was overwritten
 }
 
-// Digest reads the whole store.
-func (n *Node) Digest() Digest {
-	v := n.machine.freeze()
-	defer v.Release()
-	return Digest{v.Index(), v.Digest(), v.Replaced()}
+// Digests reads the whole store of each group.
+func (n *Node) Digests() []Digest {
+	digests := make([]Digest, len(n.groups))
+	for number, g := range n.groups {
+		v := g.freeze()
+		digests[number] = Digest{v.Index(), v.Digest(), v.Replaced()}
+		v.Release()
+	}
+	return digests
 }
 
 // process is a node's process, which is told what to be once it runs.
@@ -162,35 +214,18 @@ func Serve(ctx context.Context, factories []backends.Factory, log *slog.Logger) 
 	return nil
 }
 
-func failures(err error) ([]Failure, error) {
-	if err != nil {
-		return []Failure{{Error: err.Error()}}, nil
-	}
-	return nil, nil
-}
-
 func (p *process) handle(s *control.Server) {
-	handle(s, p, CallDigests, func(_ context.Context, n *Node, _ struct{}) ([]Digest, error) { return []Digest{n.Digest()}, nil })
-	handle(s, p, CallMarkGroups, func(_ context.Context, n *Node, _ []int) ([]Failure, error) { return failures(n.markAll()) })
-	handle(s, p, CallSnapshotGroups, func(ctx context.Context, n *Node, _ []int) ([]Failure, error) {
-		_, err := n.Snapshot(ctx)
-		return failures(err)
+	handle(s, p, CallPoll, func(_ context.Context, n *Node, poll Poll) (Report, error) { return n.Poll(poll) })
+	handle(s, p, CallDigests, func(_ context.Context, n *Node, _ struct{}) ([]Digest, error) { return n.Digests(), nil })
+	handle(s, p, CallQuiesce, func(ctx context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.Quiesce(ctx) })
+	handle(s, p, CallMarkGroups, func(_ context.Context, n *Node, groups []int) ([]Failure, error) { return nil, n.markAll(groups) })
+	handle(s, p, CallSnapshotGroups, func(ctx context.Context, n *Node, groups []int) ([]Failure, error) {
+		return n.Snapshot(ctx, groups), nil
 	})
 	handle(s, p, CallReconfigureGroups, func(ctx context.Context, n *Node, all []Change) ([]Failure, error) {
-		return failures(n.reconfigure(ctx, all[0].To))
+		return n.Reconfigure(ctx, all), nil
 	})
 	handle(s, p, CallTransferGroups, func(ctx context.Context, n *Node, all []Transfer) ([]Failure, error) {
-		return failures(n.backend.TransferLeader(ctx, all[0].To))
-	})
-	handle(s, p, CallPoll, func(_ context.Context, n *Node, poll Poll) (Report, error) { return n.Poll(poll) })
-	handle(s, p, CallDigest, func(_ context.Context, n *Node, _ struct{}) (Digest, error) { return n.Digest(), nil })
-	handle(s, p, CallSnapshot, func(ctx context.Context, n *Node, _ struct{}) (uint64, error) { return n.Snapshot(ctx) })
-	handle(s, p, CallQuiesce, func(ctx context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.Quiesce(ctx) })
-	handle(s, p, CallMarkAll, func(_ context.Context, n *Node, _ struct{}) (struct{}, error) { return struct{}{}, n.markAll() })
-	handle(s, p, CallReconfigure, func(ctx context.Context, n *Node, to []backends.Member) (struct{}, error) {
-		return struct{}{}, n.reconfigure(ctx, to)
-	})
-	handle(s, p, CallTransfer, func(ctx context.Context, n *Node, to backends.NodeID) (struct{}, error) {
-		return struct{}{}, n.backend.TransferLeader(ctx, to)
+		return n.Transfer(ctx, all), nil
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -50,6 +51,11 @@ func must(t *testing.T, err error) {
 }
 
 func newTrio(t *testing.T, f backends.Factory, policy SnapshotPolicy, pack bool) *trio {
+	return newTrioWith(t, f, Config{Snapshot: policy, Pack: pack})
+}
+
+// newTrioWith fills in the rest of each node's configuration.
+func newTrioWith(t *testing.T, f backends.Factory, cfg Config) *trio {
 	host, err := agent.NewLocal("test", netip.MustParseAddr("127.0.0.1"), t.TempDir(), nil)
 	must(t, err)
 	dir, err := host.Begin(t.Context())
@@ -65,11 +71,10 @@ func newTrio(t *testing.T, f backends.Factory, policy SnapshotPolicy, pack bool)
 	})
 	members := []backends.Member{{ID: 1, Address: ports[0]}, {ID: 2, Address: ports[1]}, {ID: 3, Address: ports[2]}}
 	for i, m := range members {
-		c.configs = append(c.configs, Config{
-			ID: m.ID, Options: f.Defaults(), Dir: filepath.Join(dir, fmt.Sprint(m.ID)), Listen: m.Address, Address: m.Address,
-			ClientListen: ports[3+i], Token: "token", Members: members, Snapshot: policy, Pack: pack,
-			Heartbeat: 30 * time.Millisecond, ElectionTimeout: 300 * time.Millisecond, Fsync: true,
-		})
+		cfg.ID, cfg.Options, cfg.Dir = m.ID, f.Defaults(), filepath.Join(dir, fmt.Sprint(m.ID))
+		cfg.Listen, cfg.Address, cfg.ClientListen, cfg.Token, cfg.Members = m.Address, m.Address, ports[3+i], "token", members
+		cfg.Heartbeat, cfg.ElectionTimeout, cfg.Fsync = 30*time.Millisecond, 300*time.Millisecond, true
+		c.configs = append(c.configs, cfg)
 		c.start(i)
 	}
 	return c
@@ -101,7 +106,7 @@ func (c *trio) leader() (leader int) {
 	c.t.Helper()
 	c.await("a leader", func() bool {
 		for i, n := range c.nodes {
-			if leader = i; n != nil && n.leads.Load() {
+			if leader = i; n != nil && n.groups[0].leads.Load() {
 				return true
 			}
 		}
@@ -110,15 +115,15 @@ func (c *trio) leader() (leader int) {
 	return leader
 }
 
-// digest waits until the running nodes have applied the same, and returns their one digest.
+// digest waits until the running nodes have applied the same, and returns the first group's digest.
 func (c *trio) digest() (sum string) {
 	c.t.Helper()
 	c.await("one digest", func() bool {
-		digests := map[Digest]bool{}
+		digests := map[string]bool{}
 		for _, n := range c.nodes {
 			if n != nil {
-				d := n.Digest()
-				digests[d], sum = true, d.Sum
+				d := n.Digests()
+				digests[fmt.Sprint(d)], sum = true, d[0].Sum
 			}
 		}
 		return len(digests) == 1
@@ -141,6 +146,7 @@ func (c *trio) client(connections, inFlight int, deliver func([]backends.Reply))
 	}
 	cl, err := client.New(client.Config{
 		Number: 1, Token: "token", Nodes: nodes, RetryAfter: 100 * time.Millisecond, Connections: connections, InFlight: inFlight,
+		Groups: c.configs[0].Groups, TLS: c.configs[0].TLS, ReadsAny: c.configs[0].ReadsAny,
 	}, deliver)
 	must(c.t, err)
 	c.t.Cleanup(func() { must(c.t, cl.Close()) })
@@ -182,11 +188,8 @@ func (c *trio) attempt(i int, token string, session uint32, low uint64, req back
 	if _, err := socket.Write(append(hello, frame(session, low, req)...)); err != nil {
 		return reply, err
 	}
-	if _, err = readReply(socket); err != nil {
-		return reply, err
-	}
 	for { // a new leader also answers earlier writes as it applies them
-		if reply, err = readReply(socket); err != nil || reply.ID == req.ID || reply.Status == wire.Leader {
+		if reply, err = readReply(socket); err != nil || reply.ID == req.ID || reply.Status == wire.Deposed {
 			return reply, err
 		}
 	}
@@ -216,7 +219,31 @@ func (c *trio) insist(session uint32, low uint64, req backends.Request) (reply w
 	c.await("an answer", func() bool {
 		var err error
 		reply, err = c.attempt(c.leader(), "token", session, low, req)
-		return err == nil && (reply.Status < wire.Leader || reply.Status > wire.Busy)
+		return err == nil && (reply.Status < wire.Welcome || reply.Status > wire.Busy)
 	})
 	return reply
+}
+
+// connectTo starts a node with one event loop, and opens connections to it.
+func connectTo(t *testing.T, cfg Config, factory backends.Factory, connections int) *gathering {
+	cfg.ID, cfg.Dir, cfg.ClientListen = 1, t.TempDir(), "127.0.0.1:0"
+	n, err := Start(cfg, factory, slog.New(slog.DiscardHandler))
+	must(t, err)
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	n.workers.Go(func() { _ = n.serveClients(l, 1) })
+	t.Cleanup(func() { must(t, n.Close()) })
+	g := &gathering{t: t, node: n, address: l.Addr().String()}
+	for i := range connections {
+		socket, err := net.Dial("tcp", g.address)
+		must(t, err)
+		t.Cleanup(func() { socket.Close() })
+		g.sockets = append(g.sockets, socket)
+		must(t, socket.SetDeadline(time.Now().Add(waitLimit)))
+		_, err = socket.Write(slices.Concat(frame(0, 0, backends.Request{Op: wire.Hello}), frame(0, 0, backends.Request{Op: wire.Ask})))
+		must(t, err)
+		g.expect(i, wire.Welcome, 0)
+		g.expect(i, wire.Leaders, 0)
+	}
+	return g
 }

@@ -11,16 +11,16 @@ import (
 
 var errNoDetector = errors.New("the node runs no detector")
 
-// detectorHost is the node as its detector sees it.
-type detectorHost struct{ node *Node }
+// detectorHost is a group as the detector sees it.
+type detectorHost struct{ group *group }
 
-func (a detectorHost) Lock()            { a.node.machine.mu.Lock() }
-func (a detectorHost) Unlock()          { a.node.machine.mu.Unlock() }
-func (a detectorHost) Store() *kv.Store { return a.node.machine.store }
-func (a detectorHost) Swap(s *kv.Store) { a.node.machine.store = s }
-func (a detectorHost) Leads() bool      { return a.node.leads.Load() }
+func (a detectorHost) Lock()            { a.group.mu.Lock() }
+func (a detectorHost) Unlock()          { a.group.mu.Unlock() }
+func (a detectorHost) Store() *kv.Store { return a.group.store }
+func (a detectorHost) Swap(s *kv.Store) { a.group.store = s }
+func (a detectorHost) Leads() bool      { return a.group.leads.Load() }
 
-func (a detectorHost) Snapshot(ctx context.Context) (uint64, error) { return a.node.Snapshot(ctx) }
+func (a detectorHost) Snapshot(ctx context.Context) (uint64, error) { return a.group.snapshot(ctx) }
 
 func (a detectorHost) Judged(out bft.Outcome) {
 	e := Event{Kind: Judged, Index: out.Index}
@@ -30,16 +30,29 @@ func (a detectorHost) Judged(out bft.Outcome) {
 		}
 		e.Findings = append(e.Findings, f)
 	}
-	a.node.journal.add(e)
+	a.group.note(e)
 }
 
 func (a detectorHost) Recovered(r detector.Recovery) {
-	a.node.journal.add(Event{Kind: Recovered, Recovery: &r})
+	a.group.note(Event{Kind: Recovered, Recovery: &r})
 }
 
-// serves reports whether the node takes clients' requests.
-func (n *Node) serves() bool {
-	return n.leads.Load() && (n.detector == nil || !n.detector.Group(0).Isolated())
+func (n *Node) openDetector() (err error) {
+	if n.cfg.Detector == nil {
+		return nil
+	}
+	cfg, replicas := *n.cfg.Detector, make([]detector.Replica, len(n.groups))
+	cfg.TLS = n.cfg.TLS
+	for number, g := range n.groups {
+		replicas[number] = detectorHost{g}
+	}
+	if n.detector, err = detector.New(n.cfg.ID, cfg, replicas, n.log); err != nil {
+		return err
+	}
+	for number, g := range n.groups {
+		g.detector = n.detector.Group(number)
+	}
+	return nil
 }
 
 func (n *Node) meet(r detector.Roster) error {
@@ -50,11 +63,15 @@ func (n *Node) meet(r detector.Roster) error {
 	return nil
 }
 
-func (n *Node) markAll() error {
+// markAll starts an audit of the whole state in those of the groups that the node leads.
+func (n *Node) markAll(groups []int) error {
 	if n.detector == nil {
 		return errNoDetector
 	}
-	return n.detector.MarkAll([]int{0})
+	if err := n.checkGroups(groups...); err != nil {
+		return err
+	}
+	return n.detector.MarkAll(groups)
 }
 
 func (n *Node) closeDetector() error {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/detector"
-	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 )
 
@@ -39,6 +38,12 @@ type Bug struct {
 	Group int // from 1: the only group that it acts in; 0 is all
 }
 
+func (b Bug) actsIn(g *group) bool { return b.Group == 0 || b.Group == g.number+1 }
+
+func actIn(bugs []Bug, g *group) bool {
+	return slices.ContainsFunc(bugs, func(b Bug) bool { return b.actsIn(g) })
+}
+
 // The names of the bugs, which are those of the faults that plant them.
 const (
 	crashMidChange = "kill"
@@ -59,9 +64,9 @@ type faults struct {
 	setting sync.Mutex
 	version uint64
 
-	crashMidChange, syncFails, losing atomic.Bool
-	syncDelay                         atomic.Int64
-	stale                             *kv.View // guarded by the machine's lock
+	crashMidChange atomic.Pointer[[]Bug]
+	syncFails      atomic.Bool
+	syncDelay      atomic.Int64
 
 	slowSyncs, failedSyncs, staleReads, lostWrites atomic.Int64
 }
@@ -80,10 +85,12 @@ func (n *Node) setFaults(to Faults) {
 	}
 	f.syncDelay.Store(int64(to.SyncDelay))
 	f.syncFails.Store(to.SyncFails)
-	f.crashMidChange.Store(bugs[crashMidChange] != nil)
-	f.losing.Store(bugs[loseWrites] != nil)
-	n.serveStale(bugs[staleReads] != nil)
-	n.machine.setCorruptions(bugs[corrupt])
+	f.crashMidChange.Store(new(bugs[crashMidChange]))
+	for _, g := range n.groups {
+		g.losing.Store(actIn(bugs[loseWrites], g))
+		g.serveStale(actIn(bugs[staleReads], g))
+	}
+	n.setCorruptions(bugs[corrupt])
 	if n.detector != nil {
 		var delay time.Duration
 		for _, b := range bugs[late] { // by default past the limit, but before the round closes
@@ -96,39 +103,40 @@ func (n *Node) setFaults(to Faults) {
 
 func (n *Node) evidence() Evidence {
 	f := &n.faults
-	counts := map[string]int64{staleReads: f.staleReads.Load(), loseWrites: f.lostWrites.Load(), corrupt: n.machine.corruption.count.Load()}
+	counts := map[string]int64{staleReads: f.staleReads.Load(), loseWrites: f.lostWrites.Load(), corrupt: n.corruption.count.Load()}
 	if n.detector != nil {
 		counts[equivocate], counts[late] = n.detector.Faults.Contradicted.Load(), n.detector.Faults.Delayed.Load()
 	}
 	return Evidence{SlowSyncs: f.slowSyncs.Load(), FailedSyncs: f.failedSyncs.Load(), BugCounts: counts}
 }
 
-func (n *Node) serveStale(on bool) {
-	n.machine.mu.Lock()
-	defer n.machine.mu.Unlock()
-	switch f := &n.faults; {
-	case on && f.stale == nil:
-		f.stale = n.machine.store.Freeze()
-	case !on && f.stale != nil:
-		f.stale.Release()
-		f.stale = nil
+func (g *group) serveStale(on bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case on && g.stale == nil:
+		g.stale = g.store.Freeze()
+	case !on && g.stale != nil:
+		g.stale.Release()
+		g.stale = nil
 	}
 }
 
 // reconfigure crashes the process, if a fault asked for that, once the library has begun to change the voters. No
 // signal from outside could hit that millisecond.
-func (n *Node) reconfigure(ctx context.Context, to []backends.Member) error {
+func (g *group) reconfigure(ctx context.Context, to []backends.Member) error {
 	voters := func(members []backends.Member) []backends.Member {
 		return slices.DeleteFunc(slices.Clone(members), func(m backends.Member) bool { return m.Learner })
 	}
-	if now := n.backend.Status(); !n.faults.crashMidChange.Load() || now.Changing || slices.Equal(voters(now.Members), voters(to)) {
-		return n.backend.Reconfigure(ctx, to)
+	crashes := g.node.faults.crashMidChange.Load()
+	if now := g.backend.Status(); crashes == nil || !actIn(*crashes, g) || now.Changing || slices.Equal(voters(now.Members), voters(to)) {
+		return g.backend.Reconfigure(ctx, to)
 	}
 	done := make(chan error, 1)
-	go func() { done <- n.backend.Reconfigure(ctx, to) }()
+	go func() { done <- g.backend.Reconfigure(ctx, to) }()
 	for ; len(done) == 0; runtime.Gosched() {
-		if n.backend.Status().Changing {
-			n.log.Warn("crashing in the middle of a membership change, as a fault asked")
+		if g.backend.Status().Changing {
+			g.log().Warn("crashing in the middle of a membership change, as a fault asked")
 			return syscall.Kill(os.Getpid(), syscall.SIGKILL)
 		}
 	}
@@ -153,29 +161,18 @@ func (f *faults) beforeSync(ctx context.Context, log *slog.Logger) func() error 
 	}
 }
 
-// loseWrites returns the commands to propose. Under the fault, it acknowledges the others as if they were applied.
-func (n *Node) loseWrites(c *conn, cmds [][]byte) [][]byte {
-	if !n.faults.losing.Load() || !n.leads.Load() {
-		return cmds
+// loseWrite acknowledges a write as if it were applied, if the replica leads, and reports whether it did.
+func (g *group) loseWrite(c *conn, req *wire.Request) bool {
+	if !g.leads.Load() {
+		return false
 	}
-	n.machine.mu.Lock()
-	defer n.machine.mu.Unlock()
-	var kept [][]byte
-	var out []byte
-	for _, cmd := range cmds {
-		var req wire.Request
-		if req.Decode(cmd) != nil || req.Op == wire.Open {
-			kept = append(kept, cmd)
-			continue
-		}
-		store := n.machine.store
-		reply := wire.Reply{Status: wire.Done, ID: req.ID, Position: store.Revision(), Seen: store.Holds(req.Key)}
-		if req.Op == backends.CAS && req.Expect == reply.Seen {
-			reply.Status = wire.Swapped
-		}
-		out = wire.AppendReply(out, &reply)
-		n.faults.lostWrites.Add(1)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	reply := wire.Reply{Status: wire.Done, ID: req.ID, Position: g.store.Revision(), Seen: g.store.Holds(req.Key)}
+	if req.Op == backends.CAS && req.Expect == reply.Seen {
+		reply.Status = wire.Swapped
 	}
-	c.send(out)
-	return kept
+	g.node.faults.lostWrites.Add(1)
+	c.reply(reply)
+	return true
 }

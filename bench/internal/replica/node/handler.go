@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
@@ -9,18 +10,41 @@ import (
 	"github.com/raftbench/raftbench/internal/eventloop"
 )
 
-// handler hands the requests of one event loop to the backend. All the writes of a round become one proposal and all
-// its reads share one barrier, whichever connections they came on.
+// handler hands the requests of one event loop to the backend. All the writes of a round go to it in one call, and the
+// reads of each group share one barrier, whichever connections they came on.
 type handler struct {
 	node   *Node
 	loop   *eventloop.Loop
 	bodies [][]byte // of the latest read
 
-	writes  [][]byte
-	from    []*conn // of each write
-	reads   *readBatch
-	packer  wire.Packer
-	replies eventloop.Batch
+	shares    []share  // of the groups that have requests in this round
+	places    []uint16 // for each group, its place in shares counted from 1; 0 if it has none
+	proposals []backends.Proposal
+}
+
+// share is one group's part of a round.
+type share struct {
+	group  *group
+	writes [][]byte
+	reads  *readBatch
+	packer wire.Packer
+}
+
+func newHandler(n *Node) (h *handler, err error) {
+	h = &handler{node: n, places: make([]uint16, len(n.groups))}
+	h.loop, err = eventloop.New(h.submit)
+	return h, err
+}
+
+// shareOf reuses the memory of earlier rounds, whichever group had it then.
+func (h *handler) shareOf(group int) *share {
+	if h.places[group] == 0 {
+		h.shares = slices.Grow(h.shares, 1)[:len(h.shares)+1]
+		s := &h.shares[len(h.shares)-1]
+		s.group, s.writes, s.reads = h.node.groups[group], s.writes[:0], nil
+		h.places[group] = uint16(len(h.shares))
+	}
+	return &h.shares[h.places[group]-1]
 }
 
 // admit adds a connection's requests to the round, as fast as the backend lets them in.
@@ -40,118 +64,101 @@ func (h *handler) admit(c *conn, bodies [][]byte) error {
 	return nil
 }
 
-func (h *handler) gather(c *conn, bodies [][]byte) (err error) {
+func (h *handler) gather(c *conn, bodies [][]byte) error {
 	var req wire.Request
-	first := len(h.writes)
 	for _, body := range bodies {
-		switch err = req.Decode(body); {
-		case err != nil:
+		switch err := req.Decode(body); {
+		case err != nil || req.Group >= len(h.places):
+			return wire.ErrMalformed
 		case wire.IsWrite(req.Op):
-			h.writes = append(h.writes, body)
-		case req.Op == backends.Get || req.Op == backends.Scan:
-			if h.reads == nil {
-				h.reads = newReadBatch(h.node)
+			if c.bound.Load() != boundTo(req.Session) {
+				h.node.server.bind(req.Session, c)
 			}
-			h.reads.add(c, &req)
+			if s := h.shareOf(req.Group); !s.group.losing.Load() || !s.group.loseWrite(c, &req) {
+				s.writes = append(s.writes, body)
+			}
+		case req.Op == backends.Get || req.Op == backends.Scan:
+			s := h.shareOf(req.Group)
+			if s.reads == nil {
+				s.reads = newReadBatch(s.group)
+			}
+			s.reads.add(c, &req)
 		case req.Op == wire.Ask:
 			h.node.server.answer(c)
 		default:
-			err = wire.ErrMalformed
+			return wire.ErrMalformed
 		}
-		if err != nil {
-			h.writes = h.writes[:first]
-			return err
-		}
-	}
-	if own := h.writes[first:]; len(own) > 0 {
-		h.writes = h.writes[:first+copy(own, h.node.loseWrites(c, own))]
-	}
-	for len(h.from) < len(h.writes) {
-		h.from = append(h.from, c)
 	}
 	return nil
 }
 
 // submit ends a round.
 func (h *handler) submit() {
-	switch {
-	case h.reads == nil:
-	case h.node.serves():
-		h.node.backend.ReadBarrier(h.reads.done)
-	default:
-		h.reads.done(backends.ErrNotLeader)
+	n := h.node
+	h.proposals = h.proposals[:0]
+	for i := range h.shares {
+		s := &h.shares[i]
+		g, entries := s.group, s.writes
+		if h.places[g.number] = 0; s.reads != nil {
+			s.reads.submit()
+		}
+		if n.cfg.Pack {
+			entries = s.packer.Pack(entries)
+		}
+		switch {
+		case len(entries) == 0:
+		case !g.serves(): // some libraries forward a follower's proposals; refusing here keeps the path the same for all
+			g.refuse(entries, wire.NotLeader)
+		case g.busy.Load():
+			n.backlog.hold(g, entries) // behind those that wait already
+		default:
+			h.proposals = append(h.proposals, backends.Proposal{Group: g.number, Commands: entries})
+		}
 	}
-	if len(h.writes) > 0 {
-		h.refuse(h.propose())
+	if h.shares = h.shares[:0]; len(h.proposals) > 0 {
+		h.propose()
 	}
-	h.reads, h.writes, h.from = nil, h.writes[:0], h.from[:0]
 }
 
-// propose returns how many of the round's writes the backend took. It waits while the backend is busy, which holds the
-// clients back through their connections.
-func (h *handler) propose() (taken int) {
-	n, entries := h.node, h.writes
-	if n.cfg.Pack {
-		entries = h.packer.Pack(entries)
+func (h *handler) propose() {
+	n := h.node
+	n.host.Propose(h.proposals)
+	for _, p := range h.proposals {
+		switch g, rest := n.groups[p.Group], p.Commands[p.Accepted:]; {
+		case len(rest) == 0:
+		case !errors.Is(p.Err, backends.ErrBusy):
+			g.refuse(rest, wire.NotLeader)
+		case len(n.groups) > 1:
+			n.backlog.hold(g, rest)
+		default:
+			h.insist(g, rest)
+		}
 	}
-	// Some libraries forward a follower's proposals. Refusing here keeps the path the same for all.
-	for len(entries) > 0 && n.serves() && n.ctx.Err() == nil {
-		h.bindRoutes()
-		accepted, err := n.backend.Propose(entries)
-		if entries = entries[accepted:]; !errors.Is(err, backends.ErrBusy) {
+}
+
+// busyPause is the longest that writes wait before a busy backend is offered them again.
+const busyPause = time.Millisecond
+
+// insist waits while the node's only group is busy, which holds the clients back through their connections.
+func (h *handler) insist(g *group, entries [][]byte) {
+	n := h.node
+	for err := backends.ErrBusy; len(entries) > 0; {
+		if !errors.Is(err, backends.ErrBusy) || !g.serves() || n.ctx.Err() != nil {
+			g.refuse(entries, wire.NotLeader)
 			break
 		}
 		h.loop.Flush()
-		select {
-		case <-n.machine.progress:
-		case <-time.After(time.Millisecond):
-		}
-	}
-	var left [][]byte
-	for _, entry := range entries {
-		left, _ = wire.Unpack(left, entry) // it was packed above
-	}
-	return len(h.writes) - len(left)
-}
-
-func (h *handler) bindRoutes() {
-	for i, c := range h.from {
-		if route := wire.RouteOf(h.writes[i]); uint64(route) != c.bound.Load() && !c.closed {
-			h.node.server.bind(route, c)
-		}
+		n.awaitProgress()
+		var accepted int
+		accepted, err = g.backend.Propose(entries)
+		entries = entries[accepted:]
 	}
 }
 
-// refuse answers the round's writes from number first on, which had no effect.
-func (h *handler) refuse(first int) {
-	if first == len(h.writes) {
-		return
-	}
-	var req wire.Request
-	var frame []byte
-	leader := uint64(h.node.server.knownLeader())
-	for i := first; i < len(h.writes); i++ {
-		_ = req.Decode(h.writes[i]) // it was decoded before
-		frame = wire.AppendReply(frame[:0], &wire.Reply{Status: wire.NotLeader, ID: req.ID, Seen: leader})
-		h.replies.Add(h.from[i].socket, frame)
-	}
-	h.replies.Send()
-}
-
-// dropped tells the client of each command in an entry that the backend gave up on.
-func (n *Node) dropped(entry []byte, certain bool) {
-	status := wire.Lost
-	if certain {
-		status = wire.Busy
-	}
-	cmds, _ := wire.Unpack(nil, entry) // this node packed it
-	for _, cmd := range cmds {
-		var req wire.Request
-		if req.Decode(cmd) != nil || req.Op == wire.Mark {
-			continue
-		}
-		if c := n.server.route(wire.RouteOf(cmd)); c != nil {
-			c.reply(wire.Reply{Status: status, ID: req.ID})
-		}
+// awaitProgress returns when a busy group has applied something, which may have made room, or after busyPause.
+func (n *Node) awaitProgress() {
+	select {
+	case <-n.progress:
+	case <-time.After(busyPause):
 	}
 }

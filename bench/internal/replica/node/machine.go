@@ -9,153 +9,144 @@ import (
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
-	"github.com/raftbench/raftbench/internal/eventloop"
 	"github.com/raftbench/raftbench/internal/wake"
 )
 
-// machine is the backend's view of the store. It answers the clients whose writes it applies.
+// machine is the part of a group that applying changes. The group is the backend's StateMachine, and answers the
+// clients whose writes it applies.
 type machine struct {
-	node     *Node
-	progress chan struct{} // poked after every Apply
+	mu    sync.Mutex
+	store *kv.Store
+	stale *kv.View // what reads see under the fault stale-reads
+	tail  logTail
+	kept  SnapshotPolicy // with the group's share of the log that the node keeps
+}
 
-	mu         sync.Mutex
-	store      *kv.Store
-	trigger    *trigger
-	corruption corruption
-
+// workspace is the memory of one Apply. The groups share a pool of them, which also keeps them in the cache.
+type workspace struct {
+	cmds [][]byte
 	// Commands are staged and then applied together, so that the store can warm its cache for all of them.
 	staged  int
 	reqs    [kv.WarmBatch]wire.Request
-	origins [kv.WarmBatch]origin
-	cmds    [][]byte
-
-	route   wire.Route
-	to      *conn  // waits for the replies of route; nil if nobody does here
-	out     []byte // replies for it
-	replies eventloop.Batch
+	indexes [kv.WarmBatch]uint64
+	outbox  outbox
 }
 
-// origin says where a command is in the log, and who sent it.
-type origin struct {
-	index uint64
-	route wire.Route
-}
-
-func newMachine(n *Node) *machine {
-	return &machine{node: n, store: kv.New(), progress: make(chan struct{}, 1), trigger: newTrigger(n.cfg.Snapshot, n.cfg.ID)}
-}
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
 // flushAt lets a client start on the replies to a large batch while the rest is applied.
 const flushAt = 64 << 10
 
-func (m *machine) Apply(entries []backends.Entry) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.node.detector != nil {
-		m.node.detector.Group(0).Record(entries)
+func (g *group) Apply(entries []backends.Entry) {
+	n, w := g.node, workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.detector != nil {
+		g.detector.Record(entries)
 	}
-	m.route = 0
-	if err := m.apply(entries); err != nil {
-		m.node.fail(fmt.Errorf("applying the entries from %d on: %w", entries[0].Index, err))
+	if err := g.apply(w, entries); err != nil {
+		n.fail(fmt.Errorf("applying the entries of group %d from %d on: %w", g.number+1, entries[0].Index, err))
 	}
-	m.flush()
-	m.replies.Send()
-	wake.Signal(m.progress)
+	w.outbox.send(n)
+	if len(n.groups) == 1 || g.busy.Load() {
+		wake.Signal(n.progress)
+	}
 }
 
-func (m *machine) apply(entries []backends.Entry) (err error) {
-	m.staged = 0
+func (g *group) apply(w *workspace, entries []backends.Entry) (err error) {
+	w.staged = 0
+	var commands, bytes uint64
 	for i := range entries {
 		e, size := &entries[i], 0
-		if m.cmds, err = wire.Unpack(m.cmds[:0], e.Data); err != nil {
+		if w.cmds, err = wire.Unpack(w.cmds[:0], e.Data); err != nil {
 			return err
 		}
-		for _, cmd := range m.cmds {
-			if err := m.reqs[m.staged].Decode(cmd); err != nil {
+		for _, cmd := range w.cmds {
+			if err := w.reqs[w.staged].Decode(cmd); err != nil {
 				return err
 			}
-			m.origins[m.staged], size = origin{e.Index, wire.RouteOf(cmd)}, size+len(cmd)
-			if m.staged++; m.staged == len(m.reqs) {
-				if err := m.applyStaged(); err != nil {
+			w.indexes[w.staged], size = e.Index, size+len(cmd)
+			if w.staged++; w.staged == len(w.reqs) {
+				if err := g.applyStaged(w); err != nil {
 					return err
 				}
 			}
 		}
-		m.trigger.add(len(m.cmds), size)
+		g.tail.add(uint64(len(w.cmds)), uint64(size), &g.kept)
+		commands, bytes = commands+uint64(len(w.cmds)), bytes+uint64(size)
 	}
-	return m.applyStaged()
+	g.node.trigger.add(g.number, commands, bytes)
+	return g.applyStaged(w)
 }
 
-func (m *machine) applyStaged() error {
-	reqs := m.reqs[:m.staged]
-	m.staged = 0
-	m.store.Warm(reqs)
+func (g *group) applyStaged(w *workspace) error {
+	reqs := w.reqs[:w.staged]
+	w.staged = 0
+	g.store.Warm(reqs)
+	leads, misapplying := g.leads.Load(), g.node.corruption.misapplying.Load()
 	var reply wire.Reply
 	for i := range reqs {
-		req, from := &reqs[i], m.origins[i]
+		req := &reqs[i]
 		if req.Op == wire.Mark {
-			if m.node.detector == nil {
+			if g.detector == nil {
 				return errNoDetector
 			}
-			if err := m.node.detector.Group(0).Marked(from.index, req.Value); err != nil {
+			if err := g.detector.Marked(w.indexes[i], req.Value); err != nil {
 				return err
 			}
 			continue
 		}
-		m.store.Apply(from.index, req, &reply)
-		if m.corruption.misapply {
-			m.misapplied(req)
+		if req.Group != g.number { // the libraries' sharing of logs and connections is under test too
+			return fmt.Errorf("entry %d is a write to group %d", w.indexes[i], req.Group+1)
 		}
-		if from.route != m.route || len(m.out) >= flushAt {
-			m.flush()
-			m.route, m.to = from.route, m.node.server.route(from.route)
+		g.store.Apply(w.indexes[i], req, &reply)
+		if misapplying != nil {
+			g.misapplied(*misapplying, req)
 		}
-		if m.to != nil {
-			m.out = wire.AppendReply(m.out, &reply)
+		if leads { // the other replicas stay silent
+			w.outbox.add(req.Session, &reply)
 		}
+	}
+	if len(w.outbox.frames) >= flushAt {
+		w.outbox.sort(&g.node.server)
 	}
 	return nil
 }
 
-func (m *machine) flush() {
-	if len(m.out) > 0 {
-		m.replies.Add(m.to.socket, m.out)
-		m.out = m.out[:0]
-	}
+func (g *group) freeze() *kv.View {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.store.Freeze()
 }
 
-func (m *machine) freeze() *kv.View {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.store.Freeze()
+func (g *group) applied() uint64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.store.Index()
 }
 
-func (m *machine) applied() uint64 {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.store.Index()
-}
+func (g *group) Freeze() backends.View { return view{g.freeze(), g} }
 
-func (m *machine) Freeze() backends.View { return view{m.freeze(), m.node} }
-
-func (m *machine) Restore(r io.Reader) error {
+func (g *group) Restore(r io.Reader) error {
 	began := time.Now()
 	store, loaded, err := kv.Load(r)
 	if err != nil {
 		return err
 	}
 	origin := backends.NodeID(loaded.Origin)
-	store.Unattested = store.Unattested || origin != m.node.cfg.ID
-	m.mu.Lock()
-	m.store = store
-	m.trigger.restart(origin)
+	foreign := origin != g.node.cfg.ID
+	store.Unattested = store.Unattested || foreign
+	g.mu.Lock()
+	g.store = store
+	g.node.trigger.restored(origin)
 	index := store.Index()
-	if m.node.detector != nil {
-		m.node.detector.Group(0).Restored()
+	if g.detector != nil {
+		g.detector.Restored()
 	}
-	m.mu.Unlock()
-	if origin != m.node.cfg.ID {
-		m.node.journal.add(Event{Kind: Installed, Node: origin, Index: index, Bytes: loaded.Bytes, Took: time.Since(began)})
+	g.mu.Unlock()
+	if foreign {
+		g.note(Event{Kind: Installed, Node: origin, Index: index, Bytes: loaded.Bytes, Took: time.Since(began)})
 	}
 	return nil
 }
@@ -163,14 +154,14 @@ func (m *machine) Restore(r io.Reader) error {
 // view writes a snapshot in the shared format, and notes its size and time.
 type view struct {
 	*kv.View
-	node *Node
+	group *group
 }
 
 func (v view) WriteTo(w io.Writer) (int64, error) {
 	began := time.Now()
-	size, err := v.Save(w, uint64(v.node.cfg.ID))
+	size, err := v.Save(w, uint64(v.group.node.cfg.ID))
 	if err == nil {
-		v.node.journal.add(Event{Kind: Saved, Index: v.Index(), Bytes: size, Took: time.Since(began)})
+		v.group.note(Event{Kind: Saved, Index: v.Index(), Bytes: size, Took: time.Since(began)})
 	}
 	return size, err
 }

@@ -1,9 +1,10 @@
-// Package node is one replica: the client server, the state machine, the snapshot policy and the detector, around
-// any backend.
+// Package node is one node of a cluster: the client server, a state machine for each Raft group, the snapshot policy and
+// the detector, around any backend.
 package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,13 +12,11 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/machine/openfiles"
 	"github.com/raftbench/raftbench/bench/internal/replica/detector"
-	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 )
 
 // Config is what a node is started with, the first time and after a crash.
@@ -33,7 +32,7 @@ type Config struct {
 	Token        string
 	Connections  int // that clients will open
 	Members      []backends.Member
-	Groups       int                   // from 1
+	Groups       int                   // 0 means 1
 	TLS          *backends.Credentials // nil for none
 	ReadsAny     bool                  // a replica answers reads even if it does not lead
 
@@ -47,18 +46,25 @@ type Config struct {
 	Detector        *detector.Config // nil for none
 }
 
-// Node is a running replica.
+// Node is a running node, with a replica of each group.
 type Node struct {
 	cfg      Config
 	log      *slog.Logger
-	backend  backends.Backend
+	host     backends.Host
+	groups   []*group
 	admitter backends.Admitter  // nil for most backends
 	detector *detector.Detector // nil if it is off
-	machine  *machine
-	server   server
-	journal  journal
-	faults   faults
-	leads    atomic.Bool
+
+	tls       *tls.Config // of the client port; nil for none
+	server    server
+	backlog   backlog
+	progress  chan struct{} // poked when a group that may be busy has applied something
+	trigger   *trigger
+	snapshots chan struct{} // holds one for each that is being taken
+
+	journal    journal
+	faults     faults
+	corruption corruption
 
 	failed  chan error
 	ctx     context.Context
@@ -78,58 +84,65 @@ func Start(cfg Config, factory backends.Factory, log *slog.Logger) (*Node, error
 	if err != nil {
 		return nil, fmt.Errorf("listening for clients: %w", err)
 	}
-	if !factory.Capabilities.Snapshots {
-		cfg.Snapshot = SnapshotPolicy{} // so that none is ever due
-	}
-	n := &Node{cfg: cfg, log: log, failed: make(chan error, 1)}
-	n.ctx, n.stop = context.WithCancel(context.Background())
-	n.machine = newMachine(n)
-	n.server.routes, n.server.watchers = map[wire.Route]*conn{}, map[*conn]bool{}
-	if cfg.Detector != nil {
-		if n.detector, err = detector.New(cfg.ID, *cfg.Detector, []detector.Replica{detectorHost{n}}, log); err != nil {
-			n.stop()
-			return nil, errors.Join(err, listener.Close())
-		}
-	}
-	if n.backend, err = factory.Open(n.backendConfig()); err != nil {
+	n := newNode(cfg, log)
+	if err := n.open(factory); err != nil {
 		n.stop()
-		return nil, errors.Join(fmt.Errorf("opening %s: %w", factory.Name, err), listener.Close(), n.closeDetector())
+		return nil, errors.Join(err, listener.Close(), n.closeDetector())
 	}
-	if n.detector != nil {
-		n.detector.Start([]backends.Backend{n.backend})
-	}
-	n.admitter, _ = n.backend.(backends.Admitter)
 	n.workers.Go(func() {
 		if err := n.serveClients(listener, max(1, runtime.GOMAXPROCS(0)/coresPerLoop)); n.ctx.Err() == nil {
 			n.fail(fmt.Errorf("serving clients: %w", err))
 		}
 	})
-	n.workers.Go(n.snapshotWhenDue)
+	for range min(maxSnapshots, len(n.groups)) {
+		n.workers.Go(n.snapshotWhenDue)
+	}
+	if len(n.groups) > 1 {
+		n.workers.Go(n.drainBacklog)
+	}
 	return n, nil
 }
 
-func (n *Node) backendConfig() backends.Config {
-	c := backends.Config{
-		ID: n.cfg.ID, Dir: n.cfg.Dir, Listen: n.cfg.Listen, Address: n.cfg.Address, Members: n.cfg.Members,
-		Heartbeat: n.cfg.Heartbeat, ElectionTimeout: n.cfg.ElectionTimeout, RoundTrip: n.cfg.RoundTrip, Fsync: n.cfg.Fsync,
-		Options: n.cfg.Options, Description: n.cfg.Description, Machine: n.machine, Log: n.log,
-		LeaderChanged: n.leaderChanged, Dropped: n.dropped, Failed: n.fail,
+func newNode(cfg Config, log *slog.Logger) *Node {
+	cfg.Groups = max(1, cfg.Groups)
+	n := &Node{
+		cfg: cfg, log: log, failed: make(chan error, 1), progress: make(chan struct{}, 1),
+		server:  server{routes: map[uint32]*conn{}, watchers: map[*conn]uint64{}, leaders: make([]leadership, cfg.Groups)},
+		backlog: backlog{filled: make(chan struct{}, 1), queues: map[*group]*queue{}},
+		trigger: newTrigger(cfg.Snapshot, cfg.ID, cfg.Groups), snapshots: make(chan struct{}, maxSnapshots),
 	}
-	if n.cfg.DiskFaults {
-		c.BeforeSync = n.faults.beforeSync(n.ctx, n.log)
+	n.ctx, n.stop = context.WithCancel(context.Background())
+	for number := range cfg.Groups {
+		n.groups = append(n.groups, newGroup(n, number))
 	}
-	return c
+	return n
 }
 
-func (n *Node) leaderChanged(leader backends.NodeID, term uint64) {
-	n.announce(leader, term)
-	if n.detector != nil && leader == n.cfg.ID {
-		n.detector.Group(0).Elected()
+// open starts the detector and the backend.
+func (n *Node) open(factory backends.Factory) (err error) {
+	if n.cfg.TLS != nil {
+		if n.tls, err = n.cfg.TLS.TLSConfig(); err != nil {
+			return err
+		}
 	}
-	n.log.Info("leader changed", "leader", leader, "term", term)
-	if leader != 0 {
-		n.journal.add(Event{Kind: Elected, Node: leader, Term: term})
+	if err := n.openDetector(); err != nil {
+		return err
 	}
+	if n.host, err = n.openHost(factory); err != nil {
+		return fmt.Errorf("opening %s: %w", factory.Name, err)
+	}
+	replicas := make([]backends.Backend, len(n.groups))
+	for number, g := range n.groups {
+		g.backend = n.host.Group(number)
+		replicas[number] = g.backend
+	}
+	if n.detector != nil {
+		n.detector.Start(replicas)
+	}
+	if n.admitter, _ = n.host.(backends.Admitter); n.admitter == nil {
+		n.admitter, _ = replicas[0].(backends.Admitter)
+	}
+	return nil
 }
 
 func (n *Node) fail(err error) {
@@ -145,7 +158,7 @@ func (n *Node) Failed() <-chan error { return n.failed }
 // Close stops the node.
 func (n *Node) Close() error {
 	n.stop()
-	err := errors.Join(n.closeDetector(), n.backend.Close())
+	err := errors.Join(n.closeDetector(), n.host.Close())
 	n.workers.Wait()
 	return err
 }

@@ -39,10 +39,8 @@ func trace() (reqs []backends.Request) {
 func alone(t *testing.T) (replies []string, digest string) {
 	store := kv.New()
 	var reply wire.Reply
-	store.Apply(1, &wire.Request{Request: backends.Request{Op: wire.Open}}, &reply)
-	session := uint32(reply.Seen)
 	for _, r := range trace() {
-		req := wire.Request{Request: r, Session: session, Low: r.ID}
+		req := wire.Request{Request: r, Low: r.ID}
 		if wire.IsWrite(r.Op) {
 			store.Apply(store.Index()+1, &req, &reply)
 		} else {
@@ -82,8 +80,7 @@ func TestOneTraceGivesTheSameRepliesAndDigestOnEveryBackend(t *testing.T) {
 
 func TestARetriedWriteTakesEffectOnceAcrossFailoverSnapshotAndRestart(t *testing.T) {
 	onEveryBackend(t, SnapshotPolicy{}, func(t *testing.T, c *trio) {
-		id := wire.FirstID(9)
-		session := uint32(c.insist(0, id, backends.Request{ID: id, Op: wire.Open}).Seen)
+		id, session := wire.FirstID(9), wire.Session(9, 0)
 		first := c.insist(session, id, put(id, "k", "first"))
 		c.insist(session, id, put(id+1, "k", "second"))
 		retry := func(after string) {
@@ -99,7 +96,7 @@ func TestARetriedWriteTakesEffectOnceAcrossFailoverSnapshotAndRestart(t *testing
 		c.start(old)
 		c.digest()
 		for i, n := range c.nodes {
-			_, err := n.Snapshot(t.Context())
+			_, err := n.groups[0].snapshot(t.Context())
 			must(t, err)
 			c.stop(i)
 		}
@@ -129,10 +126,10 @@ func TestAFollowerRefusesAndNamesTheLeaderAndNobodyIsServedWithoutTheToken(t *te
 func TestEachNodeSnapshotsByTheSharedTriggerAndALateFollowerIsSentOne(t *testing.T) {
 	onEveryBackend(t, SnapshotPolicy{Every: 40, Keep: 5, KeepBytes: 1 << 20}, func(t *testing.T, c *trio) {
 		saw := func(n *Node, kind EventKind, from uint64) bool {
-			return slices.ContainsFunc(n.Report(0).Events, func(e Event) bool { return e.Kind == kind && e.Index >= from && e.Bytes > 0 })
+			return slices.ContainsFunc(n.journal.after(0), func(e Event) bool { return e.Kind == kind && e.Index >= from && e.Bytes > 0 })
 		}
 		saves := func(n *Node) int {
-			return len(slices.DeleteFunc(n.Report(0).Events, func(e Event) bool { return e.Kind != Saved }))
+			return len(slices.DeleteFunc(n.journal.after(0), func(e Event) bool { return e.Kind != Saved }))
 		}
 		cl := c.caller()
 		cl.do(put(0, "k", "v"))
@@ -141,7 +138,7 @@ func TestEachNodeSnapshotsByTheSharedTriggerAndALateFollowerIsSentOne(t *testing
 		running := []*Node{c.nodes[(late+1)%3], c.nodes[(late+2)%3]}
 		for i := 0; !saw(running[0], Saved, 150) || !saw(running[1], Saved, 150); i++ {
 			if i < 30 && saves(running[0]) > 1 || i > 5000 {
-				t.Fatalf("the trigger is 40 entries, and after %d writes the events are %+v", i, running[0].Report(0).Events)
+				t.Fatalf("the trigger is 40 entries, and after %d writes the events are %+v", i, running[0].journal.after(0))
 			}
 			cl.do(put(0, fmt.Sprint(i), "v"))
 		}

@@ -2,14 +2,10 @@ package node
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"slices"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
@@ -47,20 +43,25 @@ func TestWritesOfManyConnectionsTakeEffectOnceAndInOrderThroughAFailover(t *test
 					replies = append(replies, <-arrived)
 				}
 			}
-			slices.SortFunc(replies, func(a, b backends.Reply) int { return int(a.Position) - int(b.Position) })
-			var last backends.Reply
-			for _, r := range replies {
-				if r.Outcome != backends.OK || r.Seen != last.ID || r.Position == last.Position {
-					t.Fatalf("%+v follows %+v", r, last)
-				}
-				last = r
-			}
-			if entries := c.nodes[c.leader()].Digest().Index; entries < waves*inFlight != pack {
+			checkChain(t, replies)
+			if entries := c.nodes[c.leader()].Digests()[0].Index; entries < waves*inFlight != pack {
 				t.Errorf("%d writes took %d entries", len(replies), entries)
 			}
 			c.start(stopped)
 			c.digest()
 		})
+	}
+}
+
+func checkChain(t *testing.T, replies []backends.Reply) {
+	t.Helper()
+	slices.SortFunc(replies, func(a, b backends.Reply) int { return int(a.Position) - int(b.Position) })
+	var last backends.Reply
+	for _, r := range replies {
+		if r.Outcome != backends.OK || r.Seen != last.ID || r.Position == last.Position {
+			t.Fatalf("%+v follows %+v", r, last)
+		}
+		last = r
 	}
 }
 
@@ -94,6 +95,7 @@ type gathering struct {
 	*scripted
 	t       *testing.T
 	node    *Node
+	address string
 	sockets []net.Conn
 }
 
@@ -104,24 +106,8 @@ func newGathering(t *testing.T, pack bool, connections int) *gathering {
 		cfg.LeaderChanged(1, 1)
 		return b, nil
 	}}
-	n, err := Start(Config{ID: 1, Dir: t.TempDir(), ClientListen: "127.0.0.1:0", Pack: pack}, factory, slog.New(slog.DiscardHandler))
-	must(t, err)
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = n.serveClients(l, 1) })
-	t.Cleanup(func() { must(t, n.Close()); serving.Wait() })
-	g := &gathering{scripted: b, t: t, node: n}
-	for i := range uint64(connections) {
-		socket, err := net.Dial("tcp", l.Addr().String())
-		must(t, err)
-		t.Cleanup(func() { socket.Close() })
-		g.sockets = append(g.sockets, socket)
-		_, err = socket.Write(slices.Concat(frame(0, 0, backends.Request{Op: wire.Hello}), frame(0, 0, backends.Request{Op: wire.Ask})))
-		must(t, errors.Join(err, socket.SetDeadline(time.Now().Add(waitLimit))))
-		g.expect(int(i), wire.Leader, 0)
-		b.cfg.Machine.Apply([]backends.Entry{{Index: i + 1, Data: frame(0, 0, backends.Request{Op: wire.Open})[4:]}})
-	}
+	g := connectTo(t, Config{Pack: pack}, factory, connections)
+	g.scripted = b
 	return g
 }
 
@@ -162,9 +148,9 @@ func TestRequestsThatWaitOnManyConnectionsShareOneProposalOrBarrier(t *testing.T
 		if g.accept <- len(entries); len(entries) != map[bool]int{false: 20, true: 1}[pack] {
 			t.Fatalf("pack=%v: %d entries in the proposal", pack, len(entries))
 		}
-		before := g.node.machine.trigger.commands
-		if g.cfg.Machine.Apply(entries); g.node.machine.trigger.commands != before+20 {
-			t.Errorf("pack=%v: the snapshot policy counted %d of 20 commands", pack, g.node.machine.trigger.commands-before)
+		before := g.node.trigger.total
+		if g.cfg.Machine.Apply(entries); g.node.trigger.total != before+20 {
+			t.Errorf("pack=%v: the snapshot policy counted %d of 20 commands", pack, g.node.trigger.total-before)
 		}
 		var last wire.Reply
 		for i := range g.sockets {
@@ -204,7 +190,7 @@ func TestADeposedLeaderSaysSoAndAnswersNoMoreWrites(t *testing.T) {
 	entries := <-g.proposals
 	g.accept <- 1
 	g.cfg.LeaderChanged(2, 2)
-	g.expect(0, wire.Leader, 0)
+	g.expect(0, wire.Deposed, 0)
 	g.cfg.Machine.Apply([]backends.Entry{{Index: 9, Data: entries[0]}})
 	g.send(0, write(8))
 	g.expect(0, wire.NotLeader, 8)

@@ -3,6 +3,7 @@ package node
 import (
 	"sync"
 
+	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/kv"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
 	"github.com/raftbench/raftbench/internal/eventloop"
@@ -11,13 +12,13 @@ import (
 // readChunk is how many bytes of replies are made under the machine's lock, so that long scans do not hold up applies.
 const readChunk = 256 << 10
 
-// readBatch is the reads that wait for one barrier.
+// readBatch is the reads of one group that wait for one barrier.
 type readBatch struct {
-	node *Node
-	reqs []wire.Request
-	from []*conn // of each request
-	keys []byte
-	done func(error)
+	group *group
+	reqs  []wire.Request
+	from  []*conn // of each request
+	keys  []byte
+	done  func(error)
 
 	out     []byte
 	ends    []int // of each reply in out
@@ -26,13 +27,13 @@ type readBatch struct {
 
 var readBatches sync.Pool
 
-func newReadBatch(n *Node) *readBatch {
+func newReadBatch(g *group) *readBatch {
 	b, ok := readBatches.Get().(*readBatch)
 	if !ok {
 		b = new(readBatch)
 		b.done = b.answer
 	}
-	b.node, b.reqs, b.from, b.keys = n, b.reqs[:0], b.from[:0], b.keys[:0]
+	b.group, b.reqs, b.from, b.keys = g, b.reqs[:0], b.from[:0], b.keys[:0]
 	return b
 }
 
@@ -41,6 +42,15 @@ func (b *readBatch) add(c *conn, req *wire.Request) {
 	b.reqs, b.from = append(b.reqs, *req), append(b.from, c)
 	kept := &b.reqs[len(b.reqs)-1]
 	kept.Key, kept.Value = b.keys[len(b.keys)-len(req.Key):], nil
+}
+
+// submit has the reads answered or refused.
+func (b *readBatch) submit() {
+	if b.group.servesReads() {
+		b.group.backend.ReadBarrier(b.done)
+	} else {
+		b.answer(backends.ErrNotLeader)
+	}
 }
 
 func (b *readBatch) answer(err error) {
@@ -58,13 +68,13 @@ func (b *readBatch) answer(err error) {
 			}
 		}
 	}
-	b.replies.Send()
+	b.group.node.send(&b.replies)
 	readBatches.Put(b)
 }
 
 func (b *readBatch) refuse() {
-	refusal := wire.Reply{Status: wire.NotLeader, Seen: uint64(b.node.server.knownLeader())}
-	if b.node.serves() {
+	refusal := b.group.refusal(wire.NotLeader)
+	if b.group.serves() {
 		refusal.Status = wire.Busy
 	}
 	for i := range b.reqs {
@@ -76,16 +86,16 @@ func (b *readBatch) refuse() {
 
 // read answers the first of reqs, as many as make a chunk.
 func (b *readBatch) read(reqs []wire.Request) {
-	m, faults := b.node.machine, &b.node.faults
+	m, faults := &b.group.machine, &b.group.node.faults
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i := 0; i < len(reqs) && len(b.out) < readChunk; i++ {
 		if i%kv.WarmBatch == 0 {
 			m.store.Warm(reqs[i:min(len(reqs), i+kv.WarmBatch)])
 		}
-		if faults.stale == nil {
+		if m.stale == nil {
 			b.out = m.store.Read(b.out, &reqs[i])
-		} else if b.out = faults.stale.Read(b.out, &reqs[i]); faults.stale.Index() < m.store.Index() {
+		} else if b.out = m.stale.Read(b.out, &reqs[i]); m.stale.Index() < m.store.Index() {
 			faults.staleReads.Add(1)
 		}
 		b.ends = append(b.ends, len(b.out))

@@ -1,196 +1,105 @@
 package node
 
 import (
-	"context"
-	"crypto/subtle"
-	"errors"
-	"net"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/bench/internal/replica/wire"
-	"github.com/raftbench/raftbench/internal/eventloop"
 )
 
-const (
-	// coresPerLoop leaves most of a large machine to the backend.
-	coresPerLoop = 4
-	helloTimeout = time.Minute
-)
-
-var errToken = errors.New("it did not give this run's token")
-
-// server knows the clients and what to tell them about the leader. It keeps nothing for each request: the reply to a
-// write finds its connection by the route that the log entry holds.
+// server knows the clients and what to tell them about the leaders. It keeps nothing for each request: the reply to a
+// write finds its connection by the session that the log entry holds.
 type server struct {
-	mu sync.Mutex
-	// routes is empty unless this node leads, so the other replicas apply writes and stay silent.
-	routes   map[wire.Route]*conn
-	watchers map[*conn]bool // have asked who leads
-	leads    bool
-	leader   backends.NodeID
-	term     uint64
+	routing sync.RWMutex
+	routes  map[uint32]*conn // by session
+
+	mu       sync.Mutex
+	watchers map[*conn]uint64 // those that have asked who leads, with the count of changes at their last answer
+	leaders  []leadership     // by group
+	changes  uint64
 }
 
-// conn is a client's connection.
-type conn struct {
-	socket  *eventloop.Conn
-	handler *handler
-	from    net.Addr
-	hello   *time.Timer // nil once the client has given the token
-	closed  bool
-
-	bound  atomic.Uint64 // the last wire.Route that was bound to it, for as long as that holds
-	routes []wire.Route  // all that ever were; the server's lock guards it
+type leadership struct {
+	wire.Leadership
+	changed uint64 // the server's count of changes at its last one
 }
 
-func (c *conn) send(frames []byte) {
-	if err := c.socket.Send(frames); err != nil {
-		c.socket.Close(err) // the client will send again on a new connection
-	}
-}
+// boundTo is never 0.
+func boundTo(session uint32) uint64 { return uint64(session) + 1 }
 
-func (c *conn) reply(r wire.Reply) {
-	var buf [32]byte
-	c.send(wire.AppendReply(buf[:0], &r))
-}
-
-// bind sends the replies of a route to c from now on.
-func (s *server) bind(route wire.Route, c *conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.leads {
-		return
-	}
-	if old := s.routes[route]; old != c {
+// bind sends the replies of a session to c from now on, unless a newer connection has them. Writes may still be arriving
+// on a connection that its client has replaced.
+func (s *server) bind(session uint32, c *conn) {
+	s.routing.Lock()
+	defer s.routing.Unlock()
+	if old := s.routes[session]; old != c {
 		if old != nil {
-			old.bound.Store(0) // if that is the newer connection after all, its next write takes the route back
+			if old.serial > c.serial {
+				return
+			}
+			old.bound.Store(0)
 		}
-		s.routes[route], c.routes = c, append(c.routes, route)
+		s.routes[session], c.sessions = c, append(c.sessions, session)
 	}
-	c.bound.Store(uint64(route))
+	c.bound.Store(boundTo(session))
 }
 
-// route returns the connection that waits for the replies of a route, or nil.
-func (s *server) route(route wire.Route) *conn {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.routes[route]
+// route fills in the connection that waits for each run of replies, or nil.
+func (s *server) route(runs []run) {
+	s.routing.RLock()
+	defer s.routing.RUnlock()
+	for i := range runs {
+		runs[i].to = s.routes[runs[i].session]
+	}
 }
 
 // leave forgets a connection that has ended.
 func (s *server) leave(c *conn) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	delete(s.watchers, c)
-	for _, route := range c.routes {
-		if s.routes[route] == c {
-			delete(s.routes, route)
+	s.mu.Unlock()
+	s.routing.Lock()
+	defer s.routing.Unlock()
+	for _, session := range c.sessions {
+		if s.routes[session] == c {
+			delete(s.routes, session)
 		}
 	}
 }
 
 // announce notes a new leader or term. If this node led until now, it tells its clients, since their writes may never
-// be answered.
-func (n *Node) announce(leader backends.NodeID, term uint64) {
-	s := &n.server
+// be answered. All telling is under the lock, so that a client hears of leaders in their order.
+func (g *group) announce(leader backends.NodeID, term uint64) {
+	s, now := &g.node.server, wire.Leadership{Group: g.number, Leader: leader, Term: term}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	led := s.leads
-	s.leader, s.term, s.leads = leader, term, leader == n.cfg.ID
-	n.leads.Store(s.leads) // under the lock, so that whoever sees it set can bind a route
-	if !led {
-		return
-	}
-	for c := range s.watchers {
-		s.tell(c)
-	}
-	if !s.leads {
-		for _, c := range s.routes {
-			c.bound.Store(0)
-			c.routes = nil
+	s.changes++
+	s.leaders[g.number] = leadership{now, s.changes}
+	if led := g.leads.Swap(leader == g.node.cfg.ID); led {
+		for c := range s.watchers {
+			c.reply(wire.Reply{Status: wire.Deposed, Body: wire.AppendLeadership(nil, now)})
 		}
-		clear(s.routes)
 	}
 }
 
-// tell needs the lock, so that a client hears of leaders in their order.
-func (s *server) tell(c *conn) {
-	c.reply(wire.Reply{Status: wire.Leader, Seen: uint64(s.leader), Position: s.term})
-}
-
+// answer tells a client what has changed since it last asked.
 func (s *server) answer(c *conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watchers[c] = true
-	s.tell(c)
+	var body []byte
+	if told := s.watchers[c]; told < s.changes {
+		for _, l := range s.leaders {
+			if l.changed > told {
+				body = wire.AppendLeadership(body, l.Leadership)
+			}
+		}
+	}
+	s.watchers[c] = s.changes
+	c.reply(wire.Reply{Status: wire.Leaders, Body: body})
 }
 
-func (s *server) knownLeader() backends.NodeID {
+func (s *server) knownLeader(group int) backends.NodeID {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.leader
-}
-
-// serveClients deals connections out to a few event loops, until the node stops.
-func (n *Node) serveClients(l net.Listener, loops int) error {
-	defer l.Close()
-	defer context.AfterFunc(n.ctx, func() { _ = l.Close() })()
-	handlers := make([]*handler, loops)
-	for i := range handlers {
-		h := &handler{node: n}
-		var err error
-		if h.loop, err = eventloop.New(h.submit); err != nil {
-			return err
-		}
-		defer h.loop.Close()
-		handlers[i] = h
-	}
-	for i := 0; ; i++ {
-		socket, err := l.Accept()
-		if err != nil {
-			return err
-		}
-		c := &conn{handler: handlers[i%len(handlers)], from: socket.RemoteAddr()}
-		err = c.handler.loop.Add(socket.(*net.TCPConn), 2*wire.MaxReply, func(socket *eventloop.Conn) eventloop.Receiver {
-			c.socket, c.hello = socket, time.AfterFunc(helloTimeout, func() { socket.Close(errToken) })
-			return c
-		})
-		if err != nil {
-			return err
-		}
-	}
-}
-
-// Receive implements eventloop.Receiver.
-func (c *conn) Receive(data []byte) (used int, err error) {
-	h := c.handler
-	if h.bodies, used, err = wire.Split(h.bodies[:0], data, wire.MaxRequest); err != nil {
-		return 0, err
-	}
-	bodies := h.bodies
-	if c.hello != nil && len(bodies) > 0 {
-		var hello wire.Request
-		if hello.Decode(bodies[0]) != nil || hello.Op != wire.Hello || subtle.ConstantTimeCompare(hello.Value, []byte(h.node.cfg.Token)) != 1 {
-			return 0, errToken
-		}
-		c.hello.Stop()
-		c.hello, bodies = nil, bodies[1:]
-	}
-	return used, h.admit(c, bodies)
-}
-
-// Closed implements eventloop.Receiver.
-func (c *conn) Closed(cause error) {
-	n := c.handler.node
-	if c.hello != nil {
-		c.hello.Stop()
-	}
-	c.closed = true
-	n.server.leave(c)
-	if errors.Is(cause, wire.ErrMalformed) || errors.Is(cause, errToken) {
-		n.log.Warn("closed a client's connection", "from", c.from, "error", cause)
-	}
+	return s.leaders[group].Leader
 }

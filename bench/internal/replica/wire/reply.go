@@ -10,16 +10,19 @@ const (
 	Done    Status = iota + 1
 	Swapped        // Done, for a compare-and-swap that swapped
 	Scanned        // Done, with items
-	// Leader answers Ask, and is sent again when the node's term as leader ends: Seen is the leader, Position the term.
-	Leader
+	Welcome        // answers Hello
+	// Leaders answers Ask. Body holds the Leadership of each group that has changed since the connection's last Ask.
+	Leaders
+	// Deposed is sent unasked when the node's term as a leader ends. Body holds the Leadership of that group.
+	Deposed
 	Lost      // the fate of the attempt is unknown: send it again
-	NotLeader // Seen is the leader, if the node knows one
+	NotLeader // Position is the group, and Seen its leader, if the node knows one
 	Busy
-	NoSession
-	Refused // for good: a write that its session has given up on, or a scan too large to answer
+	NoSession // for good: the group has no room for another session
+	Refused   // for good: a write that its session has given up on, or a scan too large to answer
 )
 
-// Reply is a node's message. For Open, Seen is the new session.
+// Reply is a node's message.
 type Reply struct {
 	Status   Status
 	ID       uint64
@@ -81,4 +84,29 @@ func DecodeItems(items []backends.Item, body []byte) ([]backends.Item, error) {
 		body = body[end:]
 	}
 	return items, nil
+}
+
+// Leadership is whom a node takes for the leader of a group; 0 is nobody.
+type Leadership struct {
+	Group  int
+	Leader backends.NodeID
+	Term   uint64
+}
+
+const leadershipSize = 2 + 8 + 8
+
+// AppendLeadership adds l to the Body of a reply.
+func AppendLeadership(body []byte, l Leadership) []byte {
+	return le.AppendUint64(le.AppendUint64(le.AppendUint16(body, uint16(l.Group)), uint64(l.Leader)), l.Term)
+}
+
+// DecodeLeaderships reads the Body of a reply from a node with that many groups.
+func DecodeLeaderships(body []byte, groups int) (all []Leadership, err error) {
+	for ; len(body) > 0; body = body[leadershipSize:] {
+		if len(body) < leadershipSize || int(le.Uint16(body)) >= groups {
+			return nil, ErrMalformed
+		}
+		all = append(all, Leadership{int(le.Uint16(body)), backends.NodeID(le.Uint64(body[2:])), le.Uint64(body[10:])})
+	}
+	return all, nil
 }

@@ -33,8 +33,7 @@ var le = binary.LittleEndian
 // Requests beside those of backends.Op.
 const (
 	Hello backends.Op = 16 + iota // opens a connection: Value is the run's token
-	Ask                           // who leads? A leader also tells this connection when its term ends
-	Open                          // opens a session, through the log
+	Ask                           // who leads each group? A leader also tells this connection when its term ends
 	Mark                          // a marker of the detector, which only a node may propose
 	Pack                          // in the log only: an entry that holds several commands
 )
@@ -42,30 +41,23 @@ const (
 // FirstID returns the first request id of a client. Ids carry their client's number, so that they are unique in a trial.
 func FirstID(client uint16) uint64 { return uint64(client)<<48 | 1 }
 
-// Route names the connection that waits for the reply to a write. It is never 0.
-type Route uint64
-
-// RouteOf returns the route of a write that Decode accepts: its session, or its id if it opens one.
-func RouteOf(body []byte) Route {
-	if backends.Op(body[0]) == Open {
-		return Route(le.Uint64(body[1:]) | 1<<63)
-	}
-	return Route(le.Uint32(body[9:])) + 1
-}
+// Session returns the session of a client's connection. Each group starts a session at its first write there, so none
+// has to be opened, and a group keeps nothing for a connection that never wrote to it.
+func Session(client uint16, connection int) uint32 { return uint32(client)<<16 | uint32(connection) }
 
 // Request is a client's message. Its ID is also its serial number: the ids of a session go up, with gaps.
 type Request struct {
 	backends.Request
 	Session uint32
-	Low     uint64 // the lowest unfinished id of the session
+	Low     uint64 // no write of the session to this group with a lower id is unfinished
 }
 
-// op, id, session, id - low, key length; then Expect or Limit if the op has one, the key and the value.
-const requestHead = 1 + 8 + 4 + 4 + 2
+// op, id, session, id - low, key length, group; then Expect or Limit if the op has one, the key and the value.
+const requestHead = 1 + 8 + 4 + 4 + 2 + 2
 
 // IsWrite reports whether a client's request goes through the log.
 func IsWrite(op backends.Op) bool {
-	return op == backends.Put || op == backends.Delete || op == backends.CAS || op == Open
+	return op == backends.Put || op == backends.Delete || op == backends.CAS
 }
 
 // AppendRequest appends r as a frame, with no session. Stamp adds that.
@@ -75,6 +67,7 @@ func AppendRequest(b []byte, r *backends.Request) []byte {
 	b = le.AppendUint64(b, r.ID)
 	b = le.AppendUint64(b, 0)
 	b = le.AppendUint16(b, uint16(len(r.Key)))
+	b = le.AppendUint16(b, uint16(r.Group))
 	switch r.Op {
 	case backends.CAS:
 		b = le.AppendUint64(b, r.Expect)
@@ -99,7 +92,7 @@ func (r *Request) Decode(body []byte) error {
 	}
 	r.Op, r.ID, r.Session = backends.Op(body[0]), le.Uint64(body[1:]), le.Uint32(body[9:])
 	gap, keyLen, rest := uint64(le.Uint32(body[13:])), int(le.Uint16(body[17:])), body[requestHead:]
-	r.Low, r.Expect, r.Limit = r.ID-gap, 0, 0
+	r.Group, r.Low, r.Expect, r.Limit = int(le.Uint16(body[19:])), r.ID-gap, 0, 0
 	if r.Op == backends.CAS || r.Op == backends.Scan {
 		if len(rest) < 8 {
 			return ErrMalformed

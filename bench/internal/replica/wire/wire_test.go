@@ -19,6 +19,7 @@ func TestRequestsSurviveTheStreamHoweverItIsCut(t *testing.T) {
 		r := Request{Session: random.Uint32(), Request: backends.Request{ID: FirstID(2) + uint64(i), Op: backends.Op(1 + random.IntN(5)),
 			Key: bytes.Repeat([]byte{'k'}, random.IntN(40)), Value: make([]byte, []int{0, 16, 300_000}[random.IntN(50)/24])}}
 		r.Low = r.ID - random.Uint64N(MaxGap)
+		r.Group = random.IntN(backends.MaxGroups)
 		switch r.Op {
 		case backends.CAS:
 			r.Expect = random.Uint64()
@@ -105,6 +106,9 @@ func FuzzDecode(f *testing.F) {
 			}
 			if again := AppendReply(nil, &reply); !bytes.Equal(again[4:], body) {
 				t.Errorf("%x became %x", body, again[4:])
+			}
+			if all, _ := DecodeLeaderships(reply.Body, 3); slices.ContainsFunc(all, func(l Leadership) bool { return l.Group >= 3 }) {
+				t.Errorf("accepted %+v", all)
 			}
 			if items, _ := DecodeItems(nil, reply.Body); len(items)*itemHead > len(body) {
 				t.Errorf("%d items from %d bytes", len(items), len(body))

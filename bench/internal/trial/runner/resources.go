@@ -70,7 +70,7 @@ func CheckLocal(s *suite.Suite) error {
 		if t.Regions != nil {
 			filesEach = openfiles.Relayed
 		}
-		if err := openfiles.Check(t.Connections, filesEach); err != nil {
+		if err := openfiles.Check(t.Connections, filesEach*openfiles.Sockets(t.Nodes, t.Groups, t.ReadsAny)); err != nil {
 			return exit.With(exit.BadInput, err)
 		}
 	}
