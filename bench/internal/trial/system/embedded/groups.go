@@ -27,10 +27,10 @@ func (s *System) GroupCount() int { return s.Trial.Groups }
 // Group implements [system.Grouped].
 func (s *System) Group(index int) system.Group { return group{s, index} }
 
-func (g group) poll() node.Poll { return node.Poll{} }
+func (g group) poll() node.Poll { return node.Poll{Only: []int{g.index}} }
 
 func (g group) Leader(ctx context.Context) (backends.NodeID, error) {
-	if leader := g.system.survey(ctx, g.poll()).leader(g.index); leader != 0 {
+	if leader := g.system.survey(ctx, g.poll()).leader(0); leader != 0 {
 		return leader, nil
 	}
 	return g.system.elections.leaders()[g.index], system.ErrNoLeader
@@ -41,7 +41,7 @@ func (g group) Applied(ctx context.Context, id backends.NodeID) (uint64, error) 
 	if err != nil {
 		return 0, err
 	}
-	return reports[g.index].Applied, nil
+	return reports[0].Applied, nil
 }
 
 func (g group) Transfer(ctx context.Context, leader, to backends.NodeID) error {
