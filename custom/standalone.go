@@ -121,9 +121,10 @@ func (n *standalone) receive(from uint64, frames [][]byte) {
 			n.cfg.Log.Warn("dropped a malformed message", "from", from, "bytes", len(frame))
 			continue
 		}
-		if m.Type == core.MsgAppend {
+		switch m.Type {
+		case core.MsgAppend:
 			n.writer.noteAppend(m, now)
-		} else if m.Type == core.MsgReadIndexReply { // this server's own reads must not wait for syncs either
+		case core.MsgReadIndexReply: // this server's own reads must not wait for syncs either
 			n.writer.readsEnd = now + readQuietTime
 		}
 		n.raft.Step(now, m)

@@ -119,6 +119,7 @@ func (p *profile) restartingReaders() {
 	p.initialMembers, p.servers, p.changeEvery, p.transferEvery = 3, 3, 0, 0
 	p.latency, p.syncTime, p.loss, p.longDelay = timeout/10, timeout/100, 0, 0.2
 	p.writeEvery, p.readAnywhereEvery, p.faultEvery = timeout/4, timeout/10, 0
+	p.snapshotEvery = 10 // or replaying the log would take most of the run's time
 	p.faults = []fault{quickRestart}
 	p.faultChance = [numFaultPoints]float64{askedForReadIndex: 0.2}
 }

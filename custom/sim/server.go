@@ -140,7 +140,7 @@ func (s *server) stop(downtime time.Duration) {
 	s.after(downtime, s.start)
 }
 
-func (p *process) alive() bool { return p.server.process == p }
+func (p *process) alive() bool { return p.process == p }
 
 // admit reports whether an input can be taken now. While the process is paused, the input is kept for later.
 func (p *process) admit(a actor, input func()) bool {

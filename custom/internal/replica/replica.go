@@ -105,7 +105,8 @@ func (r *Replica) replay(b logstore.Batch) error {
 	if b.Count == 0 {
 		return nil
 	}
-	entries, err := decodeStored(nil, logstore.EntryBatch{First: b.First, Count: b.Count, Data: b.Data[0]})
+	var room [4]core.EntryBatch // on the stack, for most batches
+	entries, err := decodeStored(room[:0], logstore.EntryBatch{First: b.First, Count: b.Count, Data: b.Data[0]})
 	for _, batch := range entries {
 		r.Replay(batch)
 	}
