@@ -3,9 +3,11 @@ package custom_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"os"
 	"time"
 
@@ -79,4 +81,63 @@ func Example() {
 		log.Fatal(err)
 	}
 	// Output: hello, world
+}
+
+// A second server joins as a learner, catches up, and then serves reads from its own state.
+func Example_followerReads() {
+	var members []custom.Member
+	open := func(id uint64, book *notebook) (node *custom.Node, cleanUp func()) {
+		dir, err := os.MkdirTemp("", "raft")
+		if err != nil {
+			log.Fatal(err)
+		}
+		port, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			log.Fatal(err)
+		}
+		members = append(members, custom.Member{ID: id, Address: port.Addr().String(), Learner: id != 1})
+		cfg := custom.Config{ID: id, Dir: dir, Listener: port, Machine: book, FollowerReads: true, SnapshotBytes: 64 << 20}
+		if id == 1 {
+			cfg.Members = members
+		}
+		if node, err = custom.Open(cfg); err != nil {
+			log.Fatal(err)
+		}
+		return node, func() { node.Close(); os.RemoveAll(dir) }
+	}
+	leader, cleanUp := open(1, &notebook{})
+	defer cleanUp()
+	for leader.Status().Leader != 1 {
+		time.Sleep(time.Millisecond)
+	}
+	if _, err := leader.Propose([]byte("hello")); err != nil {
+		log.Fatal(err)
+	}
+
+	book := &notebook{}
+	learner, cleanUp := open(2, book)
+	defer cleanUp()
+	if err := leader.Reconfigure(context.Background(), members); err != nil {
+		log.Fatal(err)
+	}
+	for !leader.Status().Followers[0].CaughtUp {
+		time.Sleep(time.Millisecond)
+	}
+	// Another Reconfigure could now give it a vote.
+
+	// ErrNotLeader means that the learner is out of touch with the leader. A client would try another server.
+	for err := custom.ErrNotLeader; errors.Is(err, custom.ErrNotLeader); time.Sleep(time.Millisecond) {
+		done := make(chan error, 1)
+		learner.ReadBarrier(func(err error) {
+			if err == nil {
+				fmt.Println(string(book.text))
+			}
+			done <- err
+		})
+		err = <-done
+	}
+	fmt.Println(leader.Counters().Proposals, "command proposed")
+	// Output:
+	// hello
+	// 1 command proposed
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -112,7 +113,7 @@ func TestTLSChecksCallersEvenIfClientAuthIsLeftOut(t *testing.T) {
 			_, err = conn.Read(make([]byte, 1))
 			conn.Close()
 		}
-		if err == nil || !strings.Contains(err.Error(), "tls:") {
+		if err == nil || errors.Is(err, io.EOF) { // one that was let in is closed without an alert, for its silence
 			t.Errorf("certificate %s: %v", name, err)
 		}
 	}
