@@ -67,7 +67,9 @@ func (c *Client) tick() {
 			c.attempt(r)
 		}
 	}
-	c.flush()
+	if len(later) > 0 {
+		c.flush()
+	}
 	for _, p := range c.peers {
 		if len(p.stalled) > 0 && (p.leads > 0 || c.cfg.ReadsAny && !p.avoided) {
 			c.ask(p) // if it has just died, thousands of dials would be in vain

@@ -74,16 +74,15 @@ func (s *Store) Apply(index uint64, req *wire.Request, reply *wire.Reply) {
 		return
 	}
 	if kept.position == 0 {
-		kept.position = s.revision
-		kept.seen, kept.swapped = s.write(req)
+		kept.position, kept.seen = s.revision, s.write(req)
 	}
 	reply.Position, reply.Seen = kept.position, kept.seen
-	if kept.swapped {
+	if req.Op == backends.CAS && req.Expect == kept.seen {
 		reply.Status = wire.Swapped
 	}
 }
 
-func (s *Store) write(req *wire.Request) (seen uint64, swapped bool) {
+func (s *Store) write(req *wire.Request) (seen uint64) {
 	old := s.byKey.get(req.Key)
 	if old != nil {
 		seen = old.id
@@ -91,13 +90,12 @@ func (s *Store) write(req *wire.Request) (seen uint64, swapped bool) {
 	switch {
 	case req.Op == backends.Put, req.Op == backends.CAS && req.Expect == seen:
 		s.put(old, req)
-		return seen, req.Op == backends.CAS
 	case req.Op == backends.Delete && old != nil:
 		s.retire(old)
 		s.byKey.remove(string(req.Key))
 		s.ordered.remove(string(req.Key))
 	}
-	return seen, false
+	return seen
 }
 
 func (s *Store) put(old *record, req *wire.Request) {

@@ -18,7 +18,7 @@ func TestSessionsAndTheirRepliesAreBounded(t *testing.T) {
 			t.Fatal("a session in use was refused")
 		}
 	}
-	if room := cap(s.sessions.find(busy).buf); room > 64 {
+	if room := cap(s.sessions.find(busy).older); room > 64 {
 		t.Errorf("room for %d replies", room)
 	}
 	s = reloaded(t, s)
