@@ -27,8 +27,14 @@ def libraries: "etcdraft", "dragonboat", "hashicorp";
     line("cost"; $name, (values("custom", libraries; metric) | cell), ratio(values("custom"; metric); [values(libraries; metric)] | min_by(median)));
   def versus($name; $a; $b): line("versus"; $name, ($a, $b | cell), ratio($a; $b));
   def snapshots(taken): [$trials[] | select(.snapshots.taken | taken) | thousands];
+  def secured($name; $tls): [$trials[] | select(.label == $name and .tls == $tls) | thousands];
 
-  if $row == "state" then
+  if $row | startswith("tls") then
+    ({tls: "1,024 connections", "tls-one": "One connection"}[$row]) as $load
+    | line("tls"; "\($load), without TLS", (secured("custom", libraries; false) | cell)),
+      line("tls"; "\($load), with TLS", (secured("custom", libraries; true) | cell)),
+      line("tls"; "\($load): share kept", (("custom", libraries) as $name | ratio(secured($name; true); secured($name; false))))
+  elif $row == "state" then
     versus("`custom` with a million keys of 256 B: over three snapshots, and with none"; snapshots(. > 0); snapshots(. == 0))
   elif $row == "redis" then
     versus("`noop` and `redis-server`, at 1,024 connections"; values("noop"; thousands); values("redis"; thousands))
@@ -52,6 +58,6 @@ def libraries: "etcdraft", "dragonboat", "hashicorp";
       cost("\(.): peak memory, MiB"; .rss_peak_bytes.nodes / 1048576)),
 
   ($summary.environment | .hosts[0] as $host
-    | line("rows"; "`\($row)`", $title, ($flags | if . == "" then "none" else "`\(.)`" end), (values($trials[0].label; 1) | length / (if $row == "state" then 2 else 1 end)), $summary.started[:10]),
+    | line("rows"; "`\($row)`", $title, ($flags | if . == "" then "none" else "`\(.)`" end), (values($trials[0].label; 1) | length / (if $row | IN("state", "tls", "tls-one") then 2 else 1 end)), $summary.started[:10]),
       line("machine"; "Machine", "\($host.cores) cores of \($host.cpu)", "\($host.memory_bytes / 1073741824 | round) GiB",
         "\($host.file_system), \($host.sync_us | round) µs a sync", "\($host.os) \($host.kernel | split("-")[0])", .go))

@@ -25,7 +25,7 @@ var privateKey = regexp.MustCompile(`PRIVATE KEY|MIGHAgEAMBMG|LS0tLS1CRUdJTiBQUk
 
 func TestUnderTLSNoPortServesAStrangerAndNoKeyGetsOut(t *testing.T) {
 	// Each of three nodes has a client port, and one or two ports for its peers, which have relays.
-	for backend, peerPorts := range map[string]int{"etcd": 1, "nats": 1} {
+	for backend, peerPorts := range map[string]int{"custom": 2, "etcd": 1, "nats": 1} {
 		t.Run(backend, func(t *testing.T) {
 			t.Parallel()
 			// The trial cannot end, and give up its ports, while this script runs.
