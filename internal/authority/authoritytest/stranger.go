@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"testing"
 	"time"
 )
@@ -37,22 +38,30 @@ func CallAsStrangers(t testing.TB, address string) Answer {
 		_ = conn.SetDeadline(time.Now().Add(answerTimeout)) // fails only if closed
 		return conn
 	}
-	dial()
+	defer dial()
 	without := callWith(dial, &tls.Certificate{})
 	if other := callWith(dial, &Config(t).Certificates[0]); other != without {
 		return Answer(fmt.Sprintf("with no certificate it %s; with another trial's it %s", without, other))
 	}
 	if without == Refused || without == HungUp {
-		plain := dial()
-		_, _ = io.WriteString(plain, request) // it may have hung up already
-		if _, err := io.Copy(io.Discard, plain); errors.Is(err, os.ErrDeadlineExceeded) {
-			return "keeps a caller without TLS"
+		if reply := callWithoutTLS(dial()); !refusal.Match(reply) {
+			return Answer(fmt.Sprintf("answers %.80q without TLS", reply))
 		}
 	}
 	return without
 }
 
-const request = "GET / HTTP/1.0\r\n\r\n"
+// refusal is nothing, a TLS alert, or the error of Go's HTTP server or of NATS.
+var refusal = regexp.MustCompile(`^(INFO .*\n)?($|\x15|HTTP/1.0 400 |-ERR )`)
+
+// callWithoutTLS waits only briefly, since dragonboat leaves a connection open and unread once its handshake has failed.
+func callWithoutTLS(conn net.Conn) []byte {
+	// It may hang up at any point, so errors say nothing.
+	_, _ = io.WriteString(conn, "GET /version HTTP/1.0\r\n\r\n")
+	_ = conn.SetReadDeadline(time.Now().Add(200 * time.Millisecond))
+	reply, _ := io.ReadAll(conn)
+	return reply
+}
 
 func callWith(dial func() net.Conn, certificate *tls.Certificate) Answer {
 	asked := false

@@ -35,7 +35,7 @@ func (s site) refusesStrangers(t *testing.T, ports func() []string, guarded, rel
 	// The trial cannot end, and give up its ports, while this script runs.
 	hold := filepath.Join(t.TempDir(), "hold")
 	must(t, os.WriteFile(hold, []byte("#!/bin/sh\n: >\"$0.on\"\nwhile [ -e \"$0.on\" ]; do sleep 0.05; done\n"), 0o755))
-	r := s.start(t, slices.Concat([]string{"run", "--workload", "mixed", "--keys", "100", "--rate", "200", "--duration", "2s", "--warmup", "0s",
+	r := s.start(t, slices.Concat([]string{"run", "--workload", "mixed", "--keys", "100", "--rate", "200", "--duration", "3s", "--warmup", "0s",
 		"--fault", "do=command,at=0s,run=" + hold, "--fault", "do=delay,target=3,delay=1ms,at=0s"}, flags)...)
 	r.await(t, "the load runs", func() bool {
 		_, err := os.Stat(hold + ".on")
