@@ -26,9 +26,9 @@ func newCapacityCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "capacity [SUITE]",
 		Short: "Find the highest rate that meets an SLO, and plan for the rate that you need",
-		Long: "Capacity searches for the highest open-loop rate at which each backend meets the SLO with no growing backlog:\n" +
-			"healthy, with one node down, and while a replacement catches up. It takes the flags of run. --duration is the\n" +
-			"least length of a probe, and --repeat how many probes must confirm the rate (3 or more).",
+		Long: "Capacity searches for the highest open-loop rate at which each backend meets the SLO in steady state, and for a\n" +
+			"rate that is safe to plan with: healthy, with one node down, and while a replacement catches up. It takes the\n" +
+			"flags of run. --duration is the least length of a probe. More --repeat (3 or more) narrows the interval.",
 		Example: "  raftbench capacity --slo 'p99<50ms'\n" +
 			"  raftbench capacity --slo 'p99<50ms' --backend custom --nodes 3,5 --need 20000",
 		Args: cobra.MaximumNArgs(1),
@@ -117,7 +117,8 @@ func (a *app) capacity(ctx context.Context, cfg capacity.Config, where runner.Co
 	}
 	page := livePage{dir: r.Dir}
 	study, err := capacity.Run(ctx, cfg, capacity.Runner{
-		Environment: r.Summary.Environment,
+		Environment: r.Summary.Environment, Release: r.Release,
+		Timeline: func(dir string) (*results.Timeline, error) { return results.ReadTimeline(filepath.Join(r.Dir, dir)) },
 		Run: func(ctx context.Context, t suite.Trial) (results.Trial, error) {
 			if r.Replaying() > 0 {
 				return storedProbe(ctx, r, t, cfg.SLO)

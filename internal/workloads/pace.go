@@ -54,6 +54,45 @@ func (p Pace) Expected(d time.Duration) float64 {
 	return p.Rate * (work + d.Seconds()*level)
 }
 
+// Length is that of all the stages.
+func (p Profile) Length() time.Duration {
+	length, _ := p.cycle()
+	return length
+}
+
+// Highest returns the highest multiple of the rate, which is 1 with no stages.
+func (p Profile) Highest() float64 {
+	highest := 1.0
+	for _, s := range p.Stages {
+		highest = max(highest, s.From, s.To)
+	}
+	return highest
+}
+
+// WithBursts multiplies a profile that does not repeat by one that does, whose stages must each be level.
+func (p Profile) WithBursts(bursts Profile) Profile {
+	if len(p.Stages) == 0 {
+		return bursts
+	}
+	if len(bursts.Stages) == 0 {
+		return p
+	}
+	var both Profile
+	next, left := 0, bursts.Stages[0].For
+	for _, s := range p.Stages {
+		for at := time.Duration(0); at < s.For; {
+			length, factor := min(left, s.For-at), bursts.Stages[next].From
+			from := s.From + s.slope()*at.Seconds()
+			both.Stages = append(both.Stages, Stage{For: length, From: factor * from, To: factor * (from + s.slope()*length.Seconds())})
+			if at, left = at+length, left-length; left == 0 {
+				next = (next + 1) % len(bursts.Stages)
+				left = bursts.Stages[next].For
+			}
+		}
+	}
+	return both
+}
+
 func (p Profile) cycle() (length time.Duration, work float64) {
 	for _, s := range p.Stages {
 		length, work = length+s.For, work+s.work()

@@ -111,12 +111,14 @@ func (l layer) node() *yaml.Node {
 			continue
 		}
 		parent, name := root, k.name
-		if group, field, nested := strings.Cut(k.name, "."); nested {
-			if groups[group] == nil {
-				groups[group] = &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
-				root.Content = append(root.Content, value{text: group}.node(), groups[group])
+		for strings.Contains(name, ".") {
+			group, field, _ := strings.Cut(name, ".")
+			path := strings.TrimSuffix(k.name, field)
+			if groups[path] == nil {
+				groups[path] = &yaml.Node{Kind: yaml.MappingNode, Style: yaml.FlowStyle}
+				parent.Content = append(parent.Content, value{text: group}.node(), groups[path])
 			}
-			parent, name = groups[group], field
+			parent, name = groups[path], field
 		}
 		if len(v.list) == 1 && v.list[0].isText() {
 			v = v.list[0]

@@ -28,7 +28,7 @@ rate: 2000                   # operations a second; without it, a closed loop at
 # clients: 4096              # in flight: the size of a closed loop (64), or a cap under a rate (4096)
 # connections: 64            # that the clients share: one each in a closed loop (at most 1024), or 64 under a rate
 # arrival: poisson           # or constant
-# rate_profile: {shape: ramp, peak: 4x}   # or steps, bursts
+# rate_profile: {shape: ramp, peak: 4x}   # or steps, bursts; a ramp or steps may have bursts: {peak: 5x, every: 2s, for: 200ms}
 
 duration: 10s                # or operations: 100000
 warmup: 2s

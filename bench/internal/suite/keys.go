@@ -49,6 +49,7 @@ var keys = slices.Concat([]key{
 	{"arrival", single, "constant", "arrival", "`gaps` between operations under a rate: constant or poisson"},
 	{name: "rate_profile.shape"}, {name: "rate_profile.peak"}, {name: "rate_profile.steps"},
 	{name: "rate_profile.every"}, {name: "rate_profile.for"},
+	{name: "rate_profile.bursts.peak"}, {name: "rate_profile.bursts.every"}, {name: "rate_profile.bursts.for"},
 	{"duration", single, "", "duration", "`time` that a trial measures for (default 10s)"},
 	{"operations", single, "", "operations", "`number` of operations that a trial measures, in place of a duration"},
 	{sweepKey, repeated, "", "sweep", "run at each value of a key or BACKEND.OPTION, as `KEY=A,B,C` (repeatable)"},

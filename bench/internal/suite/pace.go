@@ -53,7 +53,7 @@ func (l *loader) setLoad(t *Trial, rate, clients, connections value) {
 	}
 	poisson := l.choice(l.user.get("arrival"), "constant", "poisson") == "poisson"
 	if perSecond > 0 {
-		t.Pace = &workloads.Pace{Rate: perSecond, Poisson: poisson, Profile: l.readProfile(perSecond, t.Duration)}
+		t.Pace = &workloads.Pace{Rate: perSecond, Poisson: poisson, Profile: l.readProfile(t, perSecond)}
 	}
 	l.setClients(t, connections)
 }
@@ -98,62 +98,4 @@ func (l *loader) checkLoad(trials []Trial) {
 			l.failf(v, "shapes an open loop, and there is none: set a rate")
 		}
 	}
-}
-
-var profileFields = map[string][]string{"ramp": {"peak"}, "steps": {"peak", "steps"}, "bursts": {"peak", "every", "for"}}
-
-// readProfile reads how the rate varies: between itself and a peak.
-func (l *loader) readProfile(rate float64, window time.Duration) workloads.Profile {
-	shape, fields := l.profileShape()
-	if shape == "" || l.err != nil {
-		return workloads.Profile{}
-	}
-	multiple, relative := strings.CutSuffix(strings.ToLower(l.text(fields["peak"])), "x")
-	peak := l.positive(fields["peak"].withText(multiple), maxRate)
-	if !relative {
-		if peak /= rate; l.user["rate"].origin == commandDefault {
-			l.failf(fields["peak"], "with no rate of yours to start from, write the peak as a multiple, such as 4x")
-		}
-	}
-	if shape == "bursts" {
-		every, length := l.duration(fields["every"], time.Millisecond), l.duration(fields["for"], time.Millisecond)
-		if length >= every {
-			l.failf(fields["for"], "a burst must be shorter than rate_profile.every, %s", every)
-		}
-		return workloads.Profile{Repeat: true, Stages: []workloads.Stage{{For: every - length, From: 1, To: 1}, {For: length, From: peak, To: peak}}}
-	}
-	if window == 0 {
-		l.failf(l.user["rate_profile.shape"], "%s spans the run's duration, and it has none: set --duration", shape)
-	}
-	if shape == "ramp" {
-		return workloads.Profile{Stages: []workloads.Stage{{For: window, From: 1, To: peak}}}
-	}
-	stages := make([]workloads.Stage, l.whole(fields["steps"], 2, 100))
-	for i := range stages {
-		level := 1 + (peak-1)*float64(i)/float64(len(stages)-1)
-		stages[i] = workloads.Stage{For: window / time.Duration(len(stages)), From: level, To: level}
-	}
-	return workloads.Profile{Stages: stages}
-}
-
-// profileShape checks that the profile has exactly the fields of its shape.
-func (l *loader) profileShape() (shape string, fields map[string]value) {
-	at := l.user["rate_profile.shape"]
-	if at.isSet() {
-		shape = l.choice(at, "ramp", "steps", "bursts")
-	}
-	fields = map[string]value{}
-	for _, name := range []string{"peak", "steps", "every", "for"} {
-		v := l.user["rate_profile."+name]
-		switch needed := slices.Contains(profileFields[shape], name); {
-		case v.isSet() && !at.isSet():
-			l.failf(v, "needs rate_profile.shape: ramp, steps or bursts")
-		case v.isSet() && !needed:
-			l.failf(v, "does not go with the shape %s", shape)
-		case needed && !v.isSet():
-			l.failf(at, "%s needs rate_profile.%s", shape, name)
-		}
-		fields[name] = v
-	}
-	return shape, fields
 }

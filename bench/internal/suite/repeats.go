@@ -15,7 +15,7 @@ func (r *reader) canonical(name string, v value) string {
 		return settings[i].show(&t)
 	}
 	switch name {
-	case "duration", "rate_profile.every", "rate_profile.for":
+	case "duration", "rate_profile.every", "rate_profile.for", "rate_profile.bursts.every", "rate_profile.bursts.for":
 		return r.duration(v, 0).String()
 	case "value_size":
 		return strconv.FormatInt(r.bytes(v, maxBytes), 10)

@@ -28,9 +28,11 @@ type Trial struct {
 	TLS          bool
 	ReadsAny     bool // reads go to a client's nearest or assigned replica, not to the leader
 
-	Pace    *workloads.Pace // nil in a closed loop, and with Speed
-	Speed   float64         // above 0: a trace runs at its recorded pace, times this
-	Clients int             // operations in flight
+	Pace *workloads.Pace // nil in a closed loop, and with Speed
+	// Trend is a ramp or steps. Pace.Profile is the product of the two.
+	Trend, Bursts workloads.Profile
+	Speed         float64 // above 0: a trace runs at its recorded pace, times this
+	Clients       int     // operations in flight
 	// Connections is how many client connections share those operations, each with a session of its own. It is from 1
 	// to Clients.
 	Connections int
@@ -44,6 +46,9 @@ type Trial struct {
 	Scenario string
 	Faults   []fault.Fault // from fault.Schedule: the scenario's and the suite's
 	Expect   fault.Expect
+
+	// KeepCluster leaves the cluster running for the next trial, which must differ only in its pace, length and faults.
+	KeepCluster bool
 
 	Check       bool
 	KeepHistory string // failed, always or never

@@ -25,8 +25,8 @@ func (t *Trial) work(faults []fault.Spec) map[string]string {
 		if m["arrival"] = "constant"; t.Pace.Poisson {
 			m["arrival"] = "poisson"
 		}
-		if len(t.Pace.Profile.Stages) > 0 {
-			m["rate_profile"] = profileText(t.Pace.Profile)
+		if text := t.ProfileText(); text != "" {
+			m["rate_profile"] = text
 		}
 	}
 	// These two are absent at their defaults, as they are in results of format 1.

@@ -17,90 +17,10 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/trial/fault"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/trial/system/attached"
-	"github.com/raftbench/raftbench/bench/internal/trial/system/embedded"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/internal/workloads"
 	"github.com/raftbench/raftbench/results"
 )
-
-// queue stands in for the runner: a server of known capacity.
-type queue struct {
-	capacity map[string]float64 // by scenario; "none" is the default
-	knee     float64            // if above 0, p99 passes 50 ms at this share of the capacity
-	noise    float64
-	random   *rand.Rand
-	tamper   func(suite.Trial, *results.Trial)
-	ran      []suite.Trial
-}
-
-func (q *queue) run(_ context.Context, t suite.Trial) (results.Trial, error) {
-	if t.Connections > t.Clients {
-		return results.Trial{}, errors.New("a trial has more connections than clients")
-	}
-	q.ran = append(q.ran, t)
-	limit, window := cmp.Or(q.capacity[t.Scenario], q.capacity["none"]), t.Duration.Seconds()
-	if q.noise > 0 {
-		limit *= math.Exp(q.noise * q.random.NormFloat64())
-	}
-	rate := min(limit, float64(t.Clients)/(0.001+float64(t.Clients)/limit))
-	r := results.Trial{Dir: t.Dir, Clients: t.Clients, Status: results.OK, WindowMillis: window * 1e3, Linearizable: "yes", DowntimeMillis: new(20.0)}
-	if t.Pace != nil {
-		rate, r.Rate = t.Pace.Rate, t.Pace.Rate
-	}
-	wait := max(rate/limit-1, 0) * window
-	r.Ops, r.Throughput = &results.Ops{Intended: int64(rate * window), OK: int64(rate * window)}, new(min(rate, limit))
-	r.Latency = &results.Latency{Mean: 1e3 + wait/2*1e6, P50: 1e3 + wait/2*1e6, P99: 2e3 + wait*1e6}
-	if q.knee > 0 {
-		r.Latency.P99 += 48e3 * math.Pow(rate/limit/q.knee, 4)
-	}
-	r.Generator = &results.Generator{Backlog: int64((wait + 0.001) * *r.Throughput)}
-	r.PerNode = []results.NodeUsage{{Node: 1, Cores: rate / 1e4}, {Node: 2, Cores: rate / 2e4}}
-	switch t.Scenario {
-	case "failover":
-		r.DowntimeMillis = new(630.72)
-	case string(Rebuilding):
-		r.Members = &results.Members{Changes: []results.Change{{AtMillis: 1000, TookMillis: 900, Phases: []results.Phase{{Name: "start", TookMillis: 250}}}}}
-		r.Snapshots = &results.Snapshots{Installed: 1, List: []results.Snapshot{{Installed: true, AtMillis: 1400, TookMillis: 100}}}
-	}
-	if q.tamper != nil {
-		q.tamper(t, &r)
-	}
-	return r, nil
-}
-
-func steady(rate float64) *queue { return &queue{capacity: map[string]float64{"none": rate}} }
-
-func question(t *testing.T, slo string, under ...Condition) Config {
-	t.Helper()
-	rules, err := Flags{SLO: strings.Split(slo, ",")}.rules(nil)
-	spec, openErr := workloads.Open("write")
-	if err := errors.Join(err, openErr); err != nil {
-		t.Fatal(err)
-	}
-	return Config{
-		Clusters: []suite.Trial{{
-			Backend: "b", Label: "b", Workload: &spec, Scenario: "none", Nodes: 3, Leader: 1, Clients: 4096, Connections: 64, Duration: 4 * time.Second,
-			Warmup: time.Second, Snapshot: suite.Snapshot{Every: 500_000, Keep: 50_000},
-		}},
-		System: func(t suite.Trial) system.System {
-			return embedded.New(t, backends.Factory{Capabilities: backends.Capabilities{Replicated: true, Membership: true, Snapshots: true}})
-		},
-		SLO: rules, Conditions: under, Repeats: 3, MTBF: units.Year, MTTR: time.Hour,
-	}
-}
-
-func (q *queue) runner() Runner {
-	return Runner{Run: q.run, Save: func(*results.CapacityStudy) error { return nil }, Note: func(string) {}}
-}
-
-func (q *queue) answer(t *testing.T, cfg Config) *results.CapacityStudy {
-	t.Helper()
-	study, err := Run(t.Context(), cfg, q.runner())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return study
-}
 
 func TestFindsAKnownCapacity(t *testing.T) {
 	for _, c := range []struct {
@@ -115,41 +35,128 @@ func TestFindsAKnownCapacity(t *testing.T) {
 		q := steady(c.capacity)
 		q.knee = c.knee
 		got, want := q.answer(t, question(t, c.slo, Healthy)).Capacities[0], c.capacity*cmp.Or(c.knee, 1)
-		if *got.Rate < 0.92*want || *got.Rate > 1.02*want || *got.Low != *got.Rate || *got.High < want || got.LimitedBy != c.limit {
-			t.Errorf("%+v: got %v (%v to %v), limited by %s", c, *got.Rate, *got.Low, *got.High, got.LimitedBy)
+		if math.Abs(*got.Rate/want-1) > 0.03 || *got.CILow > 1.02*want || *got.CIHigh < want || got.LimitedBy != c.limit {
+			t.Errorf("%+v: got %v (%v to %v), limited by %s", c, *got.Rate, *got.CILow, *got.CIHigh, got.LimitedBy)
 		}
-		if n := len(slices.DeleteFunc(got.Probes, func(p results.Probe) bool { return p.Rate != *got.Rate })); n != 3 {
-			t.Errorf("%+v: %d probes confirm the rate", c, n)
+		last := got.Probes[len(got.Probes)-1]
+		if !last.Confirms || !last.Met || last.Rate != *got.SafeRate || *got.SafeRate > min(0.83*want, *got.CILow) {
+			t.Errorf("%+v: the safe rate is %v, and the last probe %+v", c, *got.SafeRate, last)
+		}
+		for _, rate := range []*float64{got.Low, got.High} {
+			if !slices.ContainsFunc(got.Probes, func(p results.Probe) bool { return p.Rate == *rate }) {
+				t.Errorf("%+v: %v was never probed", c, *rate)
+			}
 		}
 	}
 }
 
-func TestTheAnswerHoldsOnANoisyMachine(t *testing.T) {
-	cfg := question(t, "p99<50ms", Healthy)
-	const searches = 200
-	metBelow, metAbove, trials := 0, 0, 0
-	for seed := range uint64(searches) {
-		q := steady(100_000)
-		q.knee, q.noise, q.random = 0.7, 0.12, rand.New(rand.NewPCG(seed, 1))
-		q.tamper = func(_ suite.Trial, r *results.Trial) {
-			if q.random.Float64() < 0.05 { // the machine stalls, whatever the rate
-				r.Latency.P99 += 200e3
-			}
-		}
-		c := q.answer(t, cfg).Capacities[0]
-		if trials += len(q.ran); c.Rate == nil || *c.Low > *c.Rate || *c.High <= *c.Rate {
-			t.Fatalf("seed %d: %+v", seed, c)
-		}
-		for share, met := range map[float64]*int{0.8: &metBelow, 1.5: &metAbove} {
-			// The chance that a run at this rate meets the SLO is known, so nothing need be drawn.
-			if chance := 0.5 * math.Erfc(math.Log(share**c.Rate/70_000)/0.12/math.Sqrt2); share < 1 && chance > 0.9 || share > 1 && chance > 0.1 {
-				*met++
-			}
+// With a service rate m, a stall of S after every N writes and p99 < L, the capacity c solves c(S−L)/(1−c/m) = N/100.
+func TestAStallWeighsWhatItDoesInSteadyState(t *testing.T) {
+	for _, c := range []struct {
+		m     float64
+		stall time.Duration
+		every uint64
+	}{{20_000, 200 * time.Millisecond, 200_000}, {50_000, 100 * time.Millisecond, 100_000}, {10_000, 2 * time.Second, 500_000}} {
+		q, cfg := steady(c.m), question(t, "p99<50ms", Healthy)
+		q.stall, cfg.Clusters[0].Snapshot.Every = c.stall, c.every
+		want := 1 / (100*(c.stall.Seconds()-0.05)/float64(c.every) + 1/c.m)
+		if got := q.answer(t, cfg).Capacities[0]; math.Abs(*got.Rate/want-1) > 0.06 || *got.CILow > want || *got.CIHigh < want {
+			t.Errorf("%+v: got %v (%v to %v), want %.0f", c, *got.Rate, *got.CILow, *got.CIHigh, want)
 		}
 	}
-	t.Logf("80%% is safe after %d searches and 150%% is in reach after %d, with %d trials each", metBelow, metAbove, trials/searches)
-	if metBelow < searches*9/10 || metAbove > searches/10 {
-		t.Error("want 80% of the answer safe, and 150% out of reach, after nine searches in ten")
+}
+
+func TestTheIntervalHoldsTheTruth(t *testing.T) {
+	const searches, truth = 334, 70_000 // of each kind, so a thousand in all
+	for name, disturb := range map[string]func(*queue){
+		"noisy": func(q *queue) { q.noise = 0.03 + 0.17*q.random.Float64() },
+		// Stalls at any rate, and spells at two thirds of the speed. They are brief, so the truth stays.
+		"bursty": func(q *queue) {
+			q.speed = func(time.Duration) float64 { return map[bool]float64{false: 1, true: 0.67}[q.random.Float64() < 0.1] }
+			q.tamper = func(t suite.Trial, r *results.Trial) {
+				if q.random.Float64() < 0.1 && t.Duration < 15*time.Second {
+					r.Latency.P99 += 200e3
+				}
+			}
+		},
+		// A swing about the truth, of which a search sees from a third to three periods.
+		"drifting": func(q *queue) {
+			swing, period, phase := 0.25*q.random.Float64(), 50+400*q.random.Float64(), 2*math.Pi*q.random.Float64()
+			q.speed = func(at time.Duration) float64 { return math.Exp(swing * math.Sin(2*math.Pi*at.Seconds()/period+phase)) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cfg, holds, safe, undecided, width := question(t, "p99<50ms", Healthy), 0, 0, 0, 0.0
+			for seed := range uint64(searches) {
+				q := steady(truth / 0.7)
+				q.knee, q.noise, q.random = 0.7, 0.05, rand.New(rand.NewPCG(seed, 1))
+				disturb(q)
+				c := q.answer(t, cfg).Capacities[0]
+				if c.Rate == nil {
+					undecided++
+					continue
+				}
+				if width += math.Log(*c.CIHigh / *c.CILow); *c.CILow <= truth && truth <= *c.CIHigh {
+					holds++
+				}
+				if *c.SafeRate < 0.9*truth {
+					safe++
+				}
+			}
+			width = math.Exp(width / float64(searches-undecided))
+			t.Logf("of %d searches, %d hold the truth, %d are safe and %d undecided; high is %.2f times low", searches, holds, safe, undecided, width)
+			if holds < searches*9/10 || safe < searches*9/10 || width > 2.5 {
+				t.Fail()
+			}
+		})
+	}
+}
+
+func TestAMachineThatChangesSpeedIsNoticed(t *testing.T) {
+	answer := func(slowdown float64) results.Capacity {
+		q := steady(100_000)
+		q.speed = func(at time.Duration) float64 { return map[bool]float64{false: 1, true: slowdown}[at > 45*time.Second] }
+		return q.answer(t, question(t, "p99<50ms", Healthy)).Capacities[0]
+	}
+	if c := answer(0.7); *c.CILow > 70_000 || *c.CIHigh < 100_000 || *c.SafeRate > 70_000 {
+		t.Errorf("the interval is %v to %v, and the safe rate %v", *c.CILow, *c.CIHigh, *c.SafeRate)
+	}
+	if c := answer(0.4); c.Status != results.Undecided || c.Rate != nil || !strings.Contains(c.Reason, "speed changed") {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestASafeRateThatMissesIsLowered(t *testing.T) {
+	for breaksFrom, want := range map[float64]results.Status{50_000: results.OK, 1: results.Undecided} {
+		q := steady(100_000)
+		q.tamper = func(t suite.Trial, r *results.Trial) {
+			if t.Duration > 20*time.Second && r.Rate >= breaksFrom { // only a long run shows it
+				r.Latency.P99 = 1e6
+			}
+		}
+		if c := q.answer(t, question(t, "p99<50ms", Healthy)).Capacities[0]; c.Status != want || c.SafeRate != nil && *c.SafeRate >= breaksFrom {
+			t.Errorf("with long runs missing from %v: %+v", breaksFrom, c)
+		}
+	}
+}
+
+func TestTheDataIsLoadedOnceUnlessATrialChangesIt(t *testing.T) {
+	q, cfg := steady(200_000), question(t, "p99<50ms", Healthy)
+	if q.answer(t, cfg); q.loads != 1 {
+		t.Errorf("%d trials loaded %d times", len(q.ran), q.loads)
+	}
+	q, cfg.Clusters[0].Workload.Mix[workloads.Insert] = steady(200_000), 1
+	if q.answer(t, cfg); q.loads != len(q.ran) {
+		t.Errorf("with inserts, %d trials loaded %d times", len(q.ran), q.loads)
+	}
+}
+
+func TestAHistoryThatFailsInTheEndTakesTheAnswerBack(t *testing.T) {
+	q := steady(200_000)
+	q.released = func(r *results.Trial) { r.Status, r.Linearizable = results.Failed, "no" }
+	if c := q.answer(t, question(t, "p99<50ms", Healthy)).Capacities[0]; c.Status != results.Failed || c.Rate != nil || c.SafeRate != nil {
+		t.Errorf("got %+v", c)
 	}
 }
 
@@ -168,7 +175,7 @@ func TestSaysWhatLimits(t *testing.T) {
 		cfg := question(t, "p99<50ms", Healthy)
 		cfg.Need = 3000
 		study := q.answer(t, cfg)
-		if c := study.Capacities[0]; c.LimitedBy != want || *c.Rate > 2000 || *c.Rate < 1850 {
+		if c := study.Capacities[0]; c.LimitedBy != want || *c.Rate > 2100 || *c.Rate < 1850 {
 			t.Errorf("want %s: got %s at %v", want, c.LimitedBy, *c.Rate)
 		}
 		if (study.Verdict == Undecided) != (want == byGenerator) || study.Verdict == Yes {
@@ -216,7 +223,7 @@ func TestRebuildingMustBeRealAndFinish(t *testing.T) {
 		}
 	}
 	bare.tamper = func(_ suite.Trial, r *results.Trial) { r.Snapshots = nil }
-	if c := late.answer(t, question(t, "p99<50ms", Rebuilding)).Capacities[0]; c.LimitedBy != byRebuild || *c.Rate > 1000 {
+	if c := late.answer(t, question(t, "p99<50ms", Rebuilding)).Capacities[0]; c.LimitedBy != byRebuild || *c.Rate > 1050 {
 		t.Errorf("a rebuild that ends after the load: %+v", c)
 	}
 	if c := bare.answer(t, question(t, "p99<50ms", Rebuilding)).Capacities[0]; c.Status != results.Undecided || c.Rate != nil {
@@ -242,7 +249,7 @@ func TestNoAnswerRestsOnAFaultThatDidNotHappen(t *testing.T) {
 		t.Errorf("with no node ever down, the verdict is %s: %+v", study.Verdict, study.Capacities[1])
 	}
 	study := answer(func(nth int) bool { return nth <= 2 })
-	if c := study.Capacities[1]; c.Rate == nil || *c.Rate > 2040 || study.Verdict != No {
+	if c := study.Capacities[1]; c.Rate == nil || *c.Rate > 2100 || study.Verdict != No {
 		t.Errorf("the verdict is %s: %+v", study.Verdict, c)
 	}
 	figures := study.Plans[0].Figures
@@ -251,14 +258,26 @@ func TestNoAnswerRestsOnAFaultThatDidNotHappen(t *testing.T) {
 	}
 }
 
-func TestEveryProbeHasASnapshot(t *testing.T) {
+func TestEveryProbeCoversWholeCycles(t *testing.T) {
 	for _, rate := range []float64{5000, 100_000, 900_000} {
 		q := steady(rate)
-		q.answer(t, question(t, "p99<50ms", conditions...))
-		for _, p := range q.ran[1:] {
-			forced := slices.ContainsFunc(p.Faults, func(f fault.Fault) bool { return f.Do == fault.Snapshot })
-			if natural := p.Pace.Rate*p.Duration.Seconds() > 500_000; !forced && !natural || p.Duration > 8*time.Second {
-				t.Errorf("%s lasts %s, with the faults %v", p.Dir, p.Duration, p.Faults)
+		trial := func(dir string) suite.Trial {
+			return q.ran[slices.IndexFunc(q.ran, func(t suite.Trial) bool { return t.Dir == dir })]
+		}
+		for _, c := range q.answer(t, question(t, "p99<50ms", Healthy, OneDown)).Capacities {
+			for _, p := range c.Probes {
+				first := trial(p.Dir)
+				length, forced := first.Duration, slices.ContainsFunc(first.Faults, func(f fault.Fault) bool { return f.Do == fault.Snapshot })
+				if p.Composed != nil {
+					length += time.Duration(p.Composed.Weight) * trial(p.Composed.Dir).Duration
+				} else if p.Cause == byBacklog {
+					continue
+				}
+				cycles := p.Rate * length.Seconds() / 500_000
+				if math.Abs(cycles-p.Cycles) > 0.01 || p.Cycles != math.Round(p.Cycles) || p.Cycles < 1 ||
+					forced != (p.Composed != nil) || forced == (first.Snapshot.Every == 500_000) {
+					t.Errorf("%+v covers %.2f cycles, with the faults %v", p, cycles, first.Faults)
+				}
 			}
 		}
 	}
@@ -291,7 +310,7 @@ func TestPlan(t *testing.T) {
 		cfg.Need, cfg.Clusters[0].Nodes = need, nodes
 		return (&queue{capacity: map[string]float64{"none": 10_000, "one-down": 12_000, "rebuilding": 6000}}).answer(t, cfg).Plans[0]
 	}
-	for need, want := range map[float64]string{4000: Yes, 5990: Yes, 6200: No, 8000: No} {
+	for need, want := range map[float64]string{4000: Yes, 5500: No, 6200: No, 8000: No} {
 		if p := plan(need, 3); p.Verdict != want {
 			t.Errorf("%v: %s, since %s", need, p.Verdict, p.Reason)
 		}
@@ -316,6 +335,74 @@ func TestPlan(t *testing.T) {
 			if i < 0 || math.Abs(got[i].Value/want.Value-1) > 0.001 || got[i].Basis != want.Basis {
 				t.Errorf("want %+v in %+v", want, got)
 			}
+		}
+	}
+}
+
+func TestThePlanNamesItsMachinesAndWhatItAssumes(t *testing.T) {
+	cfg := question(t, "p99<50ms", Healthy)
+	cfg.Need = 4000
+	q := steady(10_000)
+	q.tamper = func(t suite.Trial, r *results.Trial) {
+		if strings.Contains(t.Dir, "healthy") && r.Rate < 9000 {
+			r.DowntimeMillis = new(138.0)
+		}
+	}
+	study := q.answer(t, cfg)
+	p := study.Plans[0]
+	if m := p.Machine; m.Cores != 0.93 || m.MemoryBytes != 128<<20 || m.DiskBytes == 0 {
+		t.Errorf("the machine is %+v", m)
+	}
+	for _, want := range []string{"10,000 keys", "64 connections", "not promised: one-down, rebuilding", "snapshot cycles of 500,000 writes"} {
+		if !strings.Contains(strings.Join(p.Assumptions, " "), want) {
+			t.Errorf("%q is not among %q", want, p.Assumptions)
+		}
+	}
+	for name, want := range map[string]float64{"headroom": *study.Capacities[0].SafeRate/4000 - 1, "election_timeout": 300} {
+		if !slices.ContainsFunc(p.Figures, func(f results.Figure) bool { return f.Name == name && f.Value == want }) {
+			t.Errorf("want a %s of %v in %+v", name, want, p.Figures)
+		}
+	}
+}
+
+func TestARunAtTheNeedThatMissesIsNoYes(t *testing.T) {
+	cfg, q := question(t, "p99<50ms", Healthy), steady(200_000)
+	cfg.Need = 100_000
+	q.tamper = func(t suite.Trial, r *results.Trial) {
+		if strings.Contains(t.Dir, "need") {
+			r.Latency.P99 = 1e6
+		}
+	}
+	if p := q.answer(t, cfg).Plans[0]; p.Verdict != Undecided || p.Machine != nil {
+		t.Errorf("got %+v", p)
+	}
+}
+
+func TestTheNeedIsTakenAtTheTopOfItsRampAndWithItsBursts(t *testing.T) {
+	for need, want := range map[float64]string{15_000: Yes, 25_000: No} {
+		cfg, q := question(t, "p99<50ms", Healthy), steady(100_000)
+		base := &cfg.Clusters[0]
+		base.Trend.Stages = []workloads.Stage{{For: base.Duration, From: 1, To: 2}}
+		base.Bursts = workloads.Profile{Repeat: true, Stages: []workloads.Stage{{For: 3 * time.Second, From: 1, To: 1}, {For: time.Second, From: 5, To: 5}}}
+		cfg.Need = need // the bursts double the mean, so the edge is at 50,000
+		if study := q.answer(t, cfg); study.Verdict != want || study.PeakNeed != 2*need {
+			t.Errorf("%v, rising to %v: %s", need, study.PeakNeed, study.Plans[0].Reason)
+		}
+		for _, trial := range q.ran {
+			if trial.Pace != nil && trial.Scenario == "none" && !strings.Contains(trial.Dir, "full-log") && trial.Duration%(4*time.Second) != 0 {
+				t.Errorf("%s lasts %s, which is no whole number of bursts", trial.Dir, trial.Duration)
+			}
+		}
+	}
+}
+
+func TestAModelThatItsPointsContradictIsLeftOut(t *testing.T) {
+	for top, want := range map[float64]bool{1: true, 1.1: false} {
+		law := results.Scaling{Lambda: 1000, Sigma: 0.01}
+		law.Points = []results.ScalingPoint{{Clients: 1, Throughput: 1000}, {Clients: 64, Throughput: top * law.At(64)}}
+		z := sizing{candidate: &candidate{plan: &results.Plan{Scaling: &law}}}
+		if z.scaling(); len(z.plan.Figures) > 0 != want {
+			t.Errorf("with a point at %v of the curve's peak: %+v", top, z.plan.Figures)
 		}
 	}
 }
@@ -402,7 +489,7 @@ func TestAnUnansweredPercentileSatisfiesNoSLO(t *testing.T) {
 		}
 	}
 	c := q.answer(t, question(t, "p99<50ms,errors<5%", Healthy)).Capacities[0]
-	if *c.Rate > 2000 || !strings.Contains(c.Reason, "over the timeout") {
+	if *c.Rate > 2100 || !strings.Contains(c.Reason, "over the timeout") {
 		t.Errorf("got %v, since %s", *c.Rate, c.Reason)
 	}
 }

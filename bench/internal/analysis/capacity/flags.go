@@ -13,7 +13,7 @@ import (
 	"github.com/raftbench/raftbench/internal/suggest"
 )
 
-// leastRepeats confirm a rate however few the suite asks for: one lucky probe is no capacity.
+// leastRepeats is the evidence that a search gathers, however few repeats the suite asks for.
 const leastRepeats = 3
 
 // Flags are the command's own, as they were typed.
@@ -27,9 +27,9 @@ func (typed Flags) Config(s *suite.Suite, systemOf func(suite.Trial) system.Syst
 	cfg = Config{System: systemOf, Repeats: leastRepeats, Command: typed.arguments()}
 	for _, t := range s.Trials {
 		if first := s.Trials[0]; t.WorkloadName != first.WorkloadName || t.Scenario != first.Scenario ||
-			t.Clients != first.Clients || t.Connections != first.Connections || t.Workload.Records != first.Workload.Records ||
+			t.Clients != first.Clients || t.Connections != first.Connections || t.Groups != first.Groups || t.Workload.Records != first.Workload.Records ||
 			!maps.Equal(suite.Definition(t.Workload), suite.Definition(first.Workload)) {
-			return cfg, errors.New("a capacity is for one load: give one value each of --workload, --scenario, --clients, --connections, --keys and --value-size")
+			return cfg, errors.New("a capacity is for one load: give one value each of --workload, --scenario, --clients, --connections, --groups, --keys and --value-size")
 		}
 		cfg.Clusters, cfg.Repeats = append(cfg.Clusters, t), max(cfg.Repeats, t.RepeatIndex+1)
 	}

@@ -32,32 +32,44 @@ const (
 	mostGrowth = 0.02
 )
 
-// judge says whether a probe met the SLO, and whether it was so overloaded that a repeat would tell nothing new.
-func judge(t *results.Trial, slo []suite.Threshold, condition Condition) (p results.Probe, overloaded bool) {
-	p = results.Probe{Dir: t.Dir, Rate: t.Rate}
+// judge says whether a probe met the SLO. The rules apply to the whole of it, and each of its trials must keep up.
+func judge(slo []suite.Threshold, condition Condition, whole *results.Trial, trials ...*results.Trial) evidence {
+	e := evidence{Probe: results.Probe{Dir: whole.Dir}, trials: trials}
+	for _, t := range trials {
+		if e.Cause, e.Reason, e.overloaded = fellBehind(t); e.Cause != "" {
+			break
+		}
+	}
+	if e.Cause == "" {
+		e.Cause, e.Reason = firstBrokenRule(whole, slo)
+	}
+	if e.Cause == "" && condition == Rebuilding && replacement(whole) == nil {
+		e.Cause, e.Reason = byRebuild, "the replacement had not caught up when the probe ended"
+	}
+	for _, t := range trials {
+		if brokeSafety(t) || e.Cause == "" && t.Status == results.Failed {
+			e.Cause, e.Reason = byFailure, firstLine(t.Reason)
+		}
+		if e.Cause != "" && e.Cause != byFailure && t.Generator != nil && t.Generator.Limited {
+			e.Cause, e.Reason = byGenerator, "the load generator could not keep up"
+		}
+	}
+	e.Met = e.Cause == ""
+	return e
+}
+
+// fellBehind gives a cause if the backlog grew. With overloaded, the backend plainly served all that it could.
+func fellBehind(t *results.Trial) (cause, reason string, overloaded bool) {
 	if t.Ops == nil || t.Ops.Intended == 0 || t.Throughput == nil || t.Latency == nil {
-		p.Cause, p.Reason = byFailure, "nothing was measured: "+firstLine(t.Reason)
-		return p, false
+		return byFailure, "nothing was measured: " + firstLine(t.Reason), false
 	}
 	offered := float64(t.Ops.Intended) / (t.WindowMillis / 1e3)
 	// Even an idle backend's last replies come after the window, by as long as its latency. That is no overload.
 	overloaded = *t.Throughput < overload*offered && growth(t) > mostGrowth || *t.Throughput < offered/2
 	if overloaded || growth(t) > mostGrowth && *t.Throughput < offered {
-		p.Cause, p.Reason = byBacklog, fmt.Sprintf("the backlog grew, with %s done", units.Rate(*t.Throughput))
-	} else {
-		p.Cause, p.Reason = firstBrokenRule(t, slo)
+		return byBacklog, fmt.Sprintf("the backlog grew, with %s done", units.Rate(*t.Throughput)), overloaded
 	}
-	if p.Cause == "" && condition == Rebuilding && rebuild(t) == nil {
-		p.Cause, p.Reason = byRebuild, "the replacement had not caught up when the probe ended"
-	}
-	if p.Cause == "" && t.Status == results.Failed {
-		p.Cause, p.Reason = byFailure, firstLine(t.Reason)
-	}
-	p.Met = p.Cause == ""
-	if !p.Met && p.Cause != byFailure && t.Generator != nil && t.Generator.Limited {
-		p.Cause, p.Reason = byGenerator, "the load generator could not keep up"
-	}
-	return p, overloaded
+	return "", "", false
 }
 
 // growth estimates how fast the wait was growing. A steady queue ends the window as long as its mean wait (Little's
@@ -96,8 +108,8 @@ func firstBrokenRule(t *results.Trial, slo []suite.Threshold) (cause, reason str
 	return "", ""
 }
 
-// rebuild returns the trial's replacement, if it was finished under load.
-func rebuild(t *results.Trial) *results.Change {
+// replacement returns the trial's new node, if it had caught up under load.
+func replacement(t *results.Trial) *results.Change {
 	if t.Members == nil || len(t.Members.Changes) == 0 {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
@@ -19,23 +20,26 @@ const (
 	Undecided = "undecided"
 )
 
-// tightest returns the finished search with the least capacity, or nil.
+// required is the rate that must be safe: the need, at the top of the suite's ramp or steps.
+func (s *study) required() float64 { return s.Need * s.Clusters[0].Trend.Highest() }
+
+// tightest returns the finished search with the least safe rate, or nil.
 func (cand *candidate) tightest() (least *search) {
 	for _, sr := range cand.searches {
-		if sr.Rate != nil && (least == nil || *sr.Rate < *least.Rate) {
+		if sr.SafeRate != nil && (least == nil || *sr.SafeRate < *least.SafeRate) {
 			least = sr
 		}
 	}
 	return least
 }
 
-// verdict says yes only if the need is met under every condition that applies to the backend.
+// verdict says yes only if the need is safe under every condition that applies to the backend.
 func (s *study) verdict(cand *candidate) *results.Plan {
-	plan := &results.Plan{Backend: cand.base.Backend, Label: cand.base.Label, Nodes: cand.nodes, Verdict: No}
-	short := func(sr *search) bool { return sr.Rate != nil && *sr.Rate < s.Need && !atLeast(sr.Capacity) }
+	plan, need := &results.Plan{Backend: cand.base.Backend, Label: cand.base.Label, Nodes: cand.nodes, Verdict: No}, s.required()
+	short := func(sr *search) bool { return sr.SafeRate != nil && *sr.SafeRate < need && !atLeast(sr.Capacity) }
 	// A backend with no replicas is judged as it is; for one that has them, an untested condition is an open question.
 	open := func(sr *search) bool {
-		return sr.Rate == nil && (cand.nodes != 1 || cand.can(system.Restarts) || sr.condition == Healthy)
+		return sr.SafeRate == nil && (cand.nodes != 1 || cand.can(system.Restarts) || sr.condition == Healthy)
 	}
 	failed := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.Status == results.Failed })
 	least := cand.tightest()
@@ -43,20 +47,22 @@ func (s *study) verdict(cand *candidate) *results.Plan {
 	case failed >= 0:
 		plan.Reason = "a trial failed: " + cand.searches[failed].Reason
 	case slices.ContainsFunc(cand.searches, short):
-		plan.Reason = fmt.Sprintf("it carries %s when %s; %s", units.Rate(*least.Rate), least.condition, least.Reason)
+		if plan.Reason = least.safeText() + "; " + least.Reason; *least.Rate >= need {
+			plan.Reason = least.safeText() + ", and the need is too near the edge to hold reliably"
+		}
 	case least == nil || slices.ContainsFunc(cand.searches, open):
 		sr := cand.searches[max(slices.IndexFunc(cand.searches, open), 0)]
 		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("its capacity when %s is not known; %s", sr.condition, sr.Reason)
-	case *least.Rate < s.Need:
-		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("it carries at least %s, but %s", units.Rate(*least.Rate), least.Reason)
+	case *least.SafeRate < need:
+		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("%s or more, but %s", least.safeText(), least.Reason)
 	default:
-		plan.Verdict = Yes
-		plan.Reason = fmt.Sprintf("it carries %s when %s, which leaves %s headroom", units.Rate(*least.Rate), least.condition, units.Percent(*least.Rate/s.Need-1))
-		if tested := slices.DeleteFunc(slices.Clone(cand.searches), func(sr *search) bool { return sr.condition == Healthy || sr.Rate == nil }); len(tested) == 0 {
-			plan.Reason += ", but it was not tested with a node down"
-		}
+		plan.Verdict, plan.Reason = Yes, fmt.Sprintf("%s, which leaves %s headroom", least.safeText(), units.Percent(*least.SafeRate/need-1))
 	}
 	return plan
+}
+
+func (sr *search) safeText() string {
+	return fmt.Sprintf("its safe rate when %s is %s", sr.condition, units.Rate(*sr.SafeRate))
 }
 
 // plan runs the further trials that a plan needs, and works out its numbers.
@@ -68,21 +74,24 @@ func (s *study) plan(ctx context.Context, cand *candidate) error {
 	}
 	size := sizing{candidate: cand, study: s}
 	size.headroom(least)
-	rate := 0.0 // the need, or as much of it as the cluster can be measured at
+	size.stateAssumptions()
+	safest := 0.0
 	for _, sr := range cand.searches {
-		if sr.Rate != nil {
-			rate = max(rate, min(*sr.Rate, s.Need))
+		if sr.SafeRate != nil {
+			safest = max(safest, *sr.SafeRate)
 		}
 	}
+	rate := min(safest, s.required()) // the need, or as much of it as the cluster can be measured at
 	if rate == 0 {
 		return nil
 	}
-	length, _ := cand.window(rate) // with no forced snapshot, which would count towards the disk's steady load
-	atRate, err := s.runForPlan(ctx, cand, cand.trial(rate, length), fmt.Sprintf("need-%.0f", rate))
+	atNeed, err := s.runAtNeed(ctx, &size, rate, safest)
 	if err != nil {
 		return err
 	}
-	size.resources(atRate, rate)
+	if err := size.resources(atNeed, rate); err != nil {
+		return err
+	}
 	size.rebuilding()
 	var failovers []*results.Trial
 	for i := 0; i < s.Repeats && cand.survives(); i++ {
@@ -100,35 +109,73 @@ func (s *study) plan(ctx context.Context, cand *candidate) error {
 		return err
 	}
 	size.scaling()
-	size.electionTimeout(alone, append(cand.searches[0].confirmed(), atRate))
+	size.electionTimeout(alone, atNeed.trials)
+	if cand.plan.Verdict != Yes {
+		cand.plan.Machine = nil
+	}
 	return s.runner.Save(s.result())
+}
+
+// runAtNeed measures a cluster that no probe has overloaded, since its memory is to be that of steady running.
+func (s *study) runAtNeed(ctx context.Context, size *sizing, rate, safest float64) (e evidence, err error) {
+	b, limits := &bench{candidate: size.candidate, condition: Healthy}, s.long(&size.cluster)
+	if e, err = s.observe(ctx, b, rate, limits, "need"); err != nil {
+		return e, err
+	}
+	size.memoryRuns = e.trials
+	// The log is at its longest only after its first cut. A higher rate gets there sooner, and holds no less.
+	if full := b.cycle(safest) * 3 / 2; b.seesNodes() && b.cycle(rate) > 0 && (e.Composed != nil || e.Cycles < 1.5) {
+		length := min(max(full, b.base.Duration), 3*limits.most).Round(time.Millisecond)
+		t, err := s.runOn(ctx, setUp{b, false}, b.offer(safest, length), "full-log")
+		if err != nil {
+			return e, err
+		}
+		if size.memoryRuns = append(size.memoryRuns, t); length < full.Round(time.Millisecond) {
+			size.assume("The log reached only about %s of its full length, so a node may need more memory.", units.Percent(float64(length)/float64(full)))
+		}
+	}
+	err = s.release(ctx)
+	switch plan := size.plan; {
+	case b.broken != nil:
+		plan.Verdict, plan.Reason = No, failureText(b.broken)
+	case plan.Verdict == Yes && !e.Met:
+		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("the need is below its safe rate, but in a run at the need %s (%s)", e.Reason, e.Dir)
+	}
+	return e, err
+}
+
+func failureText(t *results.Trial) string {
+	return fmt.Sprintf("a trial failed: %s (%s)", firstLine(t.Reason), t.Dir)
 }
 
 // runForPlan lets a trial that fails overturn the verdict, as a probe's would have.
 func (s *study) runForPlan(ctx context.Context, cand *candidate, trial suite.Trial, purpose string) (*results.Trial, error) {
 	t, err := s.runTrial(ctx, trial, purpose)
 	if err == nil && t.Status == results.Failed {
-		cand.plan.Verdict, cand.plan.Reason = No, fmt.Sprintf("a trial failed: %s (%s)", firstLine(t.Reason), t.Dir)
+		cand.plan.Verdict, cand.plan.Reason = No, failureText(t)
 	}
 	return t, err
 }
+
+func (c *cluster) scalingTime() time.Duration { return c.base.Duration / 2 }
 
 // scale fits throughput to the number of clients, and returns the trial with one client.
 func (s *study) scale(ctx context.Context, cand *candidate) (alone *results.Trial, err error) {
 	var trials []*results.Trial
 	for _, clients := range clientCounts(cand.base.Clients) {
-		t, err := s.runForPlan(ctx, cand, cand.closed(clients), fmt.Sprintf("clients-%d", clients))
+		t, err := s.runForPlan(ctx, cand, cand.closed(clients, cand.scalingTime()), fmt.Sprintf("clients-%d", clients))
 		if err != nil {
 			return nil, err
 		}
 		trials, alone = append(trials, t), cmp.Or(alone, t)
 	}
+	peak := cand.searches[slices.IndexFunc(cand.searches, func(sr *search) bool { return len(sr.loops) > 0 })].loops[0]
 	var points []results.ScalingPoint
-	for _, t := range append(trials, cand.peak) {
-		if t.Status == results.OK && t.Throughput != nil && *t.Throughput > 0 {
+	for _, t := range append(trials, peak) {
+		if t.Status == results.OK && throughput(t) > 0 {
 			points = append(points, results.ScalingPoint{Clients: t.Clients, Throughput: *t.Throughput})
 		}
 	}
 	cand.plan.Scaling = fitScaling(points)
-	return cmp.Or(alone, cand.peak), nil
+	return cmp.Or(alone, peak), nil
 }

@@ -1,39 +1,41 @@
 package capacity
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/raftbench/raftbench/backends"
-	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/units"
 	"github.com/raftbench/raftbench/results"
 )
 
 const (
-	// firstShare of a closed loop's throughput is where a search starts: an open loop's tail latency rises a little below it.
-	firstShare = 0.85
-	// lowestShare of that throughput is where a search gives up.
-	lowestShare = 0.005
-	lowestRate  = 10
+	// precise is the ratio of an interval's ends at which more probes are not worth their time.
+	precise = 1.05
+	// leastProbes are run however long they take.
+	leastProbes = 6
+	// mostConfirmations is how often the safe rate may miss, and be lowered, before the search is undecided.
+	mostConfirmations = 3
 )
 
-// search looks for the capacity of one cluster under one condition.
+// search looks for the capacity of one cluster under one condition. It has three turns: two that probe, and one that
+// confirms the safe rate. Each begins with a closed loop, which shows whether the machines have changed speed.
 type search struct {
 	results.Capacity
-	*candidate
-	condition Condition
-	lost      backends.NodeID
-	bisection bisection
-	trials    []*results.Trial // one for each of Capacity.Probes
-	voided    int              // probes that met the SLO, but not under the condition
-	done      bool
+	bench
+	belief   *belief
+	loops    []*results.Trial // the closed loops
+	evidence []evidence       // one for each of Capacity.Probes
+	voided   int              // probes that met the SLO, but not under the condition
+	done     bool
 }
 
 func newSearch(cand *candidate, condition Condition) *search {
-	sr := &search{candidate: cand, condition: condition, Capacity: results.Capacity{
+	sr := &search{bench: bench{candidate: cand, condition: condition}, Capacity: results.Capacity{
 		Backend: cand.base.Backend, Label: cand.base.Label, Condition: string(condition),
 		Status: results.Interrupted, Reason: "the search did not finish",
 	}}
@@ -42,8 +44,7 @@ func newSearch(cand *candidate, condition Condition) *search {
 	case !cand.can(system.Restarts):
 		sr.end(results.Unsupported, "it has no replica that raftbench could take away")
 	case !cand.survives():
-		sr.end(results.OK, "without one of its nodes it has no majority")
-		sr.Rate, sr.Low, sr.High, sr.LimitedBy = new(0.0), new(0.0), new(0.0), byQuorum
+		sr.carriesNothing(byQuorum, "without one of its nodes it has no majority")
 	case condition == Rebuilding && !cand.can(system.Changes):
 		sr.end(results.Unsupported, "it cannot replace a node")
 	}
@@ -54,174 +55,179 @@ func (sr *search) end(status results.Status, reason string) {
 	sr.Status, sr.Reason, sr.done = status, reason, true
 }
 
-// stoppedBy ends the search at a trial whose failure no other rate would avoid.
-func (sr *search) stoppedBy(t *results.Trial) bool {
-	if t.Status == results.Unsupported || t.Status == results.Failed && (brokeSafety(t) || t.Ops == nil) {
+// over reports whether the search has ended, as it does at a trial whose failure no other rate would avoid.
+func (sr *search) over() bool {
+	if t := sr.broken; t != nil {
 		sr.end(t.Status, fmt.Sprintf("%s (%s)", firstLine(t.Reason), t.Dir))
+		sr.withdraw()
 	}
 	return sr.done
 }
 
-// begin finds where to start, and which node to do without.
-func (s *study) begin(ctx context.Context, sr *search) (err error) {
-	if sr.peak == nil {
-		if sr.peak, err = s.runTrial(ctx, sr.closed(sr.base.Clients), "peak"); err != nil {
+// budget is how long a search probes.
+func (s *study) budget(c *cluster) time.Duration {
+	return time.Duration(s.Repeats) * (9*c.base.Duration + c.savingTime())
+}
+
+func (s *study) firstTurn(ctx context.Context, sr *search) error {
+	if healthy := sr.searchOf(Healthy); sr != healthy && healthy != nil && healthy.Rate != nil && *healthy.Rate == 0 {
+		sr.carriesNothing(byHealthy, "it met the SLO at no rate even when healthy")
+		return nil
+	}
+	if sr.condition != Healthy {
+		sr.lost = sr.follower()
+	}
+	if err := s.measureSpeed(ctx, sr); err != nil || sr.over() {
+		return err
+	}
+	if sr.nodes == 0 {
+		sr.nodes = sr.loops[0].Nodes
+	}
+	sr.belief = newBelief(max(lowestRate, throughput(sr.loops[0])/sr.burstFactor()))
+	if err := s.chooseLoss(ctx, sr); err != nil {
+		return err
+	}
+	sr.spent = 0
+	return s.locate(ctx, sr, s.budget(&sr.cluster)/2, leastProbes/2)
+}
+
+func (s *study) secondTurn(ctx context.Context, sr *search) error {
+	// The closed loop needs a cluster that takes snapshots, and is not worth loading the data twice.
+	if spent := sr.spent; s.current != (setUp{&sr.bench, true}) && !sr.settled() {
+		if err := s.measureSpeed(ctx, sr); err != nil {
 			return err
 		}
-		if sr.nodes == 0 {
-			sr.nodes = sr.peak.Nodes
-		}
+		sr.spent = spent
 	}
-	if sr.stoppedBy(sr.peak) {
+	return s.locate(ctx, sr, s.budget(&sr.cluster), leastProbes)
+}
+
+func (s *study) lastTurn(ctx context.Context, sr *search) error {
+	if sr.hopeless() {
+		sr.carriesNothing(sr.limit())
 		return nil
 	}
-	peak := float64(lowestRate)
-	if sr.peak.Throughput != nil {
-		peak = max(peak, *sr.peak.Throughput)
+	if err := s.measureSpeed(ctx, sr); err != nil || sr.over() {
+		return err
 	}
-	sr.bisection = bisection{start: firstShare * peak, floor: units.Round(max(lowestShare*peak, lowestRate)), need: s.Need, repeats: s.Repeats}
-	if sr.condition == Healthy {
+	if reason := sr.drift().excess(); reason != "" {
+		sr.end(results.Undecided, reason)
 		return nil
 	}
-	// Two nodes on a shared machine can outrun three, but nobody can plan on a node staying down.
-	if healthy := sr.under(Healthy); healthy != nil && healthy.Rate != nil {
-		if *healthy.Rate == 0 {
-			sr.end(results.OK, "it met the SLO at no rate even when healthy")
-			sr.Rate, sr.Low, sr.High, sr.LimitedBy = healthy.Rate, healthy.Low, healthy.High, byHealthy
-			return nil
+	safe := sr.safeRate()
+	for misses := 0; !sr.over(); {
+		e, counts, err := s.probe(ctx, sr, safe, s.long(&sr.cluster), true)
+		switch {
+		case err != nil:
+			return err
+		case !counts:
+		case e.Met:
+			sr.conclude(safe)
+		case misses+1 == mostConfirmations || safe == sr.belief.floor:
+			sr.end(results.Undecided, fmt.Sprintf("even at %s, well below where probes began to miss, %s; stalls and not load may decide this SLO",
+				units.Rate(safe), e.Reason))
+		default:
+			misses, safe = misses+1, min(sr.safeRate(), max(roundDown(0.75*safe), sr.belief.floor))
 		}
-		sr.bisection.start, sr.bisection.cap = *healthy.Rate, *healthy.Rate
 	}
-	return s.chooseLoss(ctx, sr)
+	return nil
+}
+
+// measureSpeed runs the closed loop.
+func (s *study) measureSpeed(ctx context.Context, sr *search) error {
+	t := sr.closed(sr.base.Clients, sr.referenceTime())
+	if sr.lost != 0 {
+		spare(&t, sr.lost)
+	}
+	done, err := s.runOn(ctx, setUp{&sr.bench, false}, t, "peak")
+	if err == nil {
+		sr.loops, sr.Speeds = append(sr.loops, done), append(sr.Speeds, units.Round(throughput(done)))
+	}
+	return err
 }
 
 // chooseLoss tries the loss of each node where they are in different regions, and keeps the one that slows most.
 func (s *study) chooseLoss(ctx context.Context, sr *search) error {
-	if sr.lost = sr.follower(); sr.base.Regions == nil {
+	if sr.condition == Healthy || sr.base.Regions == nil {
 		return nil
 	}
-	if before := sr.under(OneDown); before != nil && before.LostNode != 0 {
+	if before := sr.searchOf(OneDown); before != nil && before.LostNode != 0 {
 		sr.lost, sr.LostNode = before.lost, before.LostNode
 		return nil
 	}
 	worst := -1.0
-	for id := backends.NodeID(1); int(id) <= sr.nodes; id++ {
-		t, err := s.runTrial(ctx, sr.probe(OneDown, sr.bisection.within(sr.bisection.start/4), id), fmt.Sprintf("without-%d", id))
-		if err != nil || sr.stoppedBy(t) {
+	for id := backends.NodeID(1); int(id) <= sr.nodes && !sr.over(); id++ {
+		without := &bench{candidate: sr.candidate, condition: OneDown, lost: id}
+		rate := max(units.Round(sr.belief.quantile(0.5)/4), sr.belief.floor)
+		t, err := s.runOn(ctx, setUp{without, false}, without.offer(rate, sr.base.Duration), fmt.Sprintf("without-%d", id))
+		if err = cmp.Or(err, s.release(ctx)); err != nil {
 			return err
 		}
 		// The median shows the distance to the new majority; a tail would show the noise of one probe.
-		if t.Latency != nil && t.Latency.P50 > worst {
+		if sr.broken = cmp.Or(sr.broken, without.broken); t.Latency != nil && t.Latency.P50 > worst {
 			worst, sr.lost, sr.LostNode = t.Latency.P50, id, uint64(id)
 		}
 	}
 	return nil
 }
 
-// step runs the next probe, or concludes.
-func (s *study) step(ctx context.Context, sr *search) error {
-	if sr.done {
-		return nil
-	}
-	rate, more := sr.bisection.next()
-	switch {
-	case !more:
-		sr.conclude()
-	case len(sr.Probes) >= mostProbes+s.Repeats:
-		sr.end(results.Undecided, fmt.Sprintf("%d probes did not settle on a rate; the machine may be too noisy for this SLO", len(sr.Probes)))
-	default:
-		if err := s.probe(ctx, sr, rate); err != nil {
+// locate probes where the answer is most unsure, until the search has spent that long and has that many probes.
+func (s *study) locate(ctx context.Context, sr *search, until time.Duration, probes int) error {
+	for !sr.over() && !sr.settled() && (sr.spent < until || len(sr.Probes) < probes) {
+		rate := sr.belief.next()
+		if !slices.ContainsFunc(sr.Probes, met) && len(sr.Probes) >= leastProbes/2 {
+			rate = sr.belief.floor // this says quickest whether any rate will do
+		}
+		if _, _, err := s.probe(ctx, sr, rate, sr.short(), false); err != nil {
 			return err
 		}
 	}
-	return s.runner.Save(s.result())
-}
-
-func (s *study) probe(ctx context.Context, sr *search, rate float64) error {
-	t, err := s.runTrial(ctx, sr.probe(sr.condition, rate, sr.lost), fmt.Sprintf("%s-%.0f", sr.condition, rate))
-	if err != nil {
-		return err
-	}
-	p, overloaded := judge(t, s.SLO, sr.condition)
-	if p.Rate = rate; p.Met && OffSchedule(t) { // the same rate comes again
-		if sr.voided++; sr.voided > s.Repeats {
-			sr.end(results.Undecided, fmt.Sprintf("the faults of %d probes did not happen as scheduled: %s (%s)", sr.voided, firstLine(t.Reason), t.Dir))
-		}
-		return nil
-	}
-	if brokeSafety(t) {
-		p.Met, p.Cause, p.Reason = false, byFailure, firstLine(t.Reason)
-	}
-	sr.Probes, sr.trials = append(sr.Probes, p), append(sr.trials, t)
-	sr.bisection.record(rate, p.Met, overloaded)
-	outcome := "met"
-	if !p.Met {
-		outcome = "missed: " + p.Reason
-	}
-	s.runner.Note(fmt.Sprintf("%s, %s, at %s: %s", sr.name(), sr.condition, units.Rate(rate), outcome))
-	sr.stoppedBy(t)
 	return nil
 }
 
-func (sr *search) conclude() {
-	best, ceiling := sr.bisection.bounds()
-	sr.end(results.OK, "")
-	sr.Rate, sr.Low = &best.rate, new(sr.bisection.low())
-	if ceiling.rate == 0 {
-		healthy := sr.under(Healthy)
-		sr.High, sr.LimitedBy, sr.Reason = healthy.High, byHealthy, "it carries all that the healthy cluster does"
-		if atLeast(healthy.Capacity) {
-			sr.LimitedBy, sr.Reason = healthy.LimitedBy, healthy.Reason
-		}
-	} else {
-		sr.High = &ceiling.rate
-		sr.nameLimit(ceiling.rate)
-	}
-	confirmed := sr.confirmed()
-	installs := func(t *results.Trial) bool { return t.Snapshots != nil && t.Snapshots.Installed > 0 }
-	if sr.condition == Rebuilding && sr.can(system.Snapshots) && len(confirmed) > 0 && !slices.ContainsFunc(confirmed, installs) {
-		sr.end(results.Undecided, "the replacement caught up without a snapshot, so this condition was not tested")
-		sr.Rate, sr.Low, sr.High, sr.LimitedBy = nil, nil, nil, ""
-	}
+func met(p results.Probe) bool { return p.Met }
+
+// hopeless reports that no probe has met the SLO, and that even the lowest rate has missed it twice.
+func (sr *search) hopeless() bool {
+	atFloor := slices.DeleteFunc(slices.Clone(sr.Probes), func(p results.Probe) bool { return p.Rate > sr.belief.floor })
+	return len(atFloor) >= 2 && !slices.ContainsFunc(sr.Probes, met)
 }
 
-// nameLimit names what the rejected rate ran into. The backend is blamed only if some miss there was its own.
-func (sr *search) nameLimit(rate float64) {
-	for _, p := range sr.Probes {
-		if p.Rate == rate && !p.Met && (sr.LimitedBy == "" || sr.LimitedBy == byGenerator) {
-			sr.LimitedBy, sr.Reason = p.Cause, fmt.Sprintf("at %s %s", units.Rate(rate), p.Reason)
-		}
-	}
-	// By Little's law, this many operations were in flight at the accepted rate, if all were as quick as the median.
-	inFlight := median(sr.confirmed(), func(t *results.Trial) float64 { return *t.Throughput * t.Latency.P50 / 1e6 })
-	if sr.LimitedBy != byGenerator && inFlight > 0.85*float64(sr.base.Clients) {
-		sr.LimitedBy = byClients
-		sr.Reason = fmt.Sprintf("the cap of %d operations in flight was reached; raise --clients", sr.base.Clients)
-	}
+// settled reports that more probes would not change the answer.
+func (sr *search) settled() bool {
+	low := sr.belief.quantile(0.025)
+	healthy := sr.searchOf(Healthy)
+	return sr.hopeless() || sr.belief.quantile(0.975) <= precise*low || healthy != nil && healthy.Rate != nil && low >= *healthy.Rate
 }
 
-// confirmed returns the probes that met the SLO at the reported rate.
-func (sr *search) confirmed() []*results.Trial {
-	var trials []*results.Trial
-	for i, p := range sr.Probes {
-		if p.Met && sr.Rate != nil && p.Rate == *sr.Rate {
-			trials = append(trials, sr.trials[i])
-		}
+// probe reports whether its outcome counts. One that met the SLO while its faults were not on schedule does not.
+func (s *study) probe(ctx context.Context, sr *search, rate float64, limits span, confirms bool) (e evidence, counts bool, err error) {
+	if e, err = s.observe(ctx, &sr.bench, rate, limits, string(sr.condition)); err != nil {
+		return e, false, err
 	}
-	return trials
+	if i := slices.IndexFunc(e.trials, OffSchedule); i >= 0 && e.Met {
+		if sr.voided++; sr.voided > s.Repeats {
+			sr.end(results.Undecided, fmt.Sprintf("the faults of %d probes did not happen as scheduled: %s (%s)", sr.voided, firstLine(e.trials[i].Reason), e.Dir))
+		}
+		return e, false, nil
+	}
+	e.Confirms = confirms
+	sr.Probes, sr.evidence = append(sr.Probes, e.Probe), append(sr.evidence, e)
+	outcome, missedFrom := "met", rate
+	if !e.Met {
+		outcome = "missed: " + e.Reason
+	}
+	if e.overloaded { // any rate above what it served would have missed too
+		missedFrom = min(rate, max(1.03*throughput(e.trials[len(e.trials)-1])/sr.burstFactor(), rate/2))
+	}
+	sr.belief.record(missedFrom, e.Met)
+	s.runner.Note(fmt.Sprintf("%s, %s, at %s: %s", sr.name(), sr.condition, units.Rate(rate), outcome))
+	return e, true, s.runner.Save(s.result())
 }
 
-// atLeast reports whether a capacity is only a lower bound, because the load generator reached its limit before the backend did.
-func atLeast(c results.Capacity) bool { return c.LimitedBy == byGenerator || c.LimitedBy == byClients }
-
-// median is 0 for no trials.
-func median(trials []*results.Trial, of func(*results.Trial) float64) float64 {
-	if len(trials) == 0 {
+func throughput(t *results.Trial) float64 {
+	if t.Throughput == nil {
 		return 0
 	}
-	values := make([]float64, len(trials))
-	for i, t := range trials {
-		values[i] = of(t)
-	}
-	return compare.Median(values).Median
+	return *t.Throughput
 }

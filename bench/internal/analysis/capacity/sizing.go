@@ -23,6 +23,7 @@ type sizing struct {
 	*candidate
 	study         *study
 	rebuildMillis float64
+	memoryRuns    []*results.Trial
 }
 
 func (z *sizing) add(name string, value float64, unit, basis, note string) {
@@ -31,18 +32,24 @@ func (z *sizing) add(name string, value float64, unit, basis, note string) {
 
 func (z *sizing) headroom(least *search) {
 	z.add("capacity", *least.Rate, "per_s", measured, fmt.Sprintf("when %s; limited by %s", least.condition, least.LimitedBy))
-	z.add("headroom", *least.Rate/z.study.Need-1, "share", measured, "capacity over the need, less one")
-	confirmed := least.confirmed()
-	if len(confirmed) == 0 || !z.seesNodes() {
-		return
+	z.add("headroom", *least.SafeRate/z.study.required()-1, "share", measured, "the safe rate over the need, less one")
+	if healthy := z.searchOf(Healthy); least.LimitedBy == byHealthy {
+		least = healthy
 	}
 	// The resource that is nearest its limit at capacity is the one to buy more of.
-	if cpu := median(confirmed, z.cpuShare); cpu > 0 {
-		z.add("cpu_use_at_capacity", cpu, "share", measured, "of the busiest machine's cores")
+	var cpu, disk float64
+	if t := least.busiest(); t != nil && z.seesNodes() {
+		at := ", at " + units.Rate(t.Rate)
+		if cpu = z.cpuShare(t); cpu > 0 {
+			z.add("cpu_use_at_capacity", cpu, "share", measured, "of the busiest machine's cores"+at)
+		}
+		// A share above 1 shows that syncs under load are quicker than the idle one, so the model says nothing then.
+		if share := z.syncShare(t); share > 0 && share <= 1 {
+			disk = share
+			z.add("disk_use_at_capacity", disk, "share", modelled, "syncs a second times an idle sync's time"+at)
+		}
 	}
-	if disk := median(confirmed, z.syncShare); disk > 0 {
-		z.add("disk_use_at_capacity", disk, "share", modelled, "syncs a second times an idle sync's time")
-	}
+	z.plan.GivesOutFirst = z.givesOutFirst(least, cpu, disk)
 }
 
 // cpuShare is how busy nodes and generators kept the busiest machine.
@@ -66,7 +73,7 @@ func (z *sizing) cpuShare(t *results.Trial) (most float64) {
 func (z *sizing) syncShare(t *results.Trial) (most float64) {
 	for _, n := range t.PerNode {
 		if n.SyncsPerSec != nil {
-			most = max(most, min(*n.SyncsPerSec*z.slowestSyncMicros()/1e6, 1))
+			most = max(most, *n.SyncsPerSec*z.slowestSyncMicros()/1e6)
 		}
 	}
 	return most
@@ -79,59 +86,34 @@ func (z *sizing) slowestSyncMicros() (slowest float64) {
 	return slowest
 }
 
-// resources takes each number from the node that used most, since any node may come to lead.
-func (z *sizing) resources(t *results.Trial, rate float64) {
-	for _, r := range []struct {
-		name, unit string
-		grows      bool // with the rate; syncs do not, because writes share them
-		of         func(results.NodeUsage) *float64
-	}{
-		{"node_cores", "cores", true, func(n results.NodeUsage) *float64 { return &n.Cores }},
-		{"node_memory", "bytes", false, func(n results.NodeUsage) *float64 { return new(float64(n.RSSPeakBytes)) }},
-		{"node_disk_writes", "bytes_per_s", true, func(n results.NodeUsage) *float64 { return n.DiskBytesPerSec }},
-		{"node_syncs", "per_s", false, func(n results.NodeUsage) *float64 { return n.SyncsPerSec }},
-		{"node_network_out", "bytes_per_s", true, func(n results.NodeUsage) *float64 { return n.SentBytesPerSec }},
-	} {
-		var values []float64
-		for _, n := range t.PerNode {
-			if v := r.of(n); v != nil {
-				values = append(values, *v)
-			}
-		}
-		switch {
-		case len(values) == 0:
-		case rate < z.study.Need && r.grows:
-			z.add(r.name, slices.Max(values)*z.study.Need/rate, r.unit, modelled, "the busiest node, scaled up from "+units.Rate(rate))
-		default:
-			z.add(r.name, slices.Max(values), r.unit, measured, "the busiest node, at "+units.Rate(rate))
-		}
-	}
-}
-
 func (z *sizing) rebuilding() {
-	sr := z.under(Rebuilding)
-	if sr == nil || len(sr.confirmed()) == 0 {
+	sr := z.searchOf(Rebuilding)
+	if sr == nil || sr.SafeRate == nil || *sr.SafeRate == 0 {
 		return
 	}
-	z.rebuildMillis = median(sr.confirmed(), func(t *results.Trial) float64 { return rebuild(t).TookMillis })
-	z.add("rebuild_time", z.rebuildMillis, "ms", measured, fmt.Sprintf("%s of data, at %s", units.Bytes(float64(z.work.LoadBytes)), units.Rate(*sr.Rate)))
+	z.rebuildMillis = median(sr.held(), func(t *results.Trial) float64 { return replacement(t).TookMillis })
+	z.add("rebuild_time", z.rebuildMillis, "ms", measured,
+		fmt.Sprintf("%s of data; median of %s that met the SLO", units.Bytes(float64(z.work.LoadBytes)), units.Count(len(sr.held()), "probe")))
 	// A follower rejoins if the log that was written while its snapshot travelled is still there.
-	transfer := median(sr.confirmed(), transferMillis)
+	transfer := median(sr.held(), transferMillis)
 	kept := z.entries(z.base.Snapshot.Keep, z.base.Snapshot.KeepBytes)
-	if transfer > 0 && z.can(system.Snapshots) {
+	// The model is left out if a node did rejoin at a higher rate, as where a leader holds its log back.
+	if transfer > 0 && z.can(system.Snapshots) && kept/(transfer/1e3) >= sr.busiest().Rate*z.writeShare() {
 		z.add("rejoin_write_rate", kept/(transfer/1e3), "per_s", modelled,
 			fmt.Sprintf("%s entries kept, over %s to get a snapshot", units.Number(kept), units.Millis(transfer)))
 	}
 }
 
-// transferMillis runs from when a replacement's process is up until its first snapshot is loaded.
+// transferMillis runs from when a replacement's process is up until it has loaded a snapshot, of every group.
 func transferMillis(t *results.Trial) float64 {
-	change := rebuild(t)
+	change := replacement(t)
 	took := change.TookMillis
 	if t.Snapshots != nil {
-		for _, s := range t.Snapshots.List {
+		for _, s := range t.Snapshots.List { // in order of time
 			if s.Installed && s.AtMillis >= change.AtMillis {
-				took = min(took, s.AtMillis+s.TookMillis-change.AtMillis)
+				if took = min(change.TookMillis, s.AtMillis+s.TookMillis-change.AtMillis); t.Groups <= 1 {
+					break
+				}
 			}
 		}
 	}
@@ -176,8 +158,23 @@ func (z *sizing) scaling() {
 			best = results.ScalingPoint{Clients: n, Throughput: x}
 		}
 	}
+	// A curve that misses its own points says less than they do.
+	const mostError = 0.25
+	if s.HeldOutError > mostError || slices.ContainsFunc(s.Points, func(p results.ScalingPoint) bool { return p.Throughput > 1.001*best.Throughput }) {
+		return
+	}
 	z.add("scaling_peak", best.Throughput, "per_s", modelled, fmt.Sprintf("Universal Scalability Law, at %s", units.Count(best.Clients, "client")))
 	z.add("scaling_error", s.HeldOutError, "share", modelled, "of that fit, at points left out of it")
+}
+
+func (z *sizing) roundTripMicros() float64 {
+	roundTrip := float64(z.base.Regions.Longest().Microseconds())
+	for _, h := range z.study.runner.Environment.Hosts {
+		for _, us := range h.RoundTripMicros {
+			roundTrip = max(roundTrip, us)
+		}
+	}
+	return roundTrip
 }
 
 // electionTimeout suggests ten broadcast times, as the Raft paper does, but no less than twice the longest stall under
@@ -186,13 +183,14 @@ func (z *sizing) electionTimeout(alone *results.Trial, loaded []*results.Trial) 
 	if !z.seesNodes() || z.nodes < 2 {
 		return
 	}
-	roundTrip := float64(z.farthest().Microseconds())
-	for _, h := range z.study.runner.Environment.Hosts {
-		for _, us := range h.RoundTripMicros {
-			roundTrip = max(roundTrip, us)
+	for _, sr := range z.searches {
+		for _, e := range sr.evidence {
+			if !e.overloaded { // a probe that missed the SLO through a stall counts most of all
+				loaded = slices.Concat(loaded, e.trials)
+			}
 		}
 	}
-	broadcast, source := roundTrip+z.slowestSyncMicros(), "the longest round trip plus a sync"
+	broadcast, source := z.roundTripMicros()+z.slowestSyncMicros(), "the longest round trip plus a sync"
 	if z.base.Regions == nil && alone.Clients == 1 && alone.Latency != nil && alone.Latency.P50 > broadcast {
 		broadcast, source = alone.Latency.P50, "the median operation of one client"
 	}

@@ -5,7 +5,6 @@ package capacity
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -34,7 +33,7 @@ type Config struct {
 	System     func(suite.Trial) system.System
 	SLO        []suite.Threshold
 	Conditions []Condition
-	Repeats    int // how many probes must meet the SLO at the rate that is reported
+	Repeats    int // multiplies the time that a search probes and confirms for
 
 	Need       float64 // if above 0, a plan is made
 	MTBF, MTTR time.Duration
@@ -44,7 +43,10 @@ type Config struct {
 
 // Runner runs the trials of a study, and keeps its results.
 type Runner struct {
-	Run         func(context.Context, suite.Trial) (results.Trial, error)
+	Run func(context.Context, suite.Trial) (results.Trial, error)
+	// Release stops the cluster that the last trial kept, and returns that trial as it is finally judged, if there is one.
+	Release     func(context.Context) (*results.Trial, error)
+	Timeline    func(dir string) (*results.Timeline, error)
 	Environment results.Environment
 	// Save is given the study so far after every probe, so that even a killed search leaves what it had found.
 	Save func(*results.CapacityStudy) error
@@ -57,13 +59,14 @@ type study struct {
 	runner     Runner
 	candidates []*candidate
 	trials     int
+	current    setUp // of the cluster that is kept
+	operations int64 // that it has served
 }
 
 // candidate is one cluster whose capacity is wanted, with what has been found of it.
 type candidate struct {
 	cluster
-	peak     *results.Trial // the closed loop at the cap on clients
-	searches []*search      // by condition
+	searches []*search // by condition
 	plan     *results.Plan
 }
 
@@ -71,6 +74,7 @@ type candidate struct {
 func Run(ctx context.Context, cfg Config, runner Runner) (*results.CapacityStudy, error) {
 	s := newStudy(cfg, runner)
 	err := s.run(ctx)
+	err = cmp.Or(err, s.release(ctx))
 	found := s.result()
 	return found, cmp.Or(err, runner.Save(found))
 }
@@ -99,21 +103,10 @@ func (s *study) run(ctx context.Context) error {
 		return err
 	}
 	for _, condition := range conditions {
-		var open []*search
-		for _, cand := range s.candidates {
-			if sr := cand.under(condition); sr != nil && !sr.done {
-				if err := s.begin(ctx, sr); err != nil {
-					return err
-				}
-				open = append(open, sr)
-			}
-		}
-		// One probe each in turn, so that a slow minute of the machine falls on all backends alike.
-		for slices.ContainsFunc(open, func(sr *search) bool { return !sr.done }) {
-			for _, sr := range open {
-				if err := s.step(ctx, sr); err != nil {
-					return err
-				}
+		// The backends take turns, so that a slow spell of the machines does not fall on one alone.
+		for _, turn := range []func(context.Context, *search) error{s.firstTurn, s.secondTurn, s.lastTurn} {
+			if err := s.takeTurns(ctx, condition, turn); err != nil {
+				return err
 			}
 		}
 	}
@@ -128,33 +121,40 @@ func (s *study) run(ctx context.Context) error {
 	return nil
 }
 
-func (cand *candidate) under(condition Condition) *search {
+func (s *study) takeTurns(ctx context.Context, condition Condition, turn func(context.Context, *search) error) error {
+	for _, cand := range s.candidates {
+		sr := cand.searchOf(condition)
+		if sr == nil || sr.over() {
+			continue
+		}
+		if err := turn(ctx, sr); err != nil {
+			return err
+		}
+		if sr.over() {
+			if err := s.release(ctx); err != nil {
+				return err
+			}
+			sr.over() // the check of its history may have failed
+		}
+		if err := s.runner.Save(s.result()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (cand *candidate) searchOf(condition Condition) *search {
 	if i := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.condition == condition }); i >= 0 {
 		return cand.searches[i]
 	}
 	return nil
 }
 
-// runTrial runs one trial. Each has a seed of its own, as repeats do.
-func (s *study) runTrial(ctx context.Context, t suite.Trial, purpose string) (*results.Trial, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	s.trials++
-	t.Dir = suite.TrialDir(s.trials, t.Label, purpose)
-	t.Seed += uint64(s.trials)
-	done, err := s.runner.Run(ctx, t)
-	if err == nil && done.Status == results.Interrupted {
-		err = cmp.Or(ctx.Err(), context.Canceled)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("probe %s: %w", t.Dir, err)
-	}
-	return &done, nil
-}
-
 func (s *study) result() *results.CapacityStudy {
 	out := &results.CapacityStudy{Format: results.Format, Command: s.Command, Need: s.Need}
+	if s.required() > s.Need {
+		out.PeakNeed = s.required()
+	}
 	for _, rule := range s.SLO {
 		out.SLO = append(out.SLO, rule.Rule)
 	}
@@ -180,39 +180,6 @@ func (s *study) result() *results.CapacityStudy {
 		out.Verdict = No
 	}
 	return out
-}
-
-// Estimate names the searches, and says about how many trials they take and for how long. A noisy machine needs more.
-func Estimate(cfg Config) (searches []string, trials int, length time.Duration) {
-	const (
-		toBracket = 6               // probes, beside those that confirm
-		overhead  = 2 * time.Second // to start, load, check and stop a cluster
-	)
-	for _, cand := range newStudy(cfg, Runner{}).candidates {
-		probes, closed := 0, 0
-		for _, sr := range cand.searches {
-			if sr.done {
-				continue
-			}
-			searches = append(searches, fmt.Sprintf("%s, %s", cand.name(), sr.condition))
-			if probes += cfg.Repeats + toBracket/2; closed == 0 { // later ones start from its answer, and often that holds
-				probes, closed = probes+toBracket/2, 1
-			}
-			if sr.condition == OneDown && cand.base.Regions != nil {
-				probes += cand.nodes
-			}
-		}
-		if cfg.Need > 0 {
-			probes, closed = probes+1, closed+len(clientCounts(cand.base.Clients))
-			if cand.survives() {
-				probes += cfg.Repeats
-			}
-		}
-		trials += probes + closed
-		length += time.Duration(probes)*(cand.base.Duration+cand.base.Warmup+overhead) +
-			time.Duration(closed)*(closedLength+closedWarmup+overhead)
-	}
-	return searches, trials, length
 }
 
 func (cand *candidate) name() string { return cand.base.Label + " on " + units.Nodes(cand.nodes) }

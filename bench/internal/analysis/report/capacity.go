@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,12 +20,16 @@ import (
 // Capacity prints what the capacity searches found.
 func (r *Report) Capacity(w io.Writer) error {
 	var out strings.Builder
+	for _, sentence := range r.capacityFindings() {
+		out.WriteString(wrap(sentence) + "\n\n")
+	}
 	r.capacities().text(&out)
 	if plans := r.plans(); len(plans.Blocks) > 0 {
 		out.WriteString("\n")
 		plans.text(&out)
 	}
-	return writeNotes(w, &out, r.capacityFindings())
+	_, err := io.WriteString(w, out.String())
+	return err
 }
 
 func (r *Report) studies() []run {
@@ -56,8 +59,7 @@ func (r *Report) capacityFindings() []string {
 	for _, run := range r.studies() {
 		study, slo := run.study, strings.Join(run.study.SLO, " and ")
 		for _, p := range study.Plans {
-			sentences = append(sentences, fmt.Sprintf("Can %s carry %s with %s? %s: %s.",
-				clusterName(p.Label+run.suffix, p.Nodes), units.Rate(study.Need), slo, capital(p.Verdict), p.Reason))
+			sentences = append(sentences, run.planSentences(p)...)
 		}
 		var clusters []string
 		byCluster := map[string][]results.Capacity{}
@@ -78,7 +80,7 @@ func (r *Report) capacityFindings() []string {
 		}
 		for _, c := range study.Capacities {
 			if errors := compare.Errors(run.confirming(c)); errors != "" {
-				sentences = append(sentences, fmt.Sprintf("At its capacity when %s, %s had errors in %s.", c.Condition, clusterName(c.Label+run.suffix, c.Nodes), errors))
+				sentences = append(sentences, fmt.Sprintf("At the rate to plan with when %s, %s had errors in %s.", c.Condition, clusterName(c.Label+run.suffix, c.Nodes), errors))
 			}
 		}
 	}
@@ -101,18 +103,58 @@ func clusterFinding(name, slo string, list []results.Capacity) string {
 	if i := slices.IndexFunc(list, func(c results.Capacity) bool { return c.Rate == nil }); i >= 0 {
 		return fmt.Sprintf("%s has no capacity to plan for: its %s search %s.", name, list[i].Condition, verb(list[i].Status))
 	}
-	least := slices.MinFunc(list, func(a, b results.Capacity) int { return cmp.Compare(*a.Rate, *b.Rate) })
+	least := tightest(list)
 	if *least.Rate == 0 {
 		return fmt.Sprintf("%s met %s at no rate when %s: %s.", name, slo, least.Condition, least.Reason)
 	}
 	text := fmt.Sprintf("%s holds %s up to %s", name, slo, units.Rate(*least.Rate))
+	if least.SafeRate != nil {
+		text = fmt.Sprintf("%s safely holds %s up to %s", name, slo, units.Rate(*least.SafeRate))
+	}
 	if isLowerBound(least) {
 		text += " or more"
 	}
 	if len(list) == 1 {
-		return text + " when " + least.Condition + "."
+		text += " when " + least.Condition + "."
+	} else {
+		text += fmt.Sprintf(" in all %d conditions; the tightest is %s.", len(list), least.Condition)
 	}
-	return fmt.Sprintf("%s in all %d conditions; the tightest is %s.", text, len(list), least.Condition)
+	return strings.TrimSpace(text + " " + edgeSentence(least))
+}
+
+// planningRate is the safe rate, or in format 1 the capacity. The search must have found one.
+func planningRate(c results.Capacity) float64 { return *cmp.Or(c.SafeRate, c.Rate) }
+
+func tightest(list []results.Capacity) results.Capacity {
+	return slices.MinFunc(list, func(a, b results.Capacity) int { return cmp.Compare(planningRate(a), planningRate(b)) })
+}
+
+func interval(c results.Capacity) string {
+	if c.CILow == nil || *c.Rate == 0 {
+		return absent
+	}
+	return units.Number(*c.CILow) + "–" + units.Rate(*c.CIHigh)
+}
+
+// edgeSentence says how sure a capacity is.
+func edgeSentence(c results.Capacity) string {
+	if interval(c) == absent {
+		return ""
+	}
+	text := fmt.Sprintf("The edge, where half of all runs miss, is %s (95%% interval %s)", capacityRate(c), interval(c))
+	if drift := speedChange(c); drift > notableDrift {
+		text += fmt.Sprintf("; the interval allows for the machines' speed, which moved by %s", units.Percent(drift))
+	}
+	return text + "."
+}
+
+const notableDrift = 0.1
+
+func speedChange(c results.Capacity) float64 {
+	if len(c.Speeds) == 0 {
+		return 0
+	}
+	return slices.Max(c.Speeds)/max(slices.Min(c.Speeds), 1) - 1
 }
 
 // shakySearches lists the searches whose rate is missing, shaky, or not the backend's own limit.
@@ -125,9 +167,9 @@ func (r *Report) shakySearches(run run) []string {
 		} else if isLowerBound(c) {
 			lines = append(lines, fmt.Sprintf("%s, may carry more: %s.", name, c.Reason))
 		}
-		stray := func(p results.Probe) bool { return !p.Met && c.Rate != nil && p.Rate < *c.Rate }
+		stray := func(p results.Probe) bool { return !p.Met && c.Rate != nil && p.Rate < planningRate(c) }
 		if i := slices.IndexFunc(c.Probes, stray); i >= 0 {
-			lines = append(lines, fmt.Sprintf("%s, also missed at %s, below its capacity: stalls, not load, may be setting the rate. "+
+			lines = append(lines, fmt.Sprintf("%s, also missed at %s, below the rate to plan with: stalls, not load, may be setting the rate. "+
 				"Search again on a quieter machine, or with more --repeat and --duration.", name, units.Rate(c.Probes[i].Rate)))
 		}
 	}
@@ -146,10 +188,10 @@ func (r *Report) capacityWarnings(run run) []string {
 	return append(r.shakySearches(run), compare.WarningsOf(all, func(t *results.Trial) bool { return atCapacity[t.Dir] })...)
 }
 
-// confirming returns the probes at the rate that a search reports.
+// confirming returns the probes that confirmed the rate to plan with.
 func (run run) confirming(c results.Capacity) (trials []*results.Trial) {
 	for _, p := range c.Probes {
-		if t := run.trial(p.Dir); t != nil && c.Rate != nil && p.Rate == *c.Rate {
+		if t := run.trial(p.Dir); t != nil && c.Rate != nil && p.Rate == planningRate(c) && (p.Confirms || c.SafeRate == nil) {
 			trials = append(trials, t)
 		}
 	}
@@ -194,6 +236,9 @@ func (r *Report) atCapacity() []*compare.Case {
 				continue
 			}
 			title := fmt.Sprintf("%s, %s, each backend at its capacity", c.Condition, units.Nodes(c.Nodes))
+			if c.SafeRate != nil {
+				title = strings.Replace(title, "capacity", "safe rate", 1)
+			}
 			i := slices.IndexFunc(list, func(c *compare.Case) bool { return c.Title == title })
 			if i < 0 {
 				i, list = len(list), append(list, &compare.Case{Title: title})
@@ -212,7 +257,7 @@ func (run run) trial(dir string) *results.Trial {
 }
 
 func (r *Report) capacities() *grid {
-	g := newGrid("backend", ">nodes", "condition", ">capacity", ">low", ">high", "limited by", ">probes")
+	g := newGrid("backend", ">nodes", "condition", ">safe rate", ">capacity", ">95% interval", ">low", ">high", "limited by", ">probes")
 	for _, run := range r.studies() {
 		heading, top := "SLO: "+strings.Join(run.study.SLO, " and "), 0.0
 		if load := run.searchedLoad(); load != "" {
@@ -238,11 +283,11 @@ func (r *Report) capacities() *grid {
 			if c.Nodes > 0 {
 				nodes = strconv.Itoa(c.Nodes)
 			}
-			g.add(heading, r.backend(c.Label+run.suffix), cell{Text: nodes}, cell{Text: condition}, rate,
-				optionalRate(c.Low), optionalRate(c.High), limit, cell{Text: strconv.Itoa(len(c.Probes))})
+			g.add(heading, r.backend(c.Label+run.suffix), cell{Text: nodes}, cell{Text: condition}, optionalRate(c.SafeRate), rate,
+				cell{Text: interval(c)}, optionalRate(c.Low), optionalRate(c.High), limit, cell{Text: strconv.Itoa(len(c.Probes))})
 		}
 	}
-	g.Note = "All measured. Capacity was confirmed by repeats; no probe missed at low, and high was rejected."
+	g.Note = "Of the rates that were probed, low is the nearest under the capacity that always met the SLO, and high the nearest over it that missed."
 	others := 0
 	for _, run := range r.studies() {
 		others += len(run.trials)
@@ -251,9 +296,9 @@ func (r *Report) capacities() *grid {
 		}
 	}
 	if others > 0 {
-		g.Note += " Beside the probes, " + units.Count(others, "trial") + " found where to start, or measured for the plan."
+		g.Note += " Beside the probes, " + units.Count(others, "trial") + " watched the machines' speed, completed a probe's cycle, or measured for the plan."
 	}
-	return g
+	return g.trim()
 }
 
 func optionalRate(rate *float64) cell {
@@ -261,40 +306,4 @@ func optionalRate(rate *float64) cell {
 		return cell{Text: absent}
 	}
 	return cell{Text: units.Rate(*rate)}
-}
-
-func figureValue(f results.Figure) string {
-	format := map[string]func(float64) string{
-		"per_s": units.Rate, "ms": units.Millis, "bytes": units.Bytes, "bytes_per_s": bytesPerSecond, "share": units.Percent,
-		"s_per_year":   func(s float64) string { return units.Number(s) + " s a year" },
-		"availability": availability,
-	}[f.Unit]
-	if format == nil {
-		return units.Number(f.Value)
-	}
-	return format(f.Value)
-}
-
-// availability shows the nines and the digit after them, rounded down so that it never reads as 100%.
-func availability(share float64) string {
-	decimals := min(max(math.Floor(-math.Log10(1-share)), 1), 9)
-	scale := math.Pow(10, decimals)
-	return fmt.Sprintf("%.*f%%", int(decimals), min(math.Floor(share*100*scale), 100*scale-1)/scale)
-}
-
-func (r *Report) plans() *grid {
-	g := newGrid("quantity", ">value", "basis", "from")
-	for _, run := range r.studies() {
-		for _, p := range run.study.Plans {
-			heading := fmt.Sprintf("%s, for %s: %s", clusterName(p.Label+run.suffix, p.Nodes), units.Rate(run.study.Need), p.Verdict)
-			for _, f := range p.Figures {
-				row := cells(strings.ReplaceAll(f.Name, "_", " "), figureValue(f), f.Basis, f.Note)
-				if f.Basis != "measured" {
-					row[2].Class = "muted"
-				}
-				g.add(heading, row...)
-			}
-		}
-	}
-	return g
 }

@@ -141,13 +141,19 @@ func (r *Report) probeCharts(run run) []figure {
 	m, limits := objective(parseRules(run.study.SLO), "SLO")
 	var need []limit
 	if run.study.Need > 0 {
-		need = []limit{{run.study.Need, "need: " + units.Rate(run.study.Need)}}
+		rate := max(run.study.Need, run.study.PeakNeed)
+		need = []limit{{rate, "need: " + units.Rate(rate)}}
 	}
 	var figures []figure
 	for _, c := range run.study.Capacities {
 		l, byRate := line{Style: r.style(c.Label + run.suffix)}, map[float64][]float64{}
 		for _, p := range c.Probes {
-			if t := run.trial(p.Dir); t != nil && m.Of(t) != nil {
+			t := run.trial(p.Dir)
+			if t != nil && p.Composed != nil && !m.NeedsHistogram { // the whole cycle was judged, not its worse part
+				whole := *t
+				whole.Latency, t = p.Composed.Latency, &whole
+			}
+			if t != nil && m.Of(t) != nil {
 				l.plot(point{p.Rate, *m.Of(t)}, p.Met)
 				byRate[p.Rate] = append(byRate[p.Rate], *m.Of(t))
 			}
@@ -193,17 +199,21 @@ func (r *Report) scalingCharts() []figure {
 			for _, measured := range s.Points {
 				l.Points = append(l.Points, point{float64(measured.Clients), measured.Throughput})
 			}
-			for step := range 49 {
-				n := math.Pow(l.Points[len(l.Points)-1].X, float64(step)/48)
-				l.Path = append(l.Path, point{n, s.At(n)})
+			caption := "Markers are measured. No curve is drawn, since the Universal Scalability Law does not fit them."
+			if slices.ContainsFunc(p.Figures, func(f results.Figure) bool { return f.Name == "scaling_peak" }) {
+				for step := range 49 {
+					n := math.Pow(l.Points[len(l.Points)-1].X, float64(step)/48)
+					l.Path = append(l.Path, point{n, s.At(n)})
+				}
+				caption = "Markers are measured. The line is modelled by the Universal Scalability Law, and is off by " +
+					units.Percent(s.HeldOutError) + " on average at a point left out of the fit."
 			}
 			plot := chart{Label: "Throughput against clients: " + p.Label, Height: tallPlot - 40, Lines: []line{l}, Limits: []limit{{run.study.Need, "need: " + units.Rate(run.study.Need)}}}
 			xs, ys := extent(&plot)
 			plot.X, plot.Y = logAxis("clients (log scale)", xs, 8, short), linearAxis("throughput (operations/s)", highest(ys), 5)
 			figures = append(figures, figure{
 				Title: "Scaling with clients, " + units.Nodes(p.Nodes), Legend: []cell{r.backend(p.Label + run.suffix)}, Charts: []chart{plot},
-				Caption: "Markers are measured. The line is modelled by the Universal Scalability Law, and is off by " +
-					units.Percent(s.HeldOutError) + " on average at a point left out of the fit.",
+				Caption: caption,
 			})
 		}
 	}

@@ -77,7 +77,7 @@ func (r *Report) document(charts bool) document {
 		{"thresholds", "What did not pass", "", append(thresholds, beyond("Why each did not pass", r.notPassed(), doc.Answer))},
 		{"sweep", "Sweep", "", r.sweepParts(charts)},
 		{"load", "Latency against load", "A backend has room for more until its curve turns upward.", load},
-		{"plan", "Plan", "A measured value comes from a trial. A modelled one is worked out from measured ones.", append([]part{{Grid: r.plans()}}, scaling...)},
+		{"plan", "Plan", "A measured value comes from a trial. A modelled one is worked out from measured ones.", append([]part{{Title: "The figures behind the plan", Folded: true, Grid: r.plans()}}, scaling...)},
 		{"latency", "Latency by percentile", percentileIntro(charts), append(percentiles,
 			part{Title: "By kind of operation", Folded: true, Grid: r.latencyBy("operation", func(t *results.Trial) map[string]results.OpStats { return t.ByOp })},
 			part{Title: "By endpoint", Folded: true, Grid: r.latencyBy("endpoint", func(t *results.Trial) map[string]results.OpStats { return t.ByEndpoint })})},

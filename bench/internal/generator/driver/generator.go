@@ -106,6 +106,15 @@ func (g *generator) preload(ctx context.Context) error {
 	})
 }
 
+// renew sets up a further window on the same data and connections.
+func (g *generator) renew(next Load) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	l := &g.load
+	l.Seed, l.Pace, l.Speed, l.Duration, l.Operations, l.Warmup = next.Seed, next.Pace, next.Speed, next.Duration, next.Operations, next.Warmup
+	g.window = nil
+}
+
 // measure warms up, and runs the window that opens at start.
 func (g *generator) measure(ctx context.Context, start time.Duration) (Measurement, error) {
 	warmup, window, err := g.load.phases(start)

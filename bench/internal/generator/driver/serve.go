@@ -54,6 +54,7 @@ var (
 	CallOpen     = control.Method[Config, Found]{Name: "driver.open"}
 	CallLoad     = control.Method[struct{}, struct{}]{Name: "driver.load"}
 	CallMeasure  = control.Method[time.Duration, Measurement]{Name: "driver.measure"} // takes the window's start
+	CallRenew    = control.Method[Load, struct{}]{Name: "driver.renew"}               // before a further window; takes its seed, pace and times
 	CallProgress = control.Method[struct{}, Progress]{Name: "driver.progress"}
 	CallSetNodes = control.Method[Directory, struct{}]{Name: "driver.nodes"}
 	CallObserved = control.Method[struct{}, Observed]{Name: "driver.observed"}
@@ -81,6 +82,9 @@ func Serve(ctx context.Context, factories []backends.Factory) error {
 		return struct{}{}, p.work(ctx, p.load)
 	})
 	control.Handle(s, CallMeasure, p.measure)
+	control.Handle(s, CallRenew, func(ctx context.Context, next Load) (struct{}, error) {
+		return struct{}{}, p.work(ctx, func(context.Context) error { p.generator.renew(next); return nil })
+	})
 	control.Handle(s, CallProgress, func(context.Context, struct{}) (Progress, error) { return p.generator.progress(), nil })
 	control.Handle(s, CallSetNodes, p.setNodes)
 	control.Handle(s, CallObserved, p.observed)

@@ -51,9 +51,7 @@ func (t *trial) collect(ctx context.Context, err error) error {
 func (t *trial) tidyUp(ctx context.Context, histories bool) error {
 	t.system.Stop()
 	t.generators.watchers.Wait()
-	if d := t.system.Describe(); d.Servers != nil {
-		t.seen.Result.Implementation, t.seen.Result.Servers = d.Implementation, d.Servers
-	}
+	t.noteServers()
 	var errs []error
 	for _, g := range t.generators.all {
 		notes, err := driver.CallClose.Call(ctx, g.Caller(), struct{}{})
@@ -83,6 +81,12 @@ func (t *trial) tidyUp(ctx context.Context, histories bool) error {
 		errs = append(errs, h.End(ctx))
 	}
 	return errors.Join(errs...)
+}
+
+func (t *trial) noteServers() {
+	if d := t.system.Describe(); d.Servers != nil {
+		t.seen.Result.Implementation, t.seen.Result.Servers = d.Implementation, d.Servers
+	}
 }
 
 // takeObserved keeps what a generator has learnt of a system that only it can reach.

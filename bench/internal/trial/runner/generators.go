@@ -128,7 +128,7 @@ func (t *trial) tellGenerators(ctx context.Context, nodes map[backends.NodeID]st
 }
 
 func (t *trial) startGenerators(ctx context.Context) (err error) {
-	g, clients, hosts := &t.generators, t.system.Clients(), t.hostsOf(t.runner.Machines.Drivers)
+	g, clients, hosts := t.generators, t.system.Clients(), t.hostsOf(t.runner.Machines.Drivers)
 	if g.ranges, err = t.Workload.Ranges(t.Groups); err != nil {
 		return err
 	}

@@ -57,6 +57,7 @@ type Runner struct {
 
 	lock     *os.File
 	manifest Manifest
+	kept     *trial           // whose cluster still runs; it is the last of Summary.Trials
 	finished []results.Trial  // of the run that is resumed, and not asked for yet
 	spent    map[string]int64 // see backends.Demand
 }
@@ -130,29 +131,57 @@ func (r *Runner) Run(ctx context.Context, t suite.Trial) (results.Trial, error) 
 	if fitClients(&t); r.Replaying() > 0 {
 		return r.replay(t)
 	}
+	if !t.KeepCluster {
+		if _, err := r.Release(ctx); err != nil {
+			return results.Trial{}, err
+		}
+	}
 	if err := r.clearFor(t); err != nil {
 		return results.Trial{}, err
 	}
-	run := newTrial(r, t, factory, choose.System(t, factory))
-	result := run.seen.Result
+	result, err := r.runAnew(ctx, newTrial(r, t, factory, choose.System(t, factory)))
+	return result, errors.Join(err, results.Write(r.Dir, r.Summary))
+}
+
+// runAnew adds the trial to the summary.
+func (r *Runner) runAnew(ctx context.Context, run *trial) (results.Trial, error) {
 	if m, ok := run.system.(system.Mounter); ok {
 		m.SetMountCheck(func() error { return r.Machines.CheckMount(ctx) })
 	}
 	err := run.checkSupport()
-	if _, lost := errors.AsType[*agent.LostError](err); err != nil && !lost && ctx.Err() == nil {
-		result.Status, result.Reason, err = results.Unsupported, err.Error(), nil
-	} else {
-		if err == nil {
-			err = run.run(ctx)
-		}
-		run.seen.Err, run.seen.Interrupted = err, err != nil && ctx.Err() != nil
-		result = verdict.Judge(run.Trial, run.seen)
-		run.dropHistory(result)
-		err = r.noteHalt(t, run.endsRun(ctx, err))
-		r.noteSharing(len(system.ChildrenOf(run.system)), result.Nodes)
+	if r.kept != nil {
+		run.follow(r.kept)
+		r.kept = nil
+	} else if _, lost := errors.AsType[*agent.LostError](err); err != nil && !lost && ctx.Err() == nil {
+		result := run.seen.Result
+		result.Status, result.Reason = results.Unsupported, err.Error()
+		r.Summary.Trials = append(r.Summary.Trials, result)
+		return result, nil
 	}
+	if err == nil {
+		err = run.run(ctx)
+	}
+	if err == nil {
+		if result, keep := run.keepable(); keep {
+			r.kept, r.Summary.Trials = run, append(r.Summary.Trials, result)
+			return result, nil
+		}
+	}
+	return r.conclude(ctx, run, err)
+}
+
+// conclude stops a trial's cluster, judges the trial and adds it to the summary.
+func (r *Runner) conclude(ctx context.Context, run *trial, err error) (results.Trial, error) {
+	if run.live != nil {
+		err = run.finish(ctx, err)
+	}
+	run.seen.Err, run.seen.Interrupted = err, err != nil && ctx.Err() != nil
+	result := verdict.Judge(run.Trial, run.seen)
+	run.dropHistory(result)
+	r.noteSharing(len(system.ChildrenOf(run.system)), result.Nodes)
+	shareCheck(result, r.Summary.Trials[len(r.Summary.Trials)-run.followed:])
 	r.Summary.Trials = append(r.Summary.Trials, result)
-	return result, errors.Join(err, results.Write(r.Dir, r.Summary))
+	return result, r.noteHalt(run.Trial, run.endsRun(ctx, err))
 }
 
 // noteSharing says once for the whole run what shares a machine.

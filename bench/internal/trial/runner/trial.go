@@ -32,15 +32,18 @@ type trial struct {
 	runner *Runner
 	system system.System
 	dir    string
+	live   context.Context // ends with the cluster
 	fail   context.CancelCauseFunc
 	seen   verdict.Observations
 
 	hosts      []*system.Host // in the order of the run's agents
-	generators generators
+	generators *generators
+	followed   int       // trials that ran on this cluster before
 	start      time.Time // of the window
 	load       *driver.Merged
 	series     *sampler.Series
-	watched    []system.Event // elections that a generator saw
+	watched    []system.Event      // elections that a generator saw
+	end        *system.Convergence // nil if the replicas were not compared
 }
 
 func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *trial {
@@ -61,7 +64,7 @@ func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *tr
 			result.Options[o.Name] = t.Options[o.Name]
 		}
 	}
-	return &trial{Trial: t, runner: r, system: s, dir: filepath.Join(r.Dir, t.Dir), seen: verdict.Observations{Result: result}}
+	return &trial{Trial: t, runner: r, system: s, generators: &generators{}, dir: filepath.Join(r.Dir, t.Dir), seen: verdict.Observations{Result: result}}
 }
 
 // needs returns the features that the trial uses.
@@ -109,25 +112,39 @@ func (t *trial) report(p Progress) {
 	}
 }
 
-// run observes as much as it can, and leaves nothing running.
+// run goes as far as the end of the window, and leaves the cluster running. finish must follow.
 func (t *trial) run(ctx context.Context) error {
+	prepare := t.renew
+	if t.live == nil {
+		t.live, t.fail = context.WithCancelCause(ctx)
+		prepare = t.prepare
+	}
 	if err := os.MkdirAll(t.dir, 0o755); err != nil {
+		return halt{err}
+	}
+	if err := prepare(t.live); err != nil {
 		return err
 	}
-	live, fail := context.WithCancelCause(ctx)
-	t.fail = fail
-	err := t.exercise(live)
-	if err != nil {
-		system.Sleep(live, 200*time.Millisecond) // a call fails before the watcher can say that its process died
+	return t.measure(t.live)
+}
+
+// finish takes the error of run, observes as much as it still can, and leaves nothing running.
+func (t *trial) finish(ctx context.Context, err error) error {
+	if err == nil {
+		err = t.readBack(t.live)
 	}
-	if cause := context.Cause(live); cause != nil {
+	if err != nil {
+		system.Sleep(t.live, 200*time.Millisecond) // a call fails before the watcher can say that its process died
+	}
+	if cause := context.Cause(t.live); cause != nil {
 		err = cause
 	}
-	fail(nil)
+	t.fail(nil)
 	return t.collect(ctx, err)
 }
 
-func (t *trial) exercise(ctx context.Context) error {
+// prepare starts the cluster and the generators, and loads the data.
+func (t *trial) prepare(ctx context.Context) error {
 	t.report(Progress{Stage: "starting"})
 	if err := t.beginHosts(ctx); err != nil {
 		return err
@@ -155,7 +172,7 @@ func (t *trial) exercise(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("loading: %w", err)
 	}
-	return t.measure(ctx)
+	return nil
 }
 
 func (t *trial) beginHosts(ctx context.Context) error {
@@ -198,7 +215,7 @@ func (t *trial) diskHosts() (hosts []*system.Host) {
 	return hosts
 }
 
-// measure runs the warm-up and the window with its faults, heals them, and reads what the system ended with.
+// measure runs the warm-up and the window with its faults, heals them, and compares the replicas.
 func (t *trial) measure(ctx context.Context) error {
 	r := &t.seen.Result
 	t.start = time.Now().Add(t.generators.callTime() + t.Warmup)
@@ -229,13 +246,18 @@ func (t *trial) measure(ctx context.Context) error {
 	}
 	if compared {
 		r.Converged, r.Digest, t.seen.Unconverged = new(end.Digest != ""), end.Digest, end.Reason
-		t.seen.UnconvergedGroups = end.Reasons
+		t.seen.UnconvergedGroups, t.end = end.Reasons, &end
 	}
-	if !t.Check || compared && end.Voters == nil { // with no leader, nothing can be read
+	return nil
+}
+
+// readBack reads what the system ended with, for the history check.
+func (t *trial) readBack(ctx context.Context) error {
+	if !t.Check || t.end != nil && t.end.Voters == nil { // with no leader, nothing can be read
 		return nil
 	}
 	err := callEach(ctx, t.generators.all[:1], driver.CallReadBack, struct{}{})
-	if compared && end.Digest == "" && t.Expect.Converged != "any" && ctx.Err() == nil {
+	if t.end != nil && t.end.Digest == "" && t.Expect.Converged != "any" && ctx.Err() == nil {
 		return nil // the trial fails anyway, and why the members disagree says more than a read that got no answer
 	}
 	return err

@@ -1,0 +1,57 @@
+package capacity
+
+import (
+	"fmt"
+	"time"
+)
+
+// Estimate names the searches, and says about how many trials they take and for how long. A search probes for a set
+// time, so only a server that is steady enough to settle early makes it much shorter.
+func Estimate(cfg Config) (searches []string, trials int, length time.Duration) {
+	s := newStudy(cfg, Runner{})
+	for _, cand := range s.candidates {
+		c, open := &cand.cluster, 0
+		// add counts trials, and the clusters that are started for them.
+		add := func(count int, window time.Duration, starts int) {
+			if !c.reusable() {
+				starts = count
+			}
+			trials += count
+			length += time.Duration(count)*(c.base.Warmup+window+betweenTrials) + time.Duration(starts)*c.startTime()
+		}
+		long := s.long(c).least * 6 / 5 // it is rounded up to whole cycles
+		for _, sr := range cand.searches {
+			if sr.done {
+				continue
+			}
+			searches, open = append(searches, fmt.Sprintf("%s, %s", cand.name(), sr.condition)), open+1
+			probe := c.base.Warmup + (c.short().least+c.short().most)*2/5
+			switch {
+			case sr.condition == Rebuilding:
+				probe = c.base.Warmup + c.rebuildTime() + c.startTime()
+				add(3, c.referenceTime(), 3)
+				add(1, c.rebuildTime(), 1)
+			case len(s.candidates) > 1: // each turn starts a cluster
+				add(3, c.referenceTime(), 3)
+				add(1, long, 0)
+			default:
+				add(3, c.referenceTime(), 1)
+				add(1, long, 0)
+			}
+			probing := max(s.budget(c)+probe/2, leastProbes*probe)
+			trials, length = trials+int(probing/probe), length+probing
+			if sr.condition == OneDown && c.base.Regions != nil {
+				add(cand.nodes, c.base.Duration, cand.nodes)
+			}
+		}
+		if cfg.Need > 0 && open > 0 {
+			counts := len(clientCounts(c.base.Clients))
+			add(2, long, 1)
+			add(counts, c.scalingTime(), counts)
+			if cand.survives() {
+				add(cfg.Repeats, c.failover(1).Duration, cfg.Repeats)
+			}
+		}
+	}
+	return searches, trials, length
+}
