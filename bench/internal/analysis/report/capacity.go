@@ -129,7 +129,7 @@ func tightest(list []results.Capacity) results.Capacity {
 	return slices.MinFunc(list, func(a, b results.Capacity) int { return cmp.Compare(planningRate(a), planningRate(b)) })
 }
 
-func interval(c results.Capacity) string {
+func capacityInterval(c results.Capacity) string {
 	if c.CILow == nil || *c.Rate == 0 {
 		return absent
 	}
@@ -138,10 +138,10 @@ func interval(c results.Capacity) string {
 
 // edgeSentence says how sure a capacity is.
 func edgeSentence(c results.Capacity) string {
-	if interval(c) == absent {
+	if capacityInterval(c) == absent {
 		return ""
 	}
-	text := fmt.Sprintf("The edge, where half of all runs miss, is %s (95%% interval %s)", capacityRate(c), interval(c))
+	text := fmt.Sprintf("The edge, where half of all runs miss, is %s (95%% interval %s)", capacityRate(c), capacityInterval(c))
 	if drift := speedChange(c); drift > notableDrift {
 		text += fmt.Sprintf("; the interval allows for the machines' speed, which moved by %s", units.Percent(drift))
 	}
@@ -284,7 +284,7 @@ func (r *Report) capacities() *grid {
 				nodes = strconv.Itoa(c.Nodes)
 			}
 			g.add(heading, r.backend(c.Label+run.suffix), cell{Text: nodes}, cell{Text: condition}, optionalRate(c.SafeRate), rate,
-				cell{Text: interval(c)}, optionalRate(c.Low), optionalRate(c.High), limit, cell{Text: strconv.Itoa(len(c.Probes))})
+				cell{Text: capacityInterval(c)}, optionalRate(c.Low), optionalRate(c.High), limit, cell{Text: strconv.Itoa(len(c.Probes))})
 		}
 	}
 	g.Note = "Of the rates that were probed, low is the nearest under the capacity that always met the SLO, and high the nearest over it that missed."
