@@ -83,9 +83,9 @@ func (z *sizing) assumeEvidence() {
 	text := fmt.Sprintf("The evidence is %s s of load in %s", units.Number(math.Round(millis/1e3)), units.Count(probes, "probe"))
 	switch {
 	case z.cycleWrites() > 0:
-		text += fmt.Sprintf(", with %s snapshot cycles of %s writes", units.Number(math.Round(10*cycles)/10), units.Number(math.Round(z.cycleWrites())))
+		text += fmt.Sprintf(", with %s snapshot cycles of %s writes", units.Number(math.Round(10*cycles)/10+float64(composed)), units.Number(math.Round(z.cycleWrites())))
 		if composed > 0 {
-			text += fmt.Sprintf(" and %d more put together from their parts", composed)
+			text += fmt.Sprintf(", %d of them put together from their parts", composed)
 		}
 	case z.writeShare() > 0 && z.system.Describe().WholeProduct:
 		text += "; how often the server compacts is not known"

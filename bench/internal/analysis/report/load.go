@@ -199,8 +199,10 @@ func (r *Report) scalingCharts() []figure {
 			for _, measured := range s.Points {
 				l.Points = append(l.Points, point{float64(measured.Clients), measured.Throughput})
 			}
-			caption := "Markers are measured. No curve is drawn, since the Universal Scalability Law does not fit them."
+			caption := "Markers are measured. The line only joins them, since the Universal Scalability Law does not fit."
+			l.Path = l.Points
 			if slices.ContainsFunc(p.Figures, func(f results.Figure) bool { return f.Name == "scaling_peak" }) {
+				l.Path = nil
 				for step := range 49 {
 					n := math.Pow(l.Points[len(l.Points)-1].X, float64(step)/48)
 					l.Path = append(l.Path, point{n, s.At(n)})

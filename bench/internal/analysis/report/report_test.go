@@ -188,14 +188,32 @@ func TestCapacityReport(t *testing.T) {
 	want(t, f.render("junit"), `tests="2" failures="1"`)
 }
 
+func TestAPlanOpensWithItsAnswerAndItsMachines(t *testing.T) {
+	f := study(t, "custom")
+	found, err := results.ReadCapacity(f.dir)
+	f.must(err)
+	c, p := &found.Capacities[0], &found.Plans[0]
+	c.SafeRate, c.CILow, c.CIHigh, c.Speeds = new(6000.0), new(7000.0), new(9100.0), []float64{10_000, 12_000}
+	p.Machine = &results.Machine{Cores: 1.5, MemoryBytes: 1 << 30, DiskBytes: 4 << 30, DiskSyncsPerSec: 900, NetworkBytesPerSec: 2 << 20}
+	p.GivesOutFirst, p.Assumptions = "the cores", []string{"The data is 100 keys."}
+	f.must(results.WriteCapacity(f.dir, found))
+	r, err := Load(f.dir)
+	f.must(err)
+	var out strings.Builder
+	f.must(r.Capacity(&out))
+	opening, _, _ := strings.Cut(strings.Join(strings.Fields(out.String()), " "), "backend nodes")
+	want(t, opening, "Can custom on 3 nodes carry", "It takes 3 machines.", "1.5 cores, 1 GiB of memory, 4 GiB of disk that takes 900 syncs a second, and 2 MiB/s",
+		"8,000/s (95% interval 7,000–9,100/s)", "moved by 20%", "What gives out first: the cores.", "The data is 100 keys.")
+}
+
 func TestAMissBelowCapacityIsAWarning(t *testing.T) {
 	f := study(t, "custom")
-	want(t, f.render("md"), "!below its capacity")
+	want(t, f.render("md"), "!below the rate to plan with")
 	found, err := results.ReadCapacity(f.dir)
 	f.must(err)
 	found.Capacities[0].Probes = append(found.Capacities[0].Probes, results.Probe{Rate: 500})
 	f.must(results.WriteCapacity(f.dir, found))
-	want(t, f.render("md"), "also missed at 500/s, below its capacity")
+	want(t, f.render("md"), "also missed at 500/s, below the rate to plan with")
 }
 
 func TestThinningKeepsDipsAndSpikes(t *testing.T) {
