@@ -29,6 +29,7 @@ type sizes struct {
 // queues are settings that the library has for the whole process.
 type queues struct {
 	proposals, reads, messages uint64 // of each group, which allocates them whole
+	proposalMaps               uint64 // over which a group spreads its proposals in flight; every tick visits each
 	connections                uint64 // to each peer
 }
 
@@ -45,6 +46,7 @@ func sizesFor(o backends.Options, groups, cores int) sizes {
 		tick:            time.Duration(o.Int("tick_ms")) * time.Millisecond,
 		queues: queues{
 			proposals: 2048 / shrink, reads: 4096 / shrink, messages: 1024 / shrink,
+			proposalMaps: uint64(max(16/groups, 1)), // many groups spread the contention by themselves
 			// Fewer connections carry larger batches. But each queues 2,048 messages, and a step can send a few for each group.
 			connections: uint64(max(min(shards, 4), (groups+255)/256)),
 		},
@@ -64,6 +66,8 @@ var (
 	libraryReads uint64
 	//go:linkname libraryMessages github.com/lni/dragonboat/v3.receiveQueueLen
 	libraryMessages uint64
+	//go:linkname libraryProposalMaps github.com/lni/dragonboat/v3.pendingProposalShards
+	libraryProposalMaps uint64
 	//go:linkname libraryConnections github.com/lni/dragonboat/v3.streamConnections
 	libraryConnections uint64
 
@@ -79,7 +83,8 @@ func withQueues(q queues, start func() error) error {
 }
 
 func swapQueues(q queues) (old queues) {
-	old = queues{libraryProposals, libraryReads, libraryMessages, libraryConnections}
-	libraryProposals, libraryReads, libraryMessages, libraryConnections = q.proposals, q.reads, q.messages, q.connections
+	old = queues{libraryProposals, libraryReads, libraryMessages, libraryProposalMaps, libraryConnections}
+	libraryProposals, libraryReads, libraryMessages = q.proposals, q.reads, q.messages
+	libraryProposalMaps, libraryConnections = q.proposalMaps, q.connections
 	return old
 }

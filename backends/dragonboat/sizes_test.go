@@ -12,7 +12,7 @@ func TestTheQueueSettingsAreTheLibrarysOwn(t *testing.T) {
 	defer libraryQueuesMu.Unlock()
 	got := swapQueues(queues{})
 	swapQueues(got)
-	if want := (queues{proposals: 2048, reads: 4096, messages: 1024, connections: 4}); got != want {
+	if want := (queues{proposals: 2048, reads: 4096, messages: 1024, proposalMaps: 16, connections: 4}); got != want {
 		t.Errorf("found %+v, want the library's defaults %+v", got, want)
 	}
 }
