@@ -124,6 +124,8 @@ func (h *host) listen() (err error) {
 	return err
 }
 
+func (h *host) sharded() bool { return len(h.replicas) > 1 }
+
 func (h *host) Group(group int) backends.Backend { return h.replicas[group] }
 
 // Propose wakes the workers only once all commands are queued, so that they share a turn.

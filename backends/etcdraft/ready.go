@@ -47,6 +47,10 @@ func (r *replica) stepAll(msgs []*pb.Message) {
 			r.activate()
 			r.worker.collectWrites()
 			r.worker.handleReadies()
+		case pb.MsgHeartbeatResp:
+			r.probing = true
+		case pb.MsgAppResp:
+			r.probing = r.probing || m.GetReject()
 		case pb.MsgReadIndex:
 			if !r.servesReadIndex() {
 				continue
@@ -197,9 +201,18 @@ func (r *replica) send(m *pb.Message) {
 		r.sendSnapshot(m.GetTo(), m.GetTerm())
 	case m.GetType() == pb.MsgReadIndex && m.GetFrom() != uint64(r.cfg.ID):
 		// A deposed leader would pass on a follower's request. That follower asks the new leader itself.
+	case m.GetType() == pb.MsgApp && len(m.Entries) == 0 && r.skipsCommitNotices():
+		// The next append or heartbeat carries the commit index.
 	default:
 		r.worker.out.add(r.group, m)
 	}
+}
+
+// skipsCommitNotices reports whether followers can wait for the next append or heartbeat to learn the commit index.
+// With many groups, the empty appends that announce it are half of all messages, and TiKV skips them too. A follower
+// that serves reads needs them, and so does a change of members or of leader.
+func (r *replica) skipsCommitNotices() bool {
+	return r.host.sharded() && !r.cfg.FollowerReads && !r.probing && r.established() && !r.changing && r.transfer == nil
 }
 
 // adopt adds a write that is now durable to the storage that the library reads.

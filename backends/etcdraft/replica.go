@@ -41,6 +41,7 @@ type replica struct {
 	catchUps  map[uint64]*catchUp
 	writing   int              // writes that the writer has not handed back
 	rewrite   uint64           // if not 0, the shared log wants the entries from this index on written again
+	probing   bool             // the next Ready may hold an empty append that looks for lost entries
 	proposing commands         // swapped with the mailbox's
 	commands  []backends.Entry // committed, and not yet given to the state machine
 	restoring *restoring

@@ -105,7 +105,7 @@ func (w *worker) run(ticks <-chan time.Time) {
 func (w *worker) tick() {
 	now := time.Now()
 	due, stride := w.clock.due(now), 1
-	if len(w.host.replicas) > 1 {
+	if w.host.sharded() {
 		stride = w.clock.heartbeat
 	}
 	w.leaderTicks += due
@@ -204,6 +204,8 @@ func (w *worker) handleReadies() {
 			r.active = false
 			if r.prepare(); r.node.HasReady() {
 				readies = append(readies, ready{replica: r, Ready: r.node.Ready()})
+			} else {
+				r.probing = false
 			}
 		}
 		w.active = w.active[:0]
