@@ -132,10 +132,10 @@ func (h *host) receiveSnapshot(from uint64, stream io.Reader) error {
 		return err
 	}
 	return r.await(r.host.ctx, func(done chan<- error) {
-		r.step(&pb.Message{
+		r.stepAll([]*pb.Message{{
 			Type: pb.MsgSnap.Enum(), From: &from, To: new(uint64(r.cfg.ID)), Term: &head.LeaderTerm,
 			Snapshot: describeSnapshot(position{head.Index, head.Term}, members),
-		})
+		}})
 		done <- nil
 	})
 }

@@ -56,6 +56,7 @@ func (r *replica) stepAll(msgs []*pb.Message) {
 				continue
 			}
 		}
+		r.settleTicks(m)
 		r.step(m)
 	}
 	r.activate()

@@ -14,10 +14,11 @@ import (
 // replica is one node's part of one group. Other goroutines reach it only through its mailbox and its worker.
 type replica struct {
 	// These belong to the worker's loop. They come first, as every tick reads them.
-	node   *raft.RawNode
-	leader uint64
-	active bool // it is in worker.active
-	reads  reads
+	node     *raft.RawNode
+	leader   uint64
+	active   bool // it is in worker.active
+	withheld withheld
+	reads    reads
 
 	cfg          backends.Config
 	group        int

@@ -100,36 +100,6 @@ func (w *worker) run(ticks <-chan time.Time) {
 	}
 }
 
-// tick passes time on to the replicas. With many groups, leaders get a whole heartbeat interval at once. So all their
-// heartbeats fall in one turn, and are merged into one frame for each peer, as are the responses.
-func (w *worker) tick() {
-	now := time.Now()
-	due, stride := w.clock.due(now), 1
-	if w.host.sharded() {
-		stride = w.clock.heartbeat
-	}
-	w.leaderTicks += due
-	leadersDue := w.leaderTicks - w.leaderTicks%stride
-	w.leaderTicks -= leadersDue
-	for _, r := range w.replicas {
-		if r.leading() {
-			r.tick(leadersDue)
-		} else {
-			r.tick(due)
-			r.expireReads(now)
-		}
-	}
-}
-
-func (r *replica) tick(count int) {
-	for range count {
-		r.node.Tick()
-	}
-	if count > 0 && (r.leading() || r.node.HasReady()) {
-		r.activate()
-	}
-}
-
 // turn runs first, if there is one, takes in everything that is waiting, and then acts on it all at once.
 func (w *worker) turn(first func()) {
 	w.loop.Lock()
