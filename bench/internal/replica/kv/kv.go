@@ -36,6 +36,8 @@ func newRecord(id uint64, size int) *record {
 type Store struct {
 	// Unattested is set while the state stems from another node's, and no audit has matched since. Snapshots carry it.
 	Unattested bool
+	// Unaudited spares a node that has no detector the running digest. It must be the same on all replicas.
+	Unaudited bool
 
 	byKey    index // a point lookup here costs a fraction of one in the tree
 	ordered  ordered

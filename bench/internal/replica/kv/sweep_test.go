@@ -79,6 +79,15 @@ func TestDamageThatIsOverwrittenOrDeletedIsStillSeenAfterASnapshot(t *testing.T)
 	}
 }
 
+func TestDamageThatIsOverwrittenBeforeTheFirstAuditIsSeen(t *testing.T) {
+	tw := &twins{a: New(), b: New()}
+	tw.write(backends.Put, "k", "old")
+	tw.b.Damage([]byte("k"), 0, 1)
+	if tw.write(backends.Put, "k", "new"); tw.agree(0, 1) {
+		t.Error("the audit's digests agree")
+	}
+}
+
 func TestTheRunningDigestDoesNotDependOnViewsOrBuffers(t *testing.T) {
 	tw, random := newTwins(40), rand.New(rand.NewPCG(2, 2))
 	for i := range 3000 {

@@ -31,6 +31,7 @@ type group struct {
 func newGroup(n *Node, number int) *group {
 	g := &group{node: n, number: number}
 	g.store, g.kept = kv.New(), n.cfg.Snapshot.scaled(1/float64(n.cfg.Groups))
+	g.store.Unaudited = n.cfg.Detector == nil
 	return g
 }
 

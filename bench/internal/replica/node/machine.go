@@ -136,7 +136,7 @@ func (g *group) Restore(r io.Reader) error {
 	}
 	origin := backends.NodeID(loaded.Origin)
 	foreign := origin != g.node.cfg.ID
-	store.Unattested = store.Unattested || foreign
+	store.Unattested, store.Unaudited = store.Unattested || foreign, g.node.cfg.Detector == nil
 	g.mu.Lock()
 	g.store = store
 	g.node.trigger.restored(origin)
