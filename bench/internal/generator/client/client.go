@@ -131,9 +131,9 @@ func (c *Client) Send(reqs []backends.Request) {
 		*r = request{id: id, frame: wire.AppendRequest(r.frame[:0], req), write: wire.IsWrite(req.Op), group: &c.groups[req.Group]}
 		c.pool.assign(r)
 		if r.write || c.pool.bulk {
-			r.direct(nil)
+			c.direct(r, nil)
 		} else {
-			r.direct(r.conn.replicaOf(r.group))
+			c.direct(r, r.conn.replicaOf(r.group))
 		}
 		c.attempt(r)
 	}
@@ -143,21 +143,30 @@ func (c *Client) Send(reqs []backends.Request) {
 }
 
 // direct says where a request is to go: to a replica, or with nil to its group's leader.
-func (r *request) direct(replica *peer) {
+func (c *Client) direct(r *request, replica *peer) {
 	if r.replica = replica; replica != nil {
 		replica.reads++
-	} else {
-		r.group.waiting.push(r, inGroup)
+	} else if r.group.waiting++; len(c.groups) > 1 {
+		r.group.requests.push(r, inGroup)
 	}
 }
 
 // withdraw undoes direct.
-func (r *request) withdraw() {
+func (c *Client) withdraw(r *request) {
 	if r.replica != nil {
 		r.replica.reads--
-	} else {
-		r.group.waiting.remove(r, inGroup)
+	} else if r.group.waiting--; len(c.groups) > 1 {
+		r.group.requests.remove(r, inGroup)
 	}
+}
+
+// low returns an id below which no write of a request's session to its group is unfinished. The oldest request of its
+// connection is such a bound, and so is that of its group. With both, a stuck request holds up no other group.
+func (r *request) low() uint64 {
+	if oldest := r.group.requests.first; oldest != nil {
+		return max(oldest.id, r.conn.requests.first.id)
+	}
+	return r.conn.requests.first.id
 }
 
 // link returns the link that a request must take, or nil while its group has no leader.
@@ -185,8 +194,7 @@ func (c *Client) attempt(r *request) {
 	}
 	var gap uint64
 	if r.write {
-		// Either bounds the session's unfinished writes to the group. With both, no stuck request holds up other groups.
-		if gap = r.id - max(r.conn.requests.first.id, r.group.waiting.first.id); gap >= wire.MaxGap {
+		if gap = r.id - r.low(); gap >= wire.MaxGap {
 			c.later = append(c.later, r.id)
 			return
 		}
@@ -254,7 +262,7 @@ func (c *Client) endRound() {
 }
 
 func (c *Client) finish(r *request) {
-	r.withdraw()
+	c.withdraw(r)
 	c.pool.release(r)
 	c.pending.Remove(r.id)
 }

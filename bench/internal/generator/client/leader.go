@@ -12,12 +12,13 @@ const tick = 5 * time.Millisecond
 
 // group is a Raft group as the client knows it.
 type group struct {
-	number  int
-	leader  *peer // nil while it is not known
-	former  *peer // the leader before, until it admits that it leads no more
-	term    uint64
-	waiting list          // the unfinished requests that are for the leader
-	quiet   time.Duration // for how long the leader has answered none of them
+	number   int
+	leader   *peer // nil while it is not known
+	former   *peer // the leader before, until it admits that it leads no more
+	term     uint64
+	waiting  int           // the unfinished requests that are for the leader
+	requests list          // those, unless this is the only group
+	quiet    time.Duration // for how long the leader has answered none of them
 }
 
 func (g *group) setLeader(p *peer) {
@@ -84,7 +85,7 @@ func (c *Client) seekLeaders() {
 	var spared *peer // the leader of all the groups that are sought for, if they have the same
 	for i := range c.groups {
 		g := &c.groups[i]
-		if g.waiting.first != nil || c.awaited {
+		if g.waiting > 0 || c.awaited {
 			g.quiet += tick
 		}
 		switch {
@@ -149,11 +150,24 @@ func (c *Client) claimed(g *group, p *peer, term uint64) {
 	}
 	g.setLeader(p)
 	g.term, g.quiet = term, 0
-	for r := g.waiting.first; r != nil; r = r.places[inGroup].next {
-		c.attempt(r)
-	}
+	c.resend(g)
 	for i := 0; p.leads == 1 && i < len(p.links); i++ {
 		c.connect(&p.links[i], false)
+	}
+}
+
+// resend attempts all requests that are for a group's leader, oldest first.
+func (c *Client) resend(g *group) {
+	for r := g.requests.first; r != nil; r = r.places[inGroup].next {
+		c.attempt(r)
+	}
+	if len(c.groups) > 1 {
+		return
+	}
+	for _, r := range c.pending.All() {
+		if r.replica == nil {
+			c.attempt(r)
+		}
 	}
 }
 

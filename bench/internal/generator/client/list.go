@@ -6,7 +6,7 @@ type list struct{ first, last *request }
 // place is where a request is in one list.
 type place struct{ prev, next *request }
 
-// A request is in its connection's list, and in its group's if it is for the leader.
+// A request is in its connection's list, and in its group's if it is for the leader of one of several groups.
 const (
 	inConnection = iota
 	inGroup

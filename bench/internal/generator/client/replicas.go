@@ -77,8 +77,8 @@ func (c *Client) move(conn *connection, to *peer) {
 }
 
 func (c *Client) redirect(r *request, replica *peer) {
-	r.withdraw()
-	r.direct(replica)
+	c.withdraw(r)
+	c.direct(r, replica)
 	c.attempt(r)
 }
 
