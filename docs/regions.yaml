@@ -1,10 +1,10 @@
 # Clients in three regions, reading at the leader and then at the nearest replica: see regions.md.
 backends: [custom, etcdraft, dragonboat]
 workloads: ycsb-b
-rate: 6000
-connections: 12
-duration: 4s
-warmup: 1s
+rate: 600
+connections: 3
+duration: 3s
+warmup: 500ms
 repeat: 3
 sweep: {reads: [leader, any]}
 regions:

@@ -49,7 +49,21 @@ func (l *loader) expand(p plan, repeats int) []Trial {
 			}
 		}
 	}
+	l.checkGroupsInAll(trials)
 	return trials
+}
+
+// maxGroupsInAll keeps summary.json, which has an entry for each group of each trial, within the size that is read back.
+const maxGroupsInAll = 1_000_000
+
+func (l *loader) checkGroupsInAll(trials []Trial) {
+	sum := 0
+	for i := range trials {
+		sum += trials[i].Groups
+	}
+	if sum > maxGroupsInAll {
+		l.failf(l.user["groups"], "the trials have %d groups in all, and one result folder holds %d: split the run", sum, maxGroupsInAll)
+	}
 }
 
 func (l *loader) trialOn(b backend, c combination) (t Trial, runs bool) {

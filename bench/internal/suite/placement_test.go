@@ -37,3 +37,10 @@ func TestFewerKeysThanGroupsAreRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestARunWhoseSummaryCouldNotBeReadIsRefused(t *testing.T) {
+	inFolder(t)
+	if _, err := load("--backend custom --groups 4096 --repeat 245"); err == nil || !strings.Contains(err.Error(), "split the run") {
+		t.Error(err)
+	}
+}
