@@ -63,7 +63,15 @@ func callWithoutTLS(conn net.Conn) []byte {
 	return reply
 }
 
-func callWith(dial func() net.Conn, certificate *tls.Certificate) Answer {
+// callWith calls again if the port gave no verdict, since on a busy machine a server's handshake may time out.
+func callWith(dial func() net.Conn, certificate *tls.Certificate) (answer Answer) {
+	for attempt, final := 0, false; attempt < 3 && !final; attempt++ {
+		answer, final = callOnce(dial, certificate)
+	}
+	return answer
+}
+
+func callOnce(dial func() net.Conn, certificate *tls.Certificate) (_ Answer, final bool) {
 	asked := false
 	config := &tls.Config{
 		InsecureSkipVerify:   true, // a stranger does not know the authority
@@ -85,11 +93,11 @@ func callWith(dial func() net.Conn, certificate *tls.Certificate) Answer {
 	alert, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case plain:
-		return "answers without TLS"
+		return "answers without TLS", true
 	case asked && alert != nil && alert.Op == "remote error":
-		return Refused
+		return Refused, true
 	case asked || conn.ConnectionState().HandshakeComplete || errors.Is(err, os.ErrDeadlineExceeded):
-		return Answer(fmt.Sprintf("does not refuse (%v)", err))
+		return Answer(fmt.Sprintf("does not refuse (%v)", err)), err == nil
 	}
-	return HungUp
+	return HungUp, false
 }
