@@ -59,6 +59,7 @@ type Config struct {
 	// Segments are preallocated in the background, so two calls can overlap.
 	BeforeSync func() error
 	// Log, if set, is told at level Info why the server votes, refuses, steps down or sends a snapshot.
+	// A Host tells this at level Debug, and only if that is enabled when it is opened.
 	Log *slog.Logger
 }
 

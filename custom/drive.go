@@ -1,7 +1,6 @@
 package custom
 
 import (
-	"slices"
 	"time"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
@@ -32,7 +31,7 @@ func (n *Node) flush(now time.Duration) {
 	}
 	now = n.advance(now)
 	status := n.raft.Status()
-	if !slices.Equal(status.Membership, n.network.members) {
+	if !isSameSlice(status.Membership, n.network.members) {
 		n.network.members = status.Membership
 		for _, m := range n.raft.Peers() {
 			n.network.transport.SetPeer(m.ID, m.Address)
@@ -53,6 +52,11 @@ func (n *Node) flush(now time.Duration) {
 		n.timerAt = deadline
 		n.driver.setTimer(deadline, now)
 	}
+}
+
+// isSameSlice spares each input a comparison of addresses. The core never changes a configuration in place.
+func isSameSlice(a, b core.Membership) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
 }
 
 func (n *Node) sendAll(messages []core.Message) {

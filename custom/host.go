@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,10 @@ import (
 
 // MaxGroup is the highest number that a group may have.
 const MaxGroup = 1<<16 - 1
+
+// decisionLevel is below that of a Node by itself. When a host fails, thousands of groups hold elections at once, and
+// writing down their reasons would slow them enough to time out.
+const decisionLevel = slog.LevelDebug
 
 // ErrNoGroup means that a Host has no open group of that number.
 var ErrNoGroup = errors.New("no such group is open on this host")
@@ -78,6 +83,7 @@ func openHost(cfg Config, configs []GroupConfig) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	coreConfig.Explain = cfg.Log.Enabled(context.Background(), decisionLevel)
 	coreConfig.Heartbeats = core.NewHeartbeats(coreConfig.Heartbeat, coreConfig.ElectionMin)
 	h := &Host{cfg: cfg, coreConfig: coreConfig, wakeReclaimer: make(chan struct{}, 1)}
 	h.groups.Store(new([]*group))

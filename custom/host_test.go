@@ -310,6 +310,19 @@ func (c *lineCounter) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
+func TestAHostExplainsItsElectionsOnlyAtLevelDebug(t *testing.T) {
+	for level, want := range map[slog.Level]bool{slog.LevelInfo: false, slog.LevelDebug: true} {
+		var log bytes.Buffer
+		h := startHosts(t, 1, 2, func(c *custom.Config) {
+			c.Log = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: level}))
+		})[0]
+		h.Close()
+		if strings.Contains(log.String(), `msg="became leader" group=1`) != want {
+			t.Errorf("at level %v the log is %q", level, &log)
+		}
+	}
+}
+
 func TestAHostDropsMalformedFrames(t *testing.T) {
 	dropped := &lineCounter{}
 	h := startHosts(t, 1, 1, func(c *custom.Config) { c.Log = slog.New(slog.NewTextHandler(dropped, nil)) })[0]

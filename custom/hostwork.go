@@ -234,7 +234,7 @@ func (h *Host) reportLoop() {
 			g.mu.Lock()
 			g.reportQueued = false
 			g.mu.Unlock()
-			g.report()
+			g.report(decisionLevel)
 			g.mu.Lock()
 			g.endJob()
 			g.mu.Unlock()

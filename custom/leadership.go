@@ -3,6 +3,7 @@ package custom
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
@@ -23,9 +24,9 @@ func (n *Node) noteLeader(l leadership) {
 	n.driver.startReport()
 }
 
-// report calls LeaderChanged and logs decisions. It does so outside the lock, and on a goroutine that never waits
-// behind the state machine.
-func (n *Node) report() {
+// report calls LeaderChanged and logs decisions at this level. It does so outside the lock, and on a goroutine that
+// never waits behind the state machine.
+func (n *Node) report(level slog.Level) {
 	n.mu.Lock()
 	reports, decisions := n.reports, n.raft.Decisions()
 	n.reports = nil
@@ -37,7 +38,7 @@ func (n *Node) report() {
 		}
 	}
 	for _, d := range decisions {
-		n.cfg.Log.Info(d.Action, "term", d.Term, "reason", d.Reason)
+		n.cfg.Log.Log(context.Background(), level, d.Action, "term", d.Term, "reason", d.Reason)
 	}
 }
 

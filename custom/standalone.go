@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"time"
 
 	"github.com/raftbench/raftbench/custom/internal/core"
@@ -205,6 +206,6 @@ func (n *standalone) reportLoop() {
 		case <-n.ctx.Done():
 			stopped = true
 		}
-		n.report()
+		n.report(slog.LevelInfo)
 	}
 }
