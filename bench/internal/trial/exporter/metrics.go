@@ -26,7 +26,7 @@ var (
 	trials     = describe("trials_total", "Trials that have ended.", "status")
 	trialInfo  = describe("trial_info", "The trial that is running.", "trial", "backend", "label", "workload", "scenario", "stage", "groups", "reads", "tls")
 	faults     = describe("faults_active", "Faults in force.", "kind")
-	leader     = describe("leader", "The node that leads, or that led last; 0 if none is known.")
+	leader     = describe("leader", "The node that leads (most groups), or that led last; 0 if none is known.")
 	nodeUp     = describe("node_up", "Whether the node's process exists and is not paused.", "node")
 	nodeCPU    = describe("node_cpu_seconds_total", "CPU time of the node in this trial.", "node")
 	nodeMemory = describe("node_resident_memory_bytes", "Resident memory of the node.", "node")

@@ -68,6 +68,9 @@ func (a *Action) describeGroups() string {
 	if a.Group > 0 {
 		return fmt.Sprintf("; in group %d", a.Group)
 	}
+	if a.Do == Transfer { // its target is the node that gains groups, and it names the one that loses them
+		return ""
+	}
 	var led, all int
 	for id, groups := range a.Leads {
 		if all += groups; slices.Contains(a.Targets, id) {

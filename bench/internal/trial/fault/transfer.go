@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 )
 
@@ -47,6 +49,8 @@ func transfer(ctx context.Context, a *Action) error {
 		a.Record.Evidence += " in " + partly.Error()
 	} else if err != nil {
 		a.saw(false, err.Error())
+	} else if a.Leads != nil {
+		a.Record.Evidence += " in " + english.Plural(a.Leads[leader], "group", "")
 	}
 	return nil
 }

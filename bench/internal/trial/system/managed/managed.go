@@ -101,6 +101,8 @@ func (s *System) Supports(f system.Feature) error {
 		if _, able = s.product.(backends.Reconfigurer); able {
 			return s.checkSize(s.largestSize())
 		}
+	case system.Groups:
+		return errors.New("raftbench keeps a product's keys in one Raft group")
 	case system.FollowerReads:
 		if able = s.factory.Capabilities.FollowerReads; !able {
 			return errors.New("it promises no linearizable read at a follower")
