@@ -66,7 +66,8 @@ func TestAFullQueueDropsWholeFramesAndLeavesTLSIntact(t *testing.T) {
 	for range taken {
 		next(t, got)
 	}
-	if !a.Send(2, []byte("after")) || next(t, got) != len("after") || len(a.unreachable) > 0 {
+	// The queue counts as full until its last write has returned, which can be after the frames have arrived.
+	if sendUntil(t, a, 2, got) != len("again") || len(a.unreachable) > 0 {
 		t.Error("the connection did not outlast the dropped frame")
 	}
 }
