@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -178,14 +179,30 @@ func (c Config) mutualTLS() (*tls.Config, error) {
 	if len(t.Certificates) == 0 && (t.GetCertificate == nil || t.GetClientCertificate == nil) {
 		return nil, errors.New("TLS has no certificate for both ends of a connection")
 	}
+	if choose := t.GetConfigForClient; choose != nil {
+		// What it returns replaces t for that caller, so it needs the check too.
+		t.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			chosen, err := choose(hello)
+			if chosen == nil || err != nil {
+				return nil, err
+			}
+			chosen = chosen.Clone()
+			return chosen, checkCallers(chosen, cmp.Or(c.TLS.ClientCAs, chosen.RootCAs, t.RootCAs))
+		}
+	}
+	return t, checkCallers(t, t.RootCAs)
+}
+
+// checkCallers makes t demand a certificate from its ClientCAs, or from authority if it has none.
+func checkCallers(t *tls.Config, authority *x509.CertPool) error {
 	if t.ClientAuth == tls.RequireAnyClientCert && (t.VerifyPeerCertificate != nil || t.VerifyConnection != nil) {
-		return t, nil // the program checks certificates itself
+		return nil // the program checks certificates itself
 	}
 	t.ClientAuth = tls.RequireAndVerifyClientCert
-	if t.ClientCAs = cmp.Or(t.ClientCAs, t.RootCAs); t.ClientCAs == nil {
-		return nil, errors.New("TLS needs RootCAs: the authority that signs the servers' certificates")
+	if t.ClientCAs = cmp.Or(t.ClientCAs, authority); t.ClientCAs == nil {
+		return errors.New("TLS needs RootCAs: the authority that signs the servers' certificates")
 	}
-	return t, nil
+	return nil
 }
 
 func membership(members []Member) (core.Membership, error) {

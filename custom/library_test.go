@@ -123,6 +123,26 @@ func TestTLSChecksCallersEvenIfClientAuthIsLeftOut(t *testing.T) {
 	}
 }
 
+func TestTLSChecksCallersUnderAConfigThatIsChosenForEach(t *testing.T) {
+	full := authoritytest.Config(t)
+	servers := start(t, 2, func(c *custom.Config) {
+		c.TLS = &tls.Config{Certificates: full.Certificates, RootCAs: full.RootCAs}
+		c.TLS.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			if c.ID == 2 {
+				return nil, nil // keeps the Config as it is
+			}
+			return &tls.Config{Certificates: full.Certificates}, nil // as a program that reloads its certificate does
+		}
+	})
+	for _, s := range servers {
+		if answer := authoritytest.CallAsStrangers(t, s.cfg.Listen); answer != authoritytest.Refused {
+			t.Errorf("server %d: %s", s.cfg.ID, answer)
+		}
+	}
+	servers[0].propose(t, []byte("secret"))
+	servers[1].await(t, "secret")
+}
+
 func TestOpenRefusesTLSThatChecksNobodyAndClosesItsListener(t *testing.T) {
 	full := authoritytest.Config(t)
 	for want, c := range map[string]*tls.Config{"RootCAs": {Certificates: full.Certificates}, "no certificate": {RootCAs: full.RootCAs}} {
