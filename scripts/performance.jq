@@ -28,8 +28,13 @@ def libraries: "etcdraft", "dragonboat", "hashicorp";
   def versus($name; $a; $b): line("versus"; $name, ($a, $b | cell), ratio($a; $b));
   def snapshots(taken): [$trials[] | select(.snapshots.taken | taken) | thousands];
   def secured($name; $tls): [$trials[] | select(.label == $name and .tls == $tls) | thousands];
+  def grouped($name; $groups): [$trials[] | select(.label == $name and .groups == $groups) | thousands];
 
-  if $row | startswith("tls") then
+  if $row == "groups" then
+    ([$trials[].groups] | unique[]) as $groups
+    | line("groups"; $groups, (grouped("custom", libraries; $groups) | cell),
+        ratio(grouped("custom"; $groups); [grouped(libraries; $groups)] | max_by(median)), ratio(grouped("custom"; $groups); grouped("custom"; 1)))
+  elif $row | startswith("tls") then
     ({tls: "1,024 connections", "tls-one": "One connection"}[$row]) as $load
     | line("tls"; "\($load), without TLS", (secured("custom", libraries; false) | cell)),
       line("tls"; "\($load), with TLS", (secured("custom", libraries; true) | cell)),
@@ -58,6 +63,6 @@ def libraries: "etcdraft", "dragonboat", "hashicorp";
       cost("\(.): peak memory, MiB"; .rss_peak_bytes.nodes / 1048576)),
 
   ($summary.environment | .hosts[0] as $host
-    | line("rows"; "`\($row)`", $title, ($flags | if . == "" then "none" else "`\(.)`" end), (values($trials[0].label; 1) | length / (if $row | IN("state", "tls", "tls-one") then 2 else 1 end)), $summary.started[:10]),
+    | line("rows"; "`\($row)`", $title, ($flags | if . == "" then "none" else "`\(.)`" end), (values($trials[0].label; 1) | length / ({state: 2, tls: 2, "tls-one": 2, groups: 3}[$row] // 1)), $summary.started[:10]),
       line("machine"; "Machine", "\($host.cores) cores of \($host.cpu)", "\($host.memory_bytes / 1073741824 | round) GiB",
         "\($host.file_system), \($host.sync_us | round) µs a sync", "\($host.os) \($host.kernel | split("-")[0])", .go))

@@ -26,7 +26,7 @@ func (s *study) required() float64 { return s.Need * s.Clusters[0].Trend.Highest
 // tightest returns the finished search with the least safe rate, or nil.
 func (cand *candidate) tightest() (least *search) {
 	for _, sr := range cand.searches {
-		if sr.SafeRate != nil && (least == nil || *sr.SafeRate < *least.SafeRate) {
+		if sr.SafeRate != nil && (least == nil || cmp.Or(cmp.Compare(*sr.SafeRate, *least.SafeRate), cmp.Compare(*sr.Rate, *least.Rate)) < 0) {
 			least = sr
 		}
 	}

@@ -148,13 +148,14 @@ func spare(t *suite.Trial, lost backends.NodeID) {
 	}
 }
 
-// under offers a rate under a condition. Unless that is Healthy, node lost is down from the start of the window.
+// under offers a rate under a condition. Unless that is Healthy, node lost is killed during the warm-up, so that
+// the requests which die with it are not taken for the steady state.
 func (c *cluster) under(condition Condition, lost backends.NodeID, rate float64, length time.Duration) suite.Trial {
 	t := c.trial(rate, length)
 	if condition != Healthy {
 		t.Scenario = string(condition)
 		spare(&t, lost)
-		inject(&t, fault.Kill, node(lost), 0)
+		inject(&t, fault.Kill, node(lost), -t.Warmup/2)
 	}
 	return t
 }

@@ -126,7 +126,9 @@ func clusterFinding(name, slo string, list []results.Capacity) string {
 func planningRate(c results.Capacity) float64 { return *cmp.Or(c.SafeRate, c.Rate) }
 
 func tightest(list []results.Capacity) results.Capacity {
-	return slices.MinFunc(list, func(a, b results.Capacity) int { return cmp.Compare(planningRate(a), planningRate(b)) })
+	return slices.MinFunc(list, func(a, b results.Capacity) int {
+		return cmp.Or(cmp.Compare(planningRate(a), planningRate(b)), cmp.Compare(*a.Rate, *b.Rate))
+	})
 }
 
 func capacityInterval(c results.Capacity) string {
