@@ -29,7 +29,7 @@ type bench struct {
 }
 
 func (b *bench) offer(rate float64, length time.Duration) suite.Trial {
-	return b.cluster.under(b.condition, b.lost, rate, length)
+	return b.under(b.condition, b.lost, rate, length)
 }
 
 // setUp is what trials must have in common to share a cluster.

@@ -70,7 +70,7 @@ func (c *cluster) entries(count, bytes uint64) float64 {
 // cycleWrites is the number of writes from one snapshot to the next. It is 0 if there is no cycle that can be known.
 func (c *cluster) cycleWrites() float64 {
 	_, takesIt := c.base.Settings["snapshot.every"]
-	if c.writeShare() <= 0 || !c.can(system.Snapshots) && !(takesIt && c.system.Describe().WholeProduct) {
+	if c.writeShare() <= 0 || !c.can(system.Snapshots) && (!takesIt || !c.system.Describe().WholeProduct) {
 		return 0
 	}
 	return c.entries(c.base.Snapshot.Every, c.base.Snapshot.EveryBytes)
