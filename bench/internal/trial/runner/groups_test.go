@@ -29,7 +29,7 @@ func TestABugInOneGroupOrOnAFollowerIsCaught(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ flags, reason string }{
 		"lost writes":          {"--fault do=lose-writes,group=2,target=all,at=0s", "not linearizable"},
-		"a damaged replica":    {"--fault do=corrupt,group=2,target=3,at=0s,for=forever", "node 3 was convicted in group 2"},
+		"a damaged replica":    {"--fault do=corrupt,group=2,target=3,at=0s", "node 3 was convicted in group 2"},
 		"a follower that lags": {"--reads any --fault do=stale-reads,group=2,target=follower,at=0s", "not linearizable"},
 	} {
 		t.Run(name, func(t *testing.T) {
