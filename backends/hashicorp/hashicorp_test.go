@@ -1,6 +1,7 @@
 package hashicorp
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -62,5 +63,17 @@ func TestAFollowerGivesUpWithinTwoElectionTimeouts(t *testing.T) {
 	}
 	if longest := 3 * c.HeartbeatTimeout; (longest-2*election).Abs() > election/50 || c.ElectionTimeout != election {
 		t.Errorf("a follower waits up to %v, and a candidate from %v", longest, c.ElectionTimeout)
+	}
+}
+
+func TestMoreGroupsThanTheCoresCarryAreRefused(t *testing.T) {
+	for _, c := range []struct {
+		groups, cores, electionMillis int
+		refused                       bool
+	}{{1024, 1, 500, false}, {1025, 2, 500, true}, {4096, 8, 500, false}, {4096, 2, 2000, false}, {1024, 2, 250, true}} {
+		err := checkGroups(c.groups, c.cores, time.Duration(c.electionMillis)*time.Millisecond)
+		if errors.Is(err, errors.ErrUnsupported) != c.refused {
+			t.Errorf("%+v: got %v", c, err)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 
@@ -45,6 +46,9 @@ func open(cfg backends.Config) (backends.Backend, error) {
 // openGroups runs the groups on one log and one transport. raft-wal would sync once for each group, and the library's
 // transport would hold about 1 MiB of buffers for each follower of each.
 func openGroups(cfg backends.HostConfig) (backends.Host, error) {
+	if err := checkGroups(len(cfg.Groups), runtime.GOMAXPROCS(0), cfg.ElectionTimeout); err != nil {
+		return nil, err
+	}
 	return openHost(cfg, (*host).startMany)
 }
 

@@ -2,6 +2,8 @@ package hashicorp
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/raftbench/raftbench/backends"
@@ -30,4 +32,17 @@ func sizesFor(cfg backends.Config, groups int) sizes {
 		inFlight:      o.Int("max_inflight") + 4*int(cfg.RoundTrip/time.Millisecond),
 		submissions:   max(1024/groups, 128),
 	}
+}
+
+// checkGroups refuses more groups than the cores can send heartbeats for. The library can neither merge them nor slow
+// them down, except by a longer election timeout. 1,024 groups take about half a core of each node at 500 ms. Past the
+// limit, nodes that share a machine spend it on heartbeats, and the trial does not get started.
+func checkGroups(groups, cores int, electionTimeout time.Duration) error {
+	const perCoreSecond = 1024
+	limit := int(float64(max(cores, 2)*perCoreSecond) * electionTimeout.Seconds())
+	if groups > limit {
+		return fmt.Errorf("hashicorp/raft sends heartbeats for each group, and %d cores carry those of %d groups, not %d, "+
+			"at an election timeout of %v: raise raft.election_timeout: %w", cores, limit, groups, electionTimeout, errors.ErrUnsupported)
+	}
+	return nil
 }
