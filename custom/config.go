@@ -169,6 +169,8 @@ func (c Config) closeListenerIf(err error) {
 	}
 }
 
+var errNoAuthority = errors.New("TLS needs RootCAs: the authority that signs the servers' certificates")
+
 // mutualTLS returns c.TLS with callers checked. By the defaults of crypto/tls anybody could call, or with ClientAuth
 // alone, anybody who has a certificate from a public authority.
 func (c Config) mutualTLS() (*tls.Config, error) {
@@ -178,6 +180,9 @@ func (c Config) mutualTLS() (*tls.Config, error) {
 	t := c.TLS.Clone()
 	if len(t.Certificates) == 0 && (t.GetCertificate == nil || t.GetClientCertificate == nil) {
 		return nil, errors.New("TLS has no certificate for both ends of a connection")
+	}
+	if t.RootCAs == nil && !t.InsecureSkipVerify { // dialling would then trust every public authority
+		return nil, errNoAuthority
 	}
 	if choose := t.GetConfigForClient; choose != nil {
 		// What it returns replaces t for that caller, so it needs the check too.
@@ -200,7 +205,7 @@ func checkCallers(t *tls.Config, authority *x509.CertPool) error {
 	}
 	t.ClientAuth = tls.RequireAndVerifyClientCert
 	if t.ClientCAs = cmp.Or(t.ClientCAs, authority); t.ClientCAs == nil {
-		return errors.New("TLS needs RootCAs: the authority that signs the servers' certificates")
+		return errNoAuthority
 	}
 	return nil
 }

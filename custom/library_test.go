@@ -145,7 +145,11 @@ func TestTLSChecksCallersUnderAConfigThatIsChosenForEach(t *testing.T) {
 
 func TestOpenRefusesTLSThatChecksNobodyAndClosesItsListener(t *testing.T) {
 	full := authoritytest.Config(t)
-	for want, c := range map[string]*tls.Config{"RootCAs": {Certificates: full.Certificates}, "no certificate": {RootCAs: full.RootCAs}} {
+	for want, c := range map[string]*tls.Config{
+		"RootCAs":        {Certificates: full.Certificates},
+		"needs RootCAs":  {Certificates: full.Certificates, ClientCAs: full.ClientCAs},
+		"no certificate": {RootCAs: full.RootCAs},
+	} {
 		port := reserve(t)
 		_, err := custom.Open(custom.Config{ID: 1, Dir: t.TempDir(), Listener: port, Machine: &notebook{}, TLS: c})
 		if err == nil || !strings.Contains(err.Error(), want) {
