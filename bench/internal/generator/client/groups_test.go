@@ -79,3 +79,21 @@ func TestWaitingForConnectionsNamesTheGroupsWithoutALeader(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestALongWaitForConnectionsLeavesNoIdleGroupSoughtFor(t *testing.T) {
+	s := twoGroups(t, 1)
+	c := s.client
+	c.mu.Lock()
+	for i := range c.groups {
+		c.groups[i].quiet = time.Hour // as if the connections had taken that long to open
+	}
+	c.mu.Unlock()
+	s.open()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i := range c.groups {
+		if quiet := c.groups[i].quiet; quiet > c.cfg.RetryAfter {
+			t.Errorf("group %d has no request, and its leader counts as silent for %s", i+1, quiet)
+		}
+	}
+}

@@ -105,6 +105,12 @@ func (c *Client) AwaitOpen(ctx context.Context, timeout time.Duration) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.awaited = false
+		// This wait was no silence of a leader. A group that is sent nothing would otherwise be sought for ever.
+		for i := range c.groups {
+			if g := &c.groups[i]; g.leader != nil && g.waiting == 0 {
+				g.quiet = 0
+			}
+		}
 	}()
 	for most, grew := 0, time.Now(); ; {
 		c.mu.Lock()
