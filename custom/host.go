@@ -84,6 +84,8 @@ func openHost(cfg Config, configs []GroupConfig) (*Host, error) {
 		return nil, err
 	}
 	coreConfig.Explain = cfg.Log.Enabled(context.Background(), decisionLevel)
+	// A group among many is written less often, and a notice after each write would double its messages.
+	coreConfig.NoticeDelay = 20 * time.Millisecond
 	coreConfig.Heartbeats = core.NewHeartbeats(coreConfig.Heartbeat, coreConfig.ElectionMin)
 	h := &Host{cfg: cfg, coreConfig: coreConfig, wakeReclaimer: make(chan struct{}, 1)}
 	h.groups.Store(new([]*group))

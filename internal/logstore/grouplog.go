@@ -51,30 +51,46 @@ func (g *GroupLog) stateRecord() record {
 
 // advance enters a new record in the index, and releases what it makes obsolete.
 func (g *GroupLog) advance(r record, at extent) {
-	segments := &g.shared.segments
 	if g.stateIn != 0 {
-		segments.release(g.stateIn, headerCost)
+		g.shared.segments.release(g.stateIn, headerCost)
 	}
-	g.term, g.vote, g.base, g.next, g.stateIn = r.term, r.vote, r.base, at.end(), at.batch
-
-	kept := len(g.extents)
-	for ; kept > 0 && g.extents[kept-1].first >= r.first; kept-- {
-		segments.releaseExtent(g.extents[kept-1])
-	}
-	g.extents = g.extents[:kept]
-	if kept > 0 && g.extents[kept-1].end() > r.first {
-		g.extents[kept-1].count = uint32(r.first - g.extents[kept-1].first)
+	if r.first < g.next {
+		g.truncate(r.first)
 	}
 	if at.count > 0 {
 		g.extents = append(g.extents, at)
 	}
-
-	compacted := 0
-	for ; compacted < len(g.extents) && g.extents[compacted].end()-1 <= g.base; compacted++ {
-		segments.releaseExtent(g.extents[compacted])
+	if r.base > g.base || r.first < g.next {
+		g.compact(r.base)
 	}
-	if g.extents = g.extents[compacted:]; compacted > len(g.extents) {
-		g.extents = append([]extent(nil), g.extents...) // frees the larger array
+	g.term, g.vote, g.base, g.next, g.stateIn = r.term, r.vote, r.base, at.end(), at.batch
+}
+
+// truncate drops the entries from index on.
+func (g *GroupLog) truncate(index uint64) {
+	kept := len(g.extents)
+	for ; kept > 0 && g.extents[kept-1].first >= index; kept-- {
+		g.shared.segments.releaseExtent(g.extents[kept-1])
+	}
+	g.extents = g.extents[:kept]
+	if kept > 0 && g.extents[kept-1].end() > index {
+		g.extents[kept-1].count = uint32(index - g.extents[kept-1].first)
+	}
+}
+
+// compact drops the extents that hold no entry after base.
+func (g *GroupLog) compact(base uint64) {
+	dead := 0
+	for ; dead < len(g.extents) && g.extents[dead].end()-1 <= base; dead++ {
+		g.shared.segments.releaseExtent(g.extents[dead])
+	}
+	switch live := g.extents[dead:]; {
+	case dead < len(live):
+		g.extents = live
+	case len(g.extents) < cap(g.extents)/4: // the group has become quieter
+		g.extents = append([]extent(nil), live...)
+	default:
+		g.extents = g.extents[:copy(g.extents, live)]
 	}
 }
 

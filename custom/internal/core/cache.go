@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math/bits"
 	"slices"
 	"sort"
 )
@@ -12,7 +13,7 @@ const maxSpareChunks = 8
 // a write or an apply can read from it while the log moves on.
 type cache struct {
 	chunkBytes int
-	grownBytes int      // the size of the last new buffer, up to chunkBytes
+	grownBytes int      // the size of a new buffer, up to chunkBytes
 	chunks     []*chunk // in log order, with no gap and none empty
 	spare      []*chunk
 	total      int64 // bytes ever added; an offset in this count measures distances in the log
@@ -38,6 +39,12 @@ type mark struct {
 func (c *chunk) first() uint64 { return c.marks[0].first }
 
 func (c *chunk) find(index uint64) int {
+	// It is nearly always one of the newest, and a search would fetch old marks into the processor's cache.
+	for i := len(c.marks) - 1; i >= max(len(c.marks)-4, 0); i-- {
+		if c.marks[i].first <= index {
+			return i
+		}
+	}
 	return sort.Search(len(c.marks), func(i int) bool { return c.marks[i].first > index }) - 1
 }
 
@@ -57,11 +64,10 @@ func (c *cache) open(first, term uint64, kind Kind, size int) *chunk {
 		tail = c.chunks[n-1]
 	}
 	if tail == nil || tail.cut || cap(tail.data)-len(tail.data) < size {
-		if n := len(c.spare); n > 0 && size <= c.chunkBytes {
+		c.grow(size)
+		if n := len(c.spare); n > 0 && size <= c.grownBytes {
 			tail, c.spare = c.spare[n-1], c.spare[:n-1]
 		} else {
-			// Buffers start small, since a host may have thousands of groups that seldom write.
-			c.grownBytes = min(max(4*c.grownBytes, c.chunkBytes/256, size), c.chunkBytes)
 			tail = &chunk{data: make([]byte, 0, max(size, c.grownBytes))}
 		}
 		tail.offset = c.total
@@ -69,6 +75,18 @@ func (c *cache) open(first, term uint64, kind Kind, size int) *chunk {
 	}
 	tail.marks = append(tail.marks, mark{first: first, term: term, at: len(tail.data), kind: kind})
 	return tail
+}
+
+// grow sets the size of the next buffer. Buffers start small, and grow only until two hold all that is in flight. A
+// host with hundreds of groups then goes through little enough memory to keep it in the processor's cache.
+func (c *cache) grow(size int) {
+	want := max(c.grownBytes, c.chunkBytes/256, 2*size)
+	if len(c.chunks) > 2 {
+		want = max(want, 2*c.grownBytes)
+	}
+	if want = min(1<<bits.Len(uint(want-1)), c.chunkBytes); want > c.grownBytes {
+		c.grownBytes, c.spare = want, nil
+	}
 }
 
 func (c *cache) close(tail *chunk, last uint64) {
@@ -136,7 +154,7 @@ func (c *cache) truncate(index uint64) {
 func (c *cache) evict(reuse bool) {
 	ch := c.chunks[0]
 	c.chunks = slices.Delete(c.chunks, 0, 1)
-	if reuse && !ch.cut && cap(ch.data) == c.chunkBytes && len(c.spare) < maxSpareChunks {
+	if reuse && !ch.cut && cap(ch.data) == c.grownBytes && len(c.spare) < maxSpareChunks {
 		ch.data, ch.marks = ch.data[:0], ch.marks[:0]
 		c.spare = append(c.spare, ch)
 	}

@@ -23,6 +23,8 @@ type Config struct {
 	InitialMembers Membership
 
 	Heartbeat time.Duration
+	// NoticeDelay is how long news of a commit waits for an append to ride on before it is sent by itself.
+	NoticeDelay time.Duration
 	// Each election timeout is drawn anew from ElectionMin to ElectionMax, to the nanosecond.
 	ElectionMin, ElectionMax time.Duration
 	PreVote, CheckQuorum     bool
@@ -64,6 +66,7 @@ func (c *Config) complete() error {
 	if min(c.MaxAppendBytes, c.MaxInflight, c.MaxInflightBytes, c.MaxPendingBytes, c.CacheBytes, c.RetainBytes) < 0 {
 		return errors.New("a limit is negative")
 	}
+	c.NoticeDelay = cmp.Or(c.NoticeDelay, noticeDelay)
 	c.MaxAppendBytes = cmp.Or(c.MaxAppendBytes, 512<<10)
 	c.MaxInflight = cmp.Or(c.MaxInflight, 256)
 	c.MaxInflightBytes = cmp.Or(c.MaxInflightBytes, 8<<20)

@@ -2,7 +2,7 @@ package core
 
 import "time"
 
-// noticeDelay is how long news of a commit waits for an append to ride on before it is sent by itself.
+// noticeDelay is the default of Config.NoticeDelay.
 const noticeDelay = 5 * time.Millisecond
 
 // leaderState is the state that lasts for one term as leader.
@@ -124,7 +124,7 @@ func (n *Node) flushLeader() {
 	case !behind:
 		n.lead.noticeAt = 0
 	case n.lead.noticeAt == 0:
-		n.lead.noticeAt = n.onGrid(n.now+noticeDelay, noticeDelay/2)
+		n.lead.noticeAt = n.onGrid(n.now+n.cfg.NoticeDelay, n.cfg.NoticeDelay/2)
 	}
 }
 
