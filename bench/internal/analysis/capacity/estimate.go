@@ -19,13 +19,13 @@ func Estimate(cfg Config) (searches []string, trials int, length time.Duration) 
 			trials += count
 			length += time.Duration(count)*(c.base.Warmup+window+betweenTrials) + time.Duration(starts)*c.startTime()
 		}
-		long := s.long(c).least * 6 / 5 // it is rounded up to whole cycles
+		long := c.wholeBursts(s.long(c).least * 6 / 5) // it is rounded up to whole cycles
 		for _, sr := range cand.searches {
 			if sr.done {
 				continue
 			}
 			searches, open = append(searches, fmt.Sprintf("%s, %s", cand.name(), sr.condition)), open+1
-			probe := c.base.Warmup + (c.short().least+c.short().most)*2/5
+			probe := c.base.Warmup + c.wholeBursts((c.short().least+c.short().most)*2/5)
 			switch {
 			case sr.condition == Rebuilding:
 				probe = c.base.Warmup + c.rebuildTime() + c.startTime()

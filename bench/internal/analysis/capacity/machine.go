@@ -41,7 +41,11 @@ func (z *sizing) resources(atNeed evidence, rate float64) error {
 		case rate < need && r.grows:
 			z.add(r.name, most*need/rate, r.unit, modelled, "the busiest node, scaled up from "+units.Rate(rate))
 		case r.into == &memory:
-			z.add(r.name, most, r.unit, measured, fmt.Sprintf("the peak of any node, with %s and through snapshots", units.Count(int(z.work.Records), "key")))
+			note := "the peak of any node, with " + units.Count(int(z.work.Records), "key")
+			if z.sawSnapshots {
+				note += " and through snapshots"
+			}
+			z.add(r.name, most, r.unit, measured, note)
 		default:
 			z.add(r.name, most, r.unit, measured, "the busiest node, at "+units.Rate(rate))
 		}
@@ -84,6 +88,9 @@ func (z *sizing) busyCores(e evidence) (float64, error) {
 	var steps []step
 	total := 0.0
 	for _, t := range e.trials {
+		if t.Ops == nil { // it failed before its window, and has no timeline
+			continue
+		}
 		timeline, err := z.study.runner.Timeline(t.Dir)
 		if err != nil {
 			return 0, err

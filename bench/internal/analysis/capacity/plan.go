@@ -24,8 +24,8 @@ const (
 func (s *study) required() float64 { return s.Need * s.Clusters[0].Trend.Highest() }
 
 // tightest returns the finished search with the least safe rate, or nil.
-func (cand *candidate) tightest() (least *search) {
-	for _, sr := range cand.searches {
+func tightest(searches []*search) (least *search) {
+	for _, sr := range searches {
 		if sr.SafeRate != nil && (least == nil || cmp.Or(cmp.Compare(*sr.SafeRate, *least.SafeRate), cmp.Compare(*sr.Rate, *least.Rate)) < 0) {
 			least = sr
 		}
@@ -42,11 +42,13 @@ func (s *study) verdict(cand *candidate) *results.Plan {
 		return sr.SafeRate == nil && (cand.nodes != 1 || cand.can(system.Restarts) || sr.condition == Healthy)
 	}
 	failed := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.Status == results.Failed })
-	least := cand.tightest()
+	least := tightest(cand.searches)
 	switch {
 	case failed >= 0:
 		plan.Reason = "a trial failed: " + cand.searches[failed].Reason
 	case slices.ContainsFunc(cand.searches, short):
+		// A rate that is only a lower bound may be less still, but it is no reason to say no.
+		least = tightest(slices.DeleteFunc(slices.Clone(cand.searches), func(sr *search) bool { return !short(sr) }))
 		if plan.Reason = least.safeText() + "; " + least.Reason; *least.Rate >= need {
 			plan.Reason = least.safeText() + ", and the need is too near the edge to hold reliably"
 		}
@@ -61,6 +63,18 @@ func (s *study) verdict(cand *candidate) *results.Plan {
 	return plan
 }
 
+// planSoFar holds back a yes until the plan's own trials have run, since each of them can overturn it.
+func (s *study) planSoFar(cand *candidate) results.Plan {
+	plan := *cmp.Or(cand.plan, s.verdict(cand))
+	if plan.Verdict == Yes && !cand.planned {
+		plan.Verdict, plan.Reason = Undecided, "the need is below its safe rate, but the trials of the plan did not finish"
+	}
+	if plan.Verdict != Yes {
+		plan.Machine = nil
+	}
+	return plan
+}
+
 func (sr *search) safeText() string {
 	return fmt.Sprintf("its safe rate when %s is %s", sr.condition, units.Rate(*sr.SafeRate))
 }
@@ -68,7 +82,7 @@ func (sr *search) safeText() string {
 // plan runs the further trials that a plan needs, and works out its numbers.
 func (s *study) plan(ctx context.Context, cand *candidate) error {
 	cand.plan = s.verdict(cand)
-	least := cand.tightest()
+	least := tightest(cand.searches)
 	if least == nil {
 		return nil
 	}
@@ -110,9 +124,7 @@ func (s *study) plan(ctx context.Context, cand *candidate) error {
 	}
 	size.scaling()
 	size.electionTimeout(alone, atNeed.trials)
-	if cand.plan.Verdict != Yes {
-		cand.plan.Machine = nil
-	}
+	cand.planned = true
 	return s.runner.Save(s.result())
 }
 
@@ -122,7 +134,7 @@ func (s *study) runAtNeed(ctx context.Context, size *sizing, rate, safest float6
 	if e, err = s.observe(ctx, b, rate, limits, "need"); err != nil {
 		return e, err
 	}
-	size.memoryRuns = e.trials
+	size.memoryRuns, size.sawSnapshots = e.trials, e.Cycles >= 1
 	// The log is at its longest only after its first cut. A higher rate gets there sooner, and holds no less.
 	if full := b.cycle(safest) * 3 / 2; b.seesNodes() && b.cycle(rate) > 0 && (e.Composed != nil || e.Cycles < 1.5) {
 		length := min(max(full, b.base.Duration), 3*limits.most).Round(time.Millisecond)
@@ -130,14 +142,22 @@ func (s *study) runAtNeed(ctx context.Context, size *sizing, rate, safest float6
 		if err != nil {
 			return e, err
 		}
+		size.sawSnapshots = size.sawSnapshots || length >= b.cycle(safest)
 		if size.memoryRuns = append(size.memoryRuns, t); length < full.Round(time.Millisecond) {
 			size.assume("The log reached only about %s of its full length, so a node may need more memory.", units.Percent(float64(length)/float64(full)))
 		}
 	}
 	err = s.release(ctx)
+	failed := slices.IndexFunc(size.memoryRuns, func(t *results.Trial) bool { return t.Status == results.Failed })
+	late := slices.IndexFunc(e.trials, OffSchedule)
 	switch plan := size.plan; {
 	case b.broken != nil:
 		plan.Verdict, plan.Reason = No, failureText(b.broken)
+	case failed >= 0:
+		plan.Verdict, plan.Reason = No, failureText(size.memoryRuns[failed])
+	case plan.Verdict == Yes && e.Met && late >= 0:
+		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("the need is below its safe rate, but a run at the need does not count: %s (%s)",
+			firstLine(e.trials[late].Reason), e.trials[late].Dir)
 	case plan.Verdict == Yes && !e.Met:
 		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("the need is below its safe rate, but in a run at the need %s (%s)", e.Reason, e.Dir)
 	}

@@ -30,6 +30,15 @@ type cluster struct {
 	system system.System // never started; it says what the trials' systems can do
 	nodes  int           // 0 until a system that is running already has told its size
 	work   workloads.Description
+
+	judgedAlone bool // a rule of the SLO needs a cluster for each probe
+}
+
+// needsOwnCluster reports a rule that a shared cluster cannot answer for one probe. Lost writes are counted only when
+// the cluster stops, and a node keeps the memory that an earlier overload made it take.
+func needsOwnCluster(rule suite.Threshold) bool {
+	name := rule.Measures().Name
+	return name == "lost_writes" || name == "memory"
 }
 
 func (c *cluster) can(f system.Feature) bool { return c.system.Supports(f) == nil }
@@ -42,7 +51,7 @@ func (c *cluster) seesNodes() bool {
 
 // reusable reports whether a trial leaves the cluster as it found it, so that the next can do without loading.
 func (c *cluster) reusable() bool {
-	return c.seesNodes() && len(c.base.Faults) == 0 && c.base.Workload.Trace == nil && c.work.Mix["insert"]+c.work.Mix["delete"] == 0
+	return c.seesNodes() && !c.judgedAlone && len(c.base.Faults) == 0 && c.base.Workload.Trace == nil && c.work.Mix["insert"]+c.work.Mix["delete"] == 0
 }
 
 // startTime is about how long it takes to start a cluster, load it, and in the end check and stop it.

@@ -24,6 +24,7 @@ type sizing struct {
 	study         *study
 	rebuildMillis float64
 	memoryRuns    []*results.Trial
+	sawSnapshots  bool // those runs are known to have held one
 }
 
 func (z *sizing) add(name string, value float64, unit, basis, note string) {

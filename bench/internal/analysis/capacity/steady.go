@@ -21,6 +21,15 @@ import (
 // span bounds the window of a probe.
 type span struct{ least, most time.Duration }
 
+// whole returns a whole number of units: the fewest that reach the least, or one less if those are too long.
+func (s span) whole(unit time.Duration) time.Duration {
+	length := roundUp(s.least, unit)
+	if length > s.most {
+		length -= unit
+	}
+	return length
+}
+
 // short is for the probes that look for the capacity.
 func (c *cluster) short() span { return span{c.base.Duration, 3*c.base.Duration + c.savingTime()} }
 
@@ -41,6 +50,7 @@ type evidence struct {
 func (s *study) observe(ctx context.Context, b *bench, rate float64, limits span, purpose string) (evidence, error) {
 	purpose = fmt.Sprintf("%s-%.0f", purpose, rate)
 	cycle := b.cycle(rate)
+	turn := cycle / time.Duration(max(b.base.Groups, 1))
 	// Changing the way of probing means loading anew, so a cycle near the limit keeps the way that is in use.
 	if s.current == (setUp{b, true}) && limits == b.short() {
 		limits.most -= b.base.Duration / 2
@@ -50,13 +60,9 @@ func (s *study) observe(ctx context.Context, b *bench, rate float64, limits span
 	case b.condition == Rebuilding:
 		t, cycle = b.rebuild(b.lost, rate), 0
 	case cycle <= limits.most:
-		length := roundUp(limits.least, cycle)
-		if length > limits.most {
-			length -= cycle
-		}
-		t = b.offer(rate, b.wholeBursts(length))
-	case b.base.Groups > 1: // the groups take their snapshots in evenly spaced turns, so whole turns will do
-		t = b.offer(rate, b.wholeBursts(min(roundUp(limits.least, cycle/time.Duration(b.base.Groups)), limits.most)))
+		t = b.offer(rate, b.wholeBursts(limits.whole(cycle)))
+	case turn <= limits.most: // the groups take their snapshots in evenly spaced turns, so whole turns will do
+		t = b.offer(rate, b.wholeBursts(limits.whole(turn)))
 	case b.can(system.Snapshots):
 		return s.composeCycle(ctx, b, rate, limits.least, purpose)
 	default: // on a cluster that is kept, the snapshots then fall into some of the probes
@@ -108,8 +114,8 @@ func withoutSnapshots(t *suite.Trial) {
 	t.Settings["snapshot.every"], t.Settings["snapshot.every_bytes"] = strconv.Itoa(never), strconv.Itoa(never)
 }
 
-// compose returns the trial that a whole cycle would have been. What is not a count of operations or a latency is that
-// of the part with the snapshots, which is the worse one.
+// compose returns the trial that a whole cycle would have been. The use of resources is that of the part with the
+// snapshots, which is the worse one.
 func compose(saving, quiet *results.Trial, weight int64) *results.Trial {
 	whole := *saving
 	if quiet.Ops == nil {
@@ -131,6 +137,12 @@ func compose(saving, quiet *results.Trial, weight int64) *results.Trial {
 	ops, latency := sum("", *saving.Ops, *quiet.Ops)
 	whole.Ops, whole.Latency, whole.WindowMillis = &ops, latency, saving.WindowMillis+float64(weight)*quiet.WindowMillis
 	whole.Throughput = new((*saving.Throughput*saving.WindowMillis + *quiet.Throughput*float64(weight)*quiet.WindowMillis) / whole.WindowMillis)
+	if saving.DowntimeMillis != nil && quiet.DowntimeMillis != nil {
+		whole.DowntimeMillis = new(max(*saving.DowntimeMillis, *quiet.DowntimeMillis))
+	}
+	if saving.Elections != nil && quiet.Elections != nil {
+		whole.Elections = new(*saving.Elections + *quiet.Elections)
+	}
 	for kind, own := range saving.ByOp {
 		if ops, latency := sum(kind, own.Ops, quiet.ByOp[kind].Ops); latency != nil {
 			whole.ByOp[kind] = results.OpStats{Ops: ops, Latency: *latency}

@@ -68,6 +68,7 @@ type candidate struct {
 	cluster
 	searches []*search // by condition
 	plan     *results.Plan
+	planned  bool // all the trials of the plan have run
 }
 
 // Run does every search, and makes the plans. When it returns an error, it also returns what it had found by then.
@@ -83,7 +84,7 @@ func newStudy(cfg Config, runner Runner) *study {
 	s := &study{Config: cfg, runner: runner}
 	for _, base := range cfg.Clusters {
 		cand := &candidate{cluster: cluster{base: base, system: cfg.System(base), work: base.Workload.Describe()}}
-		cand.nodes = cand.system.Describe().Nodes
+		cand.nodes, cand.judgedAlone = cand.system.Describe().Nodes, slices.ContainsFunc(cfg.SLO, needsOwnCluster)
 		same := func(o *candidate) bool { return o.base.Label == base.Label && o.nodes == cand.nodes }
 		if slices.ContainsFunc(s.candidates, same) {
 			continue
@@ -165,8 +166,8 @@ func (s *study) result() *results.CapacityStudy {
 			out.Capacities = append(out.Capacities, sr.Capacity)
 		}
 		if s.Need > 0 {
-			plan := cmp.Or(cand.plan, s.verdict(cand))
-			out.Plans = append(out.Plans, *plan)
+			plan := s.planSoFar(cand)
+			out.Plans = append(out.Plans, plan)
 			verdicts[plan.Verdict]++
 		}
 	}
