@@ -157,6 +157,11 @@ func (sr *search) busiest() *results.Trial {
 	return nil
 }
 
+// probeOf returns the probe that one of the search's trials belongs to.
+func (sr *search) probeOf(t *results.Trial) evidence {
+	return sr.evidence[slices.IndexFunc(sr.evidence, func(e evidence) bool { return slices.Contains(e.trials, t) })]
+}
+
 // confirmation returns the run at the safe rate. The search must have ended with a safe rate above 0.
 func (sr *search) confirmation() evidence { return sr.evidence[len(sr.evidence)-1] }
 

@@ -72,6 +72,8 @@ func (z *sizing) assumeEvidence() {
 		for _, e := range sr.evidence {
 			if probes++; e.Composed != nil {
 				composed++
+			} else if !z.reusable() && z.seesNodes() && z.base.Groups <= 1 { // parts of a cycle on new clusters never reach its snapshot
+				cycles += math.Floor(e.Cycles)
 			} else {
 				cycles += e.Cycles
 			}

@@ -36,10 +36,15 @@ func (z *sizing) resources(atNeed evidence, rate float64) error {
 		{"node_network_out", "bytes_per_s", true, atNeed.trials, func(n results.NodeUsage) *float64 { return n.SentBytesPerSec }, &machine.NetworkBytesPerSec},
 	} {
 		most, seen := busiestNode(r.from, r.of)
+		// The machine must keep up through a snapshot, but the figure is what a node uses over a whole cycle.
+		mean := atNeed.mean(func(t *results.Trial) float64 {
+			own, _ := busiestNode([]*results.Trial{t}, r.of)
+			return own
+		})
 		switch *r.into = margin * most; {
 		case !seen:
 		case rate < need && r.grows:
-			z.add(r.name, most*need/rate, r.unit, modelled, "the busiest node, scaled up from "+units.Rate(rate))
+			z.add(r.name, mean*need/rate, r.unit, modelled, "the busiest node, scaled up from "+units.Rate(rate))
 		case r.into == &memory:
 			note := "the peak of any node, with " + units.Count(int(z.work.Records), "key")
 			if z.sawSnapshots {
@@ -47,7 +52,7 @@ func (z *sizing) resources(atNeed evidence, rate float64) error {
 			}
 			z.add(r.name, most, r.unit, measured, note)
 		default:
-			z.add(r.name, most, r.unit, measured, "the busiest node, at "+units.Rate(rate))
+			z.add(r.name, mean, r.unit, measured, "the busiest node, at "+units.Rate(rate))
 		}
 	}
 	if memory == 0 {
@@ -95,10 +100,7 @@ func (z *sizing) busyCores(e evidence) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		weight := timeline.StepMillis
-		if e.Composed != nil && t.Dir == e.Composed.Dir {
-			weight *= float64(e.Composed.Weight)
-		}
+		weight := timeline.StepMillis * e.weight(t)
 		for _, nodes := range timeline.Nodes {
 			most := 0.0
 			for _, n := range nodes {

@@ -40,12 +40,12 @@ func (z *sizing) headroom(least *search) {
 	// The resource that is nearest its limit at capacity is the one to buy more of.
 	var cpu, disk float64
 	if t := least.busiest(); t != nil && z.seesNodes() {
-		at := ", at " + units.Rate(t.Rate)
-		if cpu = z.cpuShare(t); cpu > 0 {
+		probe, at := least.probeOf(t), ", at "+units.Rate(t.Rate)
+		if cpu = probe.mean(z.cpuShare); cpu > 0 {
 			z.add("cpu_use_at_capacity", cpu, "share", measured, "of the busiest machine's cores"+at)
 		}
 		// A share above 1 shows that syncs under load are quicker than the idle one, so the model says nothing then.
-		if share := z.syncShare(t); share > 0 && share <= 1 {
+		if share := probe.mean(z.syncShare); share > 0 && share <= 1 {
 			disk = share
 			z.add("disk_use_at_capacity", disk, "share", modelled, "syncs a second times an idle sync's time"+at)
 		}

@@ -46,6 +46,24 @@ type evidence struct {
 	overloaded bool
 }
 
+// weight is how often one of the probe's trials counts.
+func (e evidence) weight(t *results.Trial) float64 {
+	if e.Composed != nil && t.Dir == e.Composed.Dir {
+		return float64(e.Composed.Weight)
+	}
+	return 1
+}
+
+// mean averages over the whole cycle, in which the snapshots may be a small part.
+func (e evidence) mean(of func(*results.Trial) float64) float64 {
+	var sum, millis float64
+	for _, t := range e.trials {
+		length := e.weight(t) * t.WindowMillis
+		sum, millis = sum+length*of(t), millis+length
+	}
+	return sum / max(millis, 1)
+}
+
 // observe runs a probe on a bench.
 func (s *study) observe(ctx context.Context, b *bench, rate float64, limits span, purpose string) (evidence, error) {
 	purpose = fmt.Sprintf("%s-%.0f", purpose, rate)

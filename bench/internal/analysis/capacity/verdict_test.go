@@ -140,6 +140,40 @@ func TestMemoryClaimsOnlyTheSnapshotsThatItSaw(t *testing.T) {
 	}
 }
 
+func TestUsageIsThatOfAWholeCycle(t *testing.T) {
+	cfg, q := question(t, "p99<50ms", Healthy), steady(2000)
+	cfg.Need = 1000 // so 4.1 s of a cycle of 500 s hold its snapshots
+	q.tamper = func(t suite.Trial, r *results.Trial) {
+		if r.PerNode[0].DiskBytesPerSec = new(1e6); strings.Contains(t.Dir, "snapshots") {
+			r.PerNode[0].DiskBytesPerSec, r.PerNode[0].Cores = new(101e6), 1.8
+		}
+	}
+	runner := q.runner()
+	runner.Environment.Hosts = []results.Host{{Cores: 2}}
+	study, err := Run(t.Context(), cfg, runner)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := study.Plans[0]
+	if !slices.ContainsFunc(p.Figures, func(f results.Figure) bool { return f.Name == "node_disk_writes" && math.Abs(f.Value/1.82e6-1) < 0.01 }) {
+		t.Errorf("want 1.82 MB a second of disk writes in %+v", p.Figures)
+	}
+	if strings.HasPrefix(p.GivesOutFirst, "the cores") || p.Machine.DiskBytesPerSec < 101e6 {
+		t.Errorf("what gives out first is %s, and the machine %+v", p.GivesOutFirst, p.Machine)
+	}
+}
+
+func TestPartsOfCyclesAddUpOnlyOnOneCluster(t *testing.T) {
+	for inserts, want := range map[float64]string{0: "with 1.2 snapshot cycles", 0.5: "with 0 snapshot cycles"} {
+		z := sizing{candidate: newStudy(question(t, "p99<50ms", Healthy), Runner{}).candidates[0]}
+		z.plan, z.work.Mix["insert"] = &results.Plan{}, inserts
+		z.searches[0].evidence = slices.Repeat([]evidence{{Probe: results.Probe{Cycles: 0.4}}}, 3)
+		if z.assumeEvidence(); !strings.Contains(z.plan.Assumptions[0], want) {
+			t.Errorf("want %q in %q", want, z.plan.Assumptions)
+		}
+	}
+}
+
 func TestTheEstimateAllowsForWholeBursts(t *testing.T) {
 	cfg, q := question(t, "p99<50ms", Healthy), steady(200_000)
 	cfg.Clusters[0].Bursts = workloads.Profile{Repeat: true, Stages: []workloads.Stage{{For: 59 * time.Second, From: 1, To: 1}, {For: time.Second, From: 2, To: 2}}}

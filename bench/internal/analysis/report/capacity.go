@@ -79,7 +79,7 @@ func (r *Report) capacityFindings() []string {
 			sentences = append(sentences, "The load was "+load+".")
 		}
 		for _, c := range study.Capacities {
-			if errors := compare.Errors(run.confirming(c)); errors != "" {
+			if errors := compare.Errors(run.confirmingParts(c)); errors != "" {
 				sentences = append(sentences, fmt.Sprintf("At the rate to plan with when %s, %s had errors in %s.", c.Condition, clusterName(c.Label+run.suffix, c.Nodes), errors))
 			}
 		}
@@ -182,7 +182,7 @@ func (r *Report) shakySearches(run run) []string {
 func (r *Report) capacityWarnings(run run) []string {
 	atCapacity := map[string]bool{}
 	for _, c := range run.study.Capacities {
-		for _, t := range run.confirming(c) {
+		for _, t := range run.confirmingParts(c) {
 			atCapacity[t.Dir] = true
 		}
 	}
@@ -194,6 +194,20 @@ func (r *Report) capacityWarnings(run run) []string {
 func (run run) confirming(c results.Capacity) (trials []*results.Trial) {
 	for _, p := range c.Probes {
 		if t := run.trial(p.Dir); t != nil && c.Rate != nil && p.Rate == planningRate(c) && (p.Confirms || c.SafeRate == nil) {
+			trials = append(trials, t)
+		}
+	}
+	return trials
+}
+
+// confirmingParts adds the second trial of each of those probes that was put together.
+func (run run) confirmingParts(c results.Capacity) []*results.Trial {
+	trials := run.confirming(c)
+	for _, p := range c.Probes {
+		if p.Composed == nil || !slices.Contains(trials, run.trial(p.Dir)) {
+			continue
+		}
+		if t := run.trial(p.Composed.Dir); t != nil {
 			trials = append(trials, t)
 		}
 	}
