@@ -89,6 +89,8 @@ type Command struct {
 	// Files are written into the program's working directory first, and are shown in its log. Their names
 	// begin with Server.Name, as servers may share that directory.
 	Files map[string]string
+	// Secret, if set, is hidden where the log shows the files.
+	Secret string
 }
 
 // ServerStatus is one server's own view of the cluster.

@@ -47,6 +47,6 @@ func (p *product) Command(c backends.Cluster, s backends.Server) backends.Comman
 	return backends.Command{
 		Program: p.options[optBinary],
 		Args:    []string{"--config", file, "--jetstream", "--store_dir", s.Dir},
-		Files:   map[string]string{file: config.String() + further + "\n"},
+		Secret:  c.Token, Files: map[string]string{file: config.String() + further + "\n"},
 	}
 }

@@ -73,6 +73,9 @@ func (t *trial) prepare(name string, command backends.Command, log io.Writer) er
 		err = errors.Join(err, root.WriteFile(file, []byte(text), 0o600))
 		header += "# " + file + ":\n#   " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n#   ") + "\n"
 	}
+	if command.Secret != "" {
+		header = strings.ReplaceAll(header, command.Secret, "(secret)")
+	}
 	_, logErr := io.WriteString(log, header)
 	return errors.Join(err, logErr)
 }

@@ -115,3 +115,13 @@ func TestARelayLearnsWhichNodeDialledOnAnyMachine(t *testing.T) {
 		})
 	})
 }
+
+func TestTheLogShowsAProgramsFilesWithoutItsSecret(t *testing.T) {
+	var log strings.Builder
+	scratch := &trial{dir: t.TempDir()}
+	must(t, scratch.prepare("node-1", backends.Command{Files: map[string]string{"conf": "password: hunter2"}, Secret: "hunter2"}, &log))
+	written, err := os.ReadFile(scratch.dir + "/conf")
+	if err != nil || string(written) != "password: hunter2" || !strings.Contains(log.String(), "password: (secret)") {
+		t.Errorf("the file is %q (%v), and the log %q", written, err, &log)
+	}
+}

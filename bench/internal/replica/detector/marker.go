@@ -72,7 +72,7 @@ func (d *Detector) MarkAll(groups []int) error {
 	}
 	d.spawn(func() {
 		for i := 1; i < len(led) && d.sleep(MarkAllGap); i++ {
-			_ = d.groups[led[i]].propose(0, 1) // the controller asks again for a group that was not audited
+			_ = d.groups[led[i]].propose(0, 1) // a group that misses its audit is left to the comparison of its replicas
 		}
 	})
 	return d.groups[led[0]].propose(0, 1)
