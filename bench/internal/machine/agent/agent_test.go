@@ -152,7 +152,7 @@ func TestRelayRulesAndCounters(t *testing.T) {
 		if took, err := a.RoundTrip(ctx, address); err != nil || took < 3*time.Millisecond {
 			t.Errorf("a round trip took %v, %v", took, err)
 		}
-		if links, err := a.Links(ctx); err != nil || len(links) != 2 || links[0].Delayed != 0 || links[1].Delayed == 0 {
+		if links, err := a.Links(ctx); err != nil || len(links) != 2 || links[0].From != 4 || links[0].Delayed == 0 || links[1].Delayed != 0 {
 			t.Errorf("got %+v, %v", links, err)
 		}
 		if _, err := a.Relay(ctx, Route{To: 4, Upstream: upstream, Backend: "mute"}); err == nil {

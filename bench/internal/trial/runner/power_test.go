@@ -92,7 +92,7 @@ func TestWithoutFUSE(t *testing.T) {
 		t.Errorf("chaos leaves out %v and needs %v: %v", run.seen.LeftOut, run.needs(), err)
 	}
 	if run, err = prepare(diskFaults); err == nil {
-		err = run.run(t.Context())
+		err = run.finish(t.Context(), run.run(t.Context()))
 	}
 	if r := verdict.Judge(run.Trial, run.seen); err != nil || !r.Faults[0].TookEffect || !warns(r, "The hook is slow. FUSE would avoid that, but install it.") {
 		t.Errorf("disk faults: %v; %+v; %q", err, r.Faults, r.Warnings)
