@@ -31,6 +31,7 @@ type conn struct {
 
 	bound    atomic.Uint64 // boundTo the last session that was bound to it, for as long as that holds
 	sessions []uint32      // all that ever were; the server's routing lock guards it
+	closed   bool          // only the loop uses it
 }
 
 func (c *conn) reply(r wire.Reply) {
@@ -111,6 +112,7 @@ func (c *conn) Closed(cause error) {
 	if c.hello != nil {
 		c.hello.Stop()
 	}
+	c.closed = true
 	n.server.leave(c)
 	if errors.Is(cause, wire.ErrMalformed) || errors.Is(cause, errToken) {
 		n.log.Warn("closed a client's connection", "from", c.from, "error", cause)

@@ -13,9 +13,10 @@ import (
 // handler hands the requests of one event loop to the backend. All the writes of a round go to it in one call, and the
 // reads of each group share one barrier, whichever connections they came on.
 type handler struct {
-	node   *Node
-	loop   *eventloop.Loop
-	bodies [][]byte // of the latest read
+	node    *Node
+	loop    *eventloop.Loop
+	bodies  [][]byte // of the latest read
+	waiting []waiting
 
 	shares    []share  // of the groups that have requests in this round
 	places    []uint16 // for each group, its place in shares counted from 1; 0 if it has none
@@ -32,7 +33,7 @@ type share struct {
 
 func newHandler(n *Node) (h *handler, err error) {
 	h = &handler{node: n, places: make([]uint16, len(n.groups))}
-	h.loop, err = eventloop.New(h.submit)
+	h.loop, err = eventloop.New(h.endRound)
 	return h, err
 }
 
@@ -45,23 +46,6 @@ func (h *handler) shareOf(group int) *share {
 		h.places[group] = uint16(len(h.shares))
 	}
 	return &h.shares[h.places[group]-1]
-}
-
-// admit adds a connection's requests to the round, as fast as the backend lets them in.
-func (h *handler) admit(c *conn, bodies [][]byte) error {
-	if h.node.admitter == nil {
-		return h.gather(c, bodies)
-	}
-	for len(bodies) > 0 {
-		n := h.node.admitter.Admit(len(bodies))
-		if err := h.gather(c, bodies[:n]); err != nil {
-			return err
-		}
-		h.submit()
-		h.loop.Flush()
-		bodies = bodies[n:]
-	}
-	return nil
 }
 
 func (h *handler) gather(c *conn, bodies [][]byte) error {
@@ -92,7 +76,7 @@ func (h *handler) gather(c *conn, bodies [][]byte) error {
 	return nil
 }
 
-// submit ends a round.
+// submit hands the gathered requests to the backend.
 func (h *handler) submit() {
 	n := h.node
 	h.proposals = h.proposals[:0]
