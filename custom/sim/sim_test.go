@@ -33,6 +33,17 @@ func TestCleanSeedsPassAndReachEveryHardState(t *testing.T) {
 	}
 }
 
+func TestSeedsThatReachRareStatesPass(t *testing.T) {
+	for seed, state := range map[uint64]string{
+		69049:  "a restart replays entries that the shared log has compacted, and a truncation then drops them",
+		147700: "without pre-vote, a removed server's terms stay ahead of those of the only one that can win",
+	} {
+		if f := run(t, Options{Seed: seed, Runs: 1}).Failure; f != nil {
+			t.Errorf("%s: %s", state, f)
+		}
+	}
+}
+
 // Each bug must be caught by the harm that it does, with the checks on causes off.
 func TestEachPlantedBugIsFound(t *testing.T) {
 	lost := []string{checkOneLeader, checkLogMatching, checkCompleteness, checkApplies, checkWrites}

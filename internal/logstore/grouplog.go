@@ -142,7 +142,7 @@ func (g *GroupLog) Read(index uint64) (EntryBatch, error) {
 func (g *GroupLog) Recover(replay func(snapshot Meta, b Batch) error) (Recovered, error) {
 	s := g.shared
 	s.mu.Lock()
-	found := Recovered{State: State{Term: g.term, Vote: g.vote}, Next: g.next, Torn: s.torn}
+	found := Recovered{State: State{Term: g.term, Vote: g.vote}, Next: g.next, Base: g.base, Torn: s.torn}
 	index := g.next
 	if len(g.extents) > 0 {
 		index = g.extents[0].first

@@ -14,6 +14,9 @@ type Recovered struct {
 	Entries []EntryBatch
 	// Next is the index after the last entry: 1 in a new store.
 	Next uint64
+	// Base is how far a group's part of a shared log is compacted. Entries up to it may be replayed with the batch that
+	// holds them, but cannot be read again.
+	Base uint64
 	// Snapshot describes the newest snapshot. Its Index is 0 if there is none.
 	Snapshot Meta
 	// Torn says that a header was found in what was cut. A cut can also leave no such trace, so Options.Log is told

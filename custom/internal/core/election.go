@@ -74,13 +74,27 @@ func (n *Node) requestVotes(m Message) {
 // yieldToBetterCandidate delays our next election for a candidate that has a newer log but is not in our configuration.
 // It gets none of our requests, so its term lags. Without pre-vote, it would always ask after we had voted for ourselves.
 func (n *Node) yieldToBetterCandidate(m *Message) {
-	lastTerm := n.log.lastTerm()
-	better := m.LogTerm > lastTerm || m.LogTerm == lastTerm && m.Index > n.log.last
-	if n.role == Candidate && better && !n.config().members.Votes(m.From) {
+	if n.role == Candidate && n.hasOlderLogThan(m) && !n.config().members.Votes(m.From) {
 		n.explain("delaying the next election", "server %d has a newer log, and is not in this server's configuration", m.From)
 		n.resetElectionTimer()
 		n.electionAt += n.cfg.ElectionMax
 	}
+}
+
+// yieldAfterRefusals delays our next election once many terms have passed in vain, and a newer log has refused us again.
+// The server that could win may not know of us. Without pre-vote, our terms would stay ahead of its own for ever.
+func (n *Node) yieldAfterRefusals(m *Message) {
+	const termsInVain = 16
+	if !n.cfg.PreVote && n.Term > n.log.lastTerm()+termsInVain && n.hasOlderLogThan(m) {
+		n.explain("delaying the next election", "server %d has a newer log, and many terms have had no leader", m.From)
+		n.resetElectionTimer()
+		n.electionAt += 3 * n.cfg.ElectionMax // long enough even if our clock is the faster one
+	}
+}
+
+func (n *Node) hasOlderLogThan(m *Message) bool {
+	lastTerm := n.log.lastTerm()
+	return m.LogTerm > lastTerm || m.LogTerm == lastTerm && m.Index > n.log.last
 }
 
 // handleVoteRequest does not ask whether either server is a voter: only the candidate's configuration decides that (§4.1).
@@ -99,11 +113,13 @@ func (n *Node) handleVoteRequest(m *Message) {
 		n.send(reply)
 		return
 	}
-	if grant {
-		n.role, n.Vote = Follower, m.From
-		n.resetElectionTimer()
+	if !grant {
+		n.send(Message{Type: MsgVoteReply, To: m.From, Reject: true, Index: n.log.last, LogTerm: n.log.lastTerm()})
+		return
 	}
-	n.send(Message{Type: MsgVoteReply, To: m.From, Reject: !grant})
+	n.role, n.Vote = Follower, m.From
+	n.resetElectionTimer()
+	n.send(Message{Type: MsgVoteReply, To: m.From})
 }
 
 // decideVote allows one vote in a term (§3.4), and only for a log that is at least as up to date as ours (§3.6.1).
@@ -122,6 +138,9 @@ func (n *Node) decideVote(m *Message) (grant bool, reason string) {
 func (n *Node) handleVoteReply(m *Message) {
 	wanted := m.Type == MsgVoteReply && n.role == Candidate ||
 		m.Type == MsgPreVoteReply && n.role == PreCandidate && m.Term == n.Term+1
+	if wanted && m.Reject {
+		n.yieldAfterRefusals(m)
+	}
 	if wanted && !m.Reject && !slices.Contains(n.votes, m.From) {
 		n.votes = append(n.votes, m.From)
 		slices.Sort(n.votes)

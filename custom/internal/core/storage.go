@@ -70,6 +70,13 @@ func (n *Node) ReplayReset(index uint64) {
 	n.configs = n.configs[:1]
 }
 
+// ReplayCompact takes a stored Write.Compact, after all the batches, so that no entry is relied on that the disk may drop.
+func (n *Node) ReplayCompact(index uint64) {
+	if n.log.base < index && index <= n.log.last {
+		n.log.compact(index)
+	}
+}
+
 // Start ends recovery. Everything replayed, and state, must be synced.
 func (n *Node) Start(now time.Duration, state State) error {
 	s, l := n.snapshot, &n.log

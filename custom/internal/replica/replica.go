@@ -81,6 +81,7 @@ func (r *Replica) start(cfg core.Config, found logstore.Recovered, now time.Dura
 		return err
 	}
 	r.Torn = found.Torn
+	r.ReplayCompact(found.Base)
 	return r.Start(now, core.State{Term: found.State.Term, Vote: found.State.Vote})
 }
 
