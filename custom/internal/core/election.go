@@ -81,8 +81,9 @@ func (n *Node) yieldToBetterCandidate(m *Message) {
 	}
 }
 
-// yieldAfterRefusals delays our next election once many terms have passed in vain, and a newer log has refused us again.
-// The server that could win may not know of us. Without pre-vote, our terms would stay ahead of its own for ever.
+// yieldAfterRefusals delays our next election once many terms have passed in vain, and a newer log in which we have no
+// vote has refused us again. The server that could win may not know of us. Without pre-vote, our terms would stay ahead
+// of its own for ever.
 func (n *Node) yieldAfterRefusals(m *Message) {
 	const termsInVain = 16
 	if !n.cfg.PreVote && n.Term > n.log.lastTerm()+termsInVain && n.hasOlderLogThan(m) {
@@ -114,7 +115,11 @@ func (n *Node) handleVoteRequest(m *Message) {
 		return
 	}
 	if !grant {
-		n.send(Message{Type: MsgVoteReply, To: m.From, Reject: true, Index: n.log.last, LogTerm: n.log.lastTerm()})
+		reply := Message{Type: MsgVoteReply, To: m.From, Reject: true}
+		if !n.config().members.Votes(m.From) { // see yieldAfterRefusals
+			reply.Index, reply.LogTerm = n.log.last, n.log.lastTerm()
+		}
+		n.send(reply)
 		return
 	}
 	n.role, n.Vote = Follower, m.From
