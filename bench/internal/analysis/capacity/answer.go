@@ -133,7 +133,10 @@ func (sr *search) limit() (limit, reason string) {
 		nearest = misses[i]
 	}
 	// By Little's law, this many operations were in flight at the edge, if all were as quick as the median.
-	if t := sr.busiest(); t != nil && nearest.Cause != byGenerator && *t.Throughput*t.Latency.P50/1e6 > 0.85*float64(sr.base.Clients) {
+	// A probe that met the SLO above the edge was lucky, and its queue says nothing of the cap.
+	below := slices.DeleteFunc(sr.held(), func(t *results.Trial) bool { return t.Rate > edge || t.Rate < 0.85*edge })
+	inFlight := median(below, func(t *results.Trial) float64 { return *t.Throughput * t.Latency.P50 / 1e6 })
+	if nearest.Cause != byGenerator && inFlight > 0.85*float64(sr.base.Clients) {
 		return byClients, fmt.Sprintf("the cap of %d operations in flight was reached; raise --clients", sr.base.Clients)
 	}
 	return nearest.Cause, fmt.Sprintf("at %s %s", units.Rate(nearest.Rate), nearest.Reason)

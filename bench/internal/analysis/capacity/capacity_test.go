@@ -184,6 +184,22 @@ func TestSaysWhatLimits(t *testing.T) {
 	}
 }
 
+func TestTheCapOnClientsIsBlamedOnlyIfItIsReachedBelowTheEdge(t *testing.T) {
+	for full, want := range map[float64]string{95_000: byClients, 130_000: byLatency} {
+		sr := &search{bench: bench{candidate: &candidate{cluster: cluster{base: suite.Trial{Clients: 4096}}}}, belief: newBelief(120_000)}
+		for range 4 {
+			sr.belief.record(98_000, true)
+			sr.belief.record(102_000, false)
+		}
+		sr.Probes = []results.Probe{{Rate: 102_000, Cause: byLatency}}
+		met := &results.Trial{Rate: full, Throughput: &full, Latency: &results.Latency{P50: 4096 / full * 1e6}}
+		sr.evidence = []evidence{{Probe: results.Probe{Met: true}, trials: []*results.Trial{met}}}
+		if got, _ := sr.limit(); got != want {
+			t.Errorf("with the cap reached at %v: %s", full, got)
+		}
+	}
+}
+
 func TestAStallAtTheEndIsNoBacklog(t *testing.T) {
 	q := steady(5000)
 	q.tamper = func(_ suite.Trial, r *results.Trial) { r.Generator.Backlog += int64(0.1 * r.Rate) }
