@@ -6,6 +6,7 @@ import (
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/check"
 	"github.com/raftbench/raftbench/bench/internal/generator/driver"
+	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/trial/verdict"
 	"github.com/raftbench/raftbench/results"
 )
@@ -17,13 +18,19 @@ import (
 // follow gives the trial the running cluster of the one before.
 func (t *trial) follow(before *trial) {
 	t.system, t.hosts, t.generators, t.live, t.fail = before.system, before.hosts, before.generators, before.live, before.fail
-	t.followed = before.followed + 1
+	t.followed, t.afterClosedLoop = before.followed+1, before.Pace == nil
 	s, was := &t.seen, before.seen
 	s.RoundTrip, s.DiskHosts, s.Mounted, s.Caveat, s.GeneratorCores = was.RoundTrip, was.DiskHosts, was.Mounted, was.Caveat, was.GeneratorCores
 }
 
-// renew gives the generators this trial's load.
+// renew gives the generators this trial's load. What a closed loop left to delete is cleared first, as after loading: it
+// is more than this trial's rate would cause.
 func (t *trial) renew(ctx context.Context) error {
+	if q, ok := t.system.(system.Quiescer); ok && t.afterClosedLoop {
+		if err := q.Quiesce(ctx); err != nil {
+			return err
+		}
+	}
 	return callEach(ctx, t.generators.all, driver.CallRenew, t.driverLoad())
 }
 

@@ -36,14 +36,15 @@ type trial struct {
 	fail   context.CancelCauseFunc
 	seen   verdict.Observations
 
-	hosts      []*system.Host // in the order of the run's agents
-	generators *generators
-	followed   int       // trials that ran on this cluster before
-	start      time.Time // of the window
-	load       *driver.Merged
-	series     *sampler.Series
-	watched    []system.Event      // elections that a generator saw
-	end        *system.Convergence // nil if the replicas were not compared
+	hosts           []*system.Host // in the order of the run's agents
+	generators      *generators
+	followed        int       // trials that ran on this cluster before
+	afterClosedLoop bool      // the last of those was one
+	start           time.Time // of the window
+	load            *driver.Merged
+	series          *sampler.Series
+	watched         []system.Event      // elections that a generator saw
+	end             *system.Convergence // nil if the replicas were not compared
 }
 
 func newTrial(r *Runner, t suite.Trial, f backends.Factory, s system.System) *trial {
