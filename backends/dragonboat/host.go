@@ -13,6 +13,7 @@ import (
 	"github.com/lni/dragonboat/v3/config"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/internal/onegroup"
 )
 
 // host is one NodeHost with all of a node's groups. Its few goroutines serve every group, so an idle group has none.
@@ -31,14 +32,8 @@ type host struct {
 	membersStale chan struct{} // a group's members or leader have changed
 }
 
-// open starts a host of one group, which closes with that group.
 func open(cfg backends.Config) (backends.Backend, error) {
-	only := backends.GroupConfig{Machine: cfg.Machine, LeaderChanged: cfg.LeaderChanged, Dropped: cfg.Dropped}
-	h, err := openGroups(backends.HostConfig{Config: cfg, Groups: []backends.GroupConfig{only}})
-	if err != nil {
-		return nil, err
-	}
-	return h.Group(0), nil
+	return onegroup.Open(cfg, openGroups)
 }
 
 func openGroups(cfg backends.HostConfig) (backends.Host, error) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/internal/onegroup"
 	"github.com/raftbench/raftbench/internal/transport"
 )
 
@@ -33,12 +34,7 @@ type host struct {
 }
 
 func open(cfg backends.Config) (backends.Backend, error) {
-	only := backends.GroupConfig{Machine: cfg.Machine, LeaderChanged: cfg.LeaderChanged, Dropped: cfg.Dropped}
-	h, err := openGroups(backends.HostConfig{Config: cfg, Groups: []backends.GroupConfig{only}})
-	if err != nil {
-		return nil, err
-	}
-	return h.Group(0), nil
+	return onegroup.Open(cfg, openGroups)
 }
 
 func openGroups(cfg backends.HostConfig) (backends.Host, error) {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/backends/internal/onegroup"
 	"github.com/raftbench/raftbench/internal/disk"
 )
 
@@ -35,12 +36,7 @@ type host struct {
 
 // open runs one group as Consul and Vault do, on raft-wal and the library's own transport.
 func open(cfg backends.Config) (backends.Backend, error) {
-	only := backends.GroupConfig{Machine: cfg.Machine, LeaderChanged: cfg.LeaderChanged, Dropped: cfg.Dropped}
-	h, err := openHost(backends.HostConfig{Config: cfg, Groups: []backends.GroupConfig{only}}, (*host).startOne)
-	if err != nil {
-		return nil, err
-	}
-	return h.Group(0), nil
+	return onegroup.Open(cfg, func(cfg backends.HostConfig) (backends.Host, error) { return openHost(cfg, (*host).startOne) })
 }
 
 // openGroups runs the groups on one log and one transport. raft-wal would sync once for each group, and the library's
