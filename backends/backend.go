@@ -147,7 +147,8 @@ type Admitter interface {
 
 // Purger is an optional interface of a Backend that deletes compacted log files some time after Snapshot returns.
 type Purger interface {
-	// Purge deletes them now. It is called between loading and the warm-up, so that loading's files cost the trial nothing.
+	// Purge deletes them now, and starts its interval anew. It is called before the warm-up, so that what was written
+	// earlier costs the trial nothing.
 	Purge(ctx context.Context) error
 }
 

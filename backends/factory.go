@@ -88,6 +88,8 @@ type Description struct {
 	ReadPath  string `json:"read_path,omitempty"`
 	// Compaction says whether a leader keeps more log for a lagging follower, and when files are deleted.
 	Compaction string `json:"compaction,omitempty"`
+	// PurgeMillis is the time between a [Purger]'s own deletions. A capacity search probes for that long, to meet their stall.
+	PurgeMillis int64 `json:"purge_ms,omitempty"`
 	// Overhead names a cost that this backend pays and the others do not. It becomes a warning of every trial.
 	Overhead string `json:"overhead,omitempty"`
 	// Caveat is set when the options weaken a guarantee. It becomes a warning of every trial.

@@ -78,6 +78,7 @@ func describe(o backends.Options) backends.Description {
 		d.LogStore = "raftbench log store"
 	} else {
 		d.Compaction += fmt.Sprintf("; WAL files are deleted every %v, keeping %d", purgeInterval, keptWALFiles)
+		d.PurgeMillis = purgeInterval.Milliseconds()
 	}
 	d.LogStore += "; many groups share it, as tagged records"
 	return d

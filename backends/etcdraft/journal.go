@@ -130,7 +130,7 @@ func openJournal(cfg backends.Config) (_ *journal, found recovered, err error) {
 		if ownLog {
 			j.files, err = openStoreLog(store, stored, &found)
 		} else {
-			j.files, err = openWAL(filepath.Join(cfg.Dir, "wal"), cfg.Fsync, &found)
+			j.files, err = openWAL(cfg, &found)
 		}
 	}
 	if err != nil {

@@ -155,7 +155,6 @@ func TestOldWALFilesOutliveASnapshotUntilAPurgeThatKeepsFive(t *testing.T) {
 	if must(t, f.purge()); len(walFiles(f)) != 8 {
 		t.Fatalf("files that no snapshot covers were deleted, leaving %q", walFiles(f))
 	}
-	f.wal().stopPurging()
 	if must(t, f.compact(0, f.saveSnapshot(position{index + 1, 2}).Metadata, index+1)); len(walFiles(f)) != 8 {
 		t.Fatalf("the snapshot itself deleted files, leaving %q", walFiles(f))
 	}

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
@@ -13,6 +15,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 
+	"github.com/raftbench/raftbench/backends"
 	"github.com/raftbench/raftbench/internal/disk"
 )
 
@@ -29,11 +32,13 @@ type walLog struct {
 	dir         string
 	saved       hardState // as last written
 	stopPurging func()    // waits for a pass that is under way
-	purgeErr    <-chan error
+	purgeErr    atomic.Pointer[error]
+	turn        time.Duration
 }
 
 // openWAL fills in the state and the entries after found.base.
-func openWAL(dir string, fsync bool, found *recovered) (logFiles, error) {
+func openWAL(cfg backends.Config, found *recovered) (logFiles, error) {
+	dir := filepath.Join(cfg.Dir, "wal")
 	var w *wal.WAL
 	var err error
 	if !wal.Exist(dir) {
@@ -49,39 +54,60 @@ func openWAL(dir string, fsync bool, found *recovered) (logFiles, error) {
 	if err := (disk.OS{}).SyncDir(dir); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
-	if !fsync {
+	if !cfg.Fsync {
 		w.SetUnsafeNoFsync()
 	}
-	l := &walLog{wal: w, dir: dir, saved: found.state}
-	l.startPurging()
+	l := &walLog{wal: w, dir: dir, saved: found.state, turn: purgeTurn(cfg.ID)}
+	l.startPurging(0)
 	return l, nil
 }
 
-// startPurging makes one pass at once, and then one every interval.
-func (l *walLog) startPurging() {
-	stop := make(chan struct{})
-	done, errs := fileutil.PurgeFileWithDoneNotify(zap.NewNop(), l.dir, "wal", keptWALFiles, purgeInterval, stop)
-	l.purgeErr, l.stopPurging = errs, sync.OnceFunc(func() {
+// startPurging makes one pass after the delay, and then one every interval.
+func (l *walLog) startPurging(delay time.Duration) {
+	stop, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-stop:
+		case <-time.After(delay):
+			l.purgeUntil(stop)
+		}
+	}()
+	l.stopPurging = sync.OnceFunc(func() {
 		close(stop)
 		<-done
 	})
 }
 
+// purgeUntil makes one pass even if stop is closed already.
+func (l *walLog) purgeUntil(stop <-chan struct{}) {
+	done, errs := fileutil.PurgeFileWithDoneNotify(zap.NewNop(), l.dir, "wal", keptWALFiles, purgeInterval, stop)
+	if <-done; len(errs) > 0 {
+		l.purgeErr.Store(new(<-errs))
+	}
+}
+
 func (l *walLog) purge() error {
 	l.stopPurging()
-	l.startPurging()
-	l.stopPurging()
-	defer l.startPurging()
+	defer l.startPurging(purgeInterval + l.turn)
+	stopped := make(chan struct{})
+	close(stopped)
+	l.purgeUntil(stopped)
 	return l.purgeFailure()
 }
 
 func (l *walLog) purgeFailure() error {
-	select {
-	case err := <-l.purgeErr:
-		return fmt.Errorf("delete old WAL files: %w", err)
-	default:
-		return nil
+	if err := l.purgeErr.Load(); err != nil {
+		return fmt.Errorf("delete old WAL files: %w", *err)
 	}
+	return nil
+}
+
+// purgeTurn keeps the nodes' purges apart. Deployed servers do not share a clock, so a majority goes on while one of
+// them deletes. The harness purges all nodes at once before a trial, which would line their stalls up for good.
+func purgeTurn(id backends.NodeID) time.Duration {
+	const turns, apart = 5, 300 * time.Millisecond
+	return time.Duration((id-1)%turns) * apart
 }
 
 func readWAL(dir string, found *recovered) (*wal.WAL, error) {
