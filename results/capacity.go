@@ -58,9 +58,11 @@ type Probe struct {
 // Composed is a snapshot cycle that was too long to run. The probe's own trial holds its snapshots, and the trial in
 // Dir, counted Weight times, stands for the time between them.
 type Composed struct {
-	Dir     string   `json:"dir"`
-	Weight  int64    `json:"weight"`
-	Latency *Latency `json:"latency_us,omitempty"` // of the whole cycle
+	Dir    string `json:"dir"`
+	Weight int64  `json:"weight"`
+	// LogShare is how much of a real cycle's log the snapshots had to delete, from 0 to 1.
+	LogShare float64  `json:"log_share"`
+	Latency  *Latency `json:"latency_us,omitempty"` // of the whole cycle
 }
 
 // Plan says whether one cluster carries the needed rate, and what it takes.

@@ -22,6 +22,7 @@ type Raft struct {
 type Snapshot struct {
 	Every, EveryBytes uint64
 	Keep, KeepBytes   uint64
+	PurgeAtOnce       bool // as in the node's policy; no key sets it
 }
 
 // BFT holds the detector's settings.

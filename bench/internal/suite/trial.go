@@ -49,6 +49,8 @@ type Trial struct {
 
 	// KeepCluster leaves the cluster running for the next trial, which must differ only in its pace, length and faults.
 	KeepCluster bool
+	// StartsQuiet first finishes what the last trial on a kept cluster left to do, as is done after loading.
+	StartsQuiet bool
 
 	Check       bool
 	KeepHistory string // failed, always or never

@@ -55,6 +55,15 @@ func (sr *search) safeRate() float64 {
 	return max(roundDown(safe), sr.belief.floor)
 }
 
+// lowered is the rate to confirm after one has missed. It allows for the run to come, which rules out the lowest capacities.
+func (sr *search) lowered(missed float64) float64 {
+	rate := 0.75 * missed
+	for safe := sr.safeRate(); rate > safe && !sr.belief.wouldBeSafe(rate); {
+		rate *= 0.95
+	}
+	return max(roundDown(rate), sr.belief.floor)
+}
+
 // roundDown keeps three significant digits.
 func roundDown(rate float64) float64 {
 	unit := math.Pow(10, math.Floor(math.Log10(rate))-2)
@@ -152,9 +161,20 @@ func (sr *search) held() (trials []*results.Trial) {
 	return trials
 }
 
-// busiest returns the trial that met the SLO at the highest rate, or nil.
-func (sr *search) busiest() *results.Trial {
-	if held := sr.held(); len(held) > 0 {
+// failedWhereSafe returns a trial that failed at a rate that was thought safe, or nil. The load was then not the cause.
+func (sr *search) failedWhereSafe() *results.Trial {
+	first := slices.IndexFunc(sr.Probes, func(p results.Probe) bool { return p.Confirms })
+	for _, t := range sr.failed {
+		if first >= 0 && t.Rate > 0 && t.Rate <= sr.Probes[first].Rate {
+			return t
+		}
+	}
+	return nil
+}
+
+// busiest returns the trial that met the SLO at the highest rate up to a limit, or nil.
+func (sr *search) busiest(limit float64) *results.Trial {
+	if held := slices.DeleteFunc(sr.held(), func(t *results.Trial) bool { return t.Rate > limit }); len(held) > 0 {
 		return slices.MaxFunc(held, func(a, b *results.Trial) int { return cmp.Compare(a.Rate, b.Rate) })
 	}
 	return nil

@@ -39,6 +39,14 @@ func (z *sizing) stateAssumptions() {
 	if len(left) > 0 {
 		z.assume("Not searched, and so not promised: %s.", strings.Join(left, ", "))
 	}
+	for _, sr := range z.searches {
+		if len(sr.failed) > 0 {
+			z.assume("In the search when %s, %s. Too much load is taken to be the cause.", sr.condition, failureText(sr.failed[0]))
+		}
+	}
+	if text := z.study.unseenPeriod(&z.cluster); text != "" {
+		z.assume("%s.", text)
+	}
 	z.assumeEvidence()
 }
 
@@ -67,11 +75,11 @@ func (z *sizing) assumeTopology() {
 
 func (z *sizing) assumeEvidence() {
 	var probes, composed int
-	var millis, cycles float64
+	var millis, cycles, logShares float64
 	for _, sr := range z.searches {
 		for _, e := range sr.evidence {
 			if probes++; e.Composed != nil {
-				composed++
+				composed, logShares = composed+1, logShares+e.Composed.LogShare
 			} else if !z.reusable() && z.seesNodes() && z.base.Groups <= 1 { // parts of a cycle on new clusters never reach its snapshot
 				cycles += math.Floor(e.Cycles)
 			} else {
@@ -88,6 +96,9 @@ func (z *sizing) assumeEvidence() {
 		text += fmt.Sprintf(", with %s snapshot cycles of %s writes", units.Number(math.Round(10*cycles)/10+float64(composed)), units.Number(math.Round(z.cycleWrites())))
 		if composed > 0 {
 			text += fmt.Sprintf(", %d of them put together from their parts", composed)
+		}
+		if share := logShares / float64(max(composed, 1)); composed > 0 && share < fullEnough {
+			text += fmt.Sprintf("; those had only %s of a real cycle's log to delete, so real stalls may be longer", units.Percent(share))
 		}
 	case z.writeShare() > 0 && z.system.Describe().WholeProduct:
 		text += "; how often the server compacts is not known"

@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"math"
+	"slices"
 	"sort"
 	"sync"
 
@@ -57,9 +58,10 @@ func entropy(p float64) float64 { return -p*math.Log(p) - (1-p)*math.Log(1-p) }
 
 // belief is what the probes so far say of a capacity. It depends on their outcomes alone, so a search can be replayed.
 type belief struct {
-	floor  float64 // no lower rate is probed
-	origin float64 // the rate of step 0
-	cells  []cell
+	floor   float64 // no lower rate is probed
+	origin  float64 // the rate of step 0
+	cells   []cell
+	doubted bool
 }
 
 // cell is one curve at one capacity. The weights of all add up to 1.
@@ -85,14 +87,39 @@ func newBelief(peak float64) *belief {
 		case share > 0.1:
 			density = 3
 		}
-		for i, c := range curves() {
-			if (step+i)%c.stride == 0 {
-				b.cells = append(b.cells, cell{c, step, density * c.prior * float64(c.stride)})
-			}
-		}
+		b.consider(step, density)
 	}
 	b.normalise()
 	return b
+}
+
+// consider adds every curve at a capacity.
+func (b *belief) consider(step int, density float64) {
+	for i, c := range curves() {
+		if (step+i)%c.stride == 0 {
+			b.cells = append(b.cells, cell{c, step, density * c.prior * float64(c.stride)})
+		}
+	}
+}
+
+// doubt allows for a stall that the probes so far were too short to meet. With that probability the capacity is lower
+// than they found, down to a fifth. It works once.
+func (b *belief) doubt(probability float64) {
+	if b.doubted {
+		return
+	}
+	edge, lower := b.quantile(0.5), belief{}
+	for step := b.stepOf(edge / 5); step <= b.stepOf(edge); step++ {
+		lower.consider(step, 1)
+	}
+	lower.normalise()
+	for _, c := range lower.cells {
+		c.weight *= probability / (1 - probability)
+		b.cells = append(b.cells, c)
+	}
+	slices.SortStableFunc(b.cells, func(x, y cell) int { return x.step - y.step })
+	b.doubted = true
+	b.normalise()
 }
 
 func (b *belief) rateOf(step int) float64 { return b.origin * math.Exp(float64(step)*gridStep) }
@@ -113,6 +140,14 @@ func (b *belief) record(rate float64, met bool) {
 		}
 	}
 	b.normalise()
+}
+
+// wouldBeSafe reports whether a rate is safe, if the next probe there meets the SLO.
+func (b *belief) wouldBeSafe(rate float64) bool {
+	after := *b
+	after.cells = slices.Clone(b.cells)
+	after.record(rate, true)
+	return rate <= min(after.safe(), after.quantile(0.025), safeShare*after.quantile(0.5))
 }
 
 // normalise also drops the cells that can no longer matter. Those of the wide curves stay, so any outcome has a place.

@@ -24,13 +24,17 @@ type bench struct {
 	condition Condition
 	lost      backends.NodeID // 0 when healthy
 	spent     time.Duration   // worked out from the results and not from a clock, so that a search can be replayed
+	peak      float64         // the throughput of its last closed loop, or 0
 	// broken is the first trial whose failure no other rate would avoid.
 	broken *results.Trial
+	failed []*results.Trial
 }
 
 func (b *bench) offer(rate float64, length time.Duration) suite.Trial {
 	return b.under(b.condition, b.lost, rate, length)
 }
+
+func (b *bench) keepsCluster() bool { return b.reusable() && b.condition != Rebuilding }
 
 // setUp is what trials must have in common to share a cluster.
 type setUp struct {
@@ -38,15 +42,17 @@ type setUp struct {
 	withoutSnapshots bool
 }
 
+func (s *study) reuses(on setUp) bool { return on == s.current && !s.worn }
+
 // runOn runs a trial, on the cluster of the last one if that was set up alike.
 func (s *study) runOn(ctx context.Context, on setUp, t suite.Trial, purpose string) (*results.Trial, error) {
-	if on != s.current || s.operations > mostOperations {
+	if !s.reuses(on) {
 		if err := s.release(ctx); err != nil {
 			return nil, err
 		}
-		on.spent += on.startTime()
+		on.spent, s.logged = on.spent+on.startTime(), on.loggedAtStart()
 	}
-	if t.KeepCluster = on.reusable() && on.condition != Rebuilding; t.KeepCluster {
+	if t.KeepCluster = on.keepsCluster(); t.KeepCluster {
 		s.current = on
 	}
 	if on.withoutSnapshots {
@@ -56,10 +62,19 @@ func (s *study) runOn(ctx context.Context, on setUp, t suite.Trial, purpose stri
 	if err != nil {
 		return nil, err
 	}
+	if t.Operations > 0 { // they end it long before its duration
+		t.Duration = time.Duration(done.WindowMillis * float64(time.Millisecond))
+	}
 	on.spent += t.Warmup + t.Duration + betweenTrials
 	if done.Latency != nil {
 		on.spent += min(time.Duration(done.Latency.P99)*time.Microsecond, t.Timeout) // a backlog drains
 		s.operations += done.Ops.Intended
+		s.logged += on.writeShare() * (float64(done.Ops.OK) + throughput(done)*t.Warmup.Seconds())
+	}
+	// The runner does not keep a cluster that has had a failure or an election.
+	s.worn = s.operations > mostOperations || done.Status != results.OK || done.Elections != nil && *done.Elections > 0
+	if done.Status == results.Failed {
+		on.failed = append(on.failed, done)
 	}
 	if done.Status == results.Unsupported || done.Status == results.Failed && (brokeSafety(done) || done.Ops == nil) {
 		on.broken = cmp.Or(on.broken, done)

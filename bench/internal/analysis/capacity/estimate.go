@@ -19,7 +19,14 @@ func Estimate(cfg Config) (searches []string, trials int, length time.Duration) 
 			trials += count
 			length += time.Duration(count)*(c.base.Warmup+window+betweenTrials) + time.Duration(starts)*c.startTime()
 		}
-		long := c.wholeBursts(s.long(c).least * 6 / 5) // it is rounded up to whole cycles
+		long := c.wholeBursts(s.long(c).least * 11 / 10) // it is rounded up to whole cycles
+		if period := c.period(); period > 0 && period <= s.long(c).most {
+			long = c.wholeBursts(s.long(c).whole(period)) + c.periodWarmup() - c.base.Warmup
+		}
+		var ageing time.Duration
+		if c.reusable() {
+			ageing = c.ageingTime()
+		}
 		for _, sr := range cand.searches {
 			if sr.done {
 				continue
@@ -32,13 +39,19 @@ func Estimate(cfg Config) (searches []string, trials int, length time.Duration) 
 				add(3, c.referenceTime(), 3)
 				add(1, c.rebuildTime(), 1)
 			case len(s.candidates) > 1: // each turn starts a cluster
-				add(3, c.referenceTime(), 3)
+				add(3, c.referenceTime()+ageing, 3)
 				add(1, long, 0)
 			default:
-				add(3, c.referenceTime(), 1)
+				add(1, c.referenceTime()+ageing, 1)
+				add(2, c.referenceTime(), 0)
 				add(1, long, 0)
 			}
 			probing := max(s.budget(c)+probe/2, leastProbes*probe)
+			if s.needsLongProbes(c, sr.condition) {
+				probing = max(s.firstBudget(c, sr.condition)+probe/2, leastProbes/2*probe)
+				window := c.wholeBursts(c.period()) + c.periodWarmup() - c.base.Warmup
+				add(max(int(roundUp(s.budget(c)-probing, window)/window), leastLongProbes), window, 0)
+			}
 			trials, length = trials+int(probing/probe), length+probing
 			if sr.condition == OneDown && c.base.Regions != nil {
 				add(cand.nodes, c.base.Duration, cand.nodes)

@@ -42,6 +42,7 @@ func (s *study) verdict(cand *candidate) *results.Plan {
 		return sr.SafeRate == nil && (cand.nodes != 1 || cand.can(system.Restarts) || sr.condition == Healthy)
 	}
 	failed := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.Status == results.Failed })
+	shaken := slices.IndexFunc(cand.searches, func(sr *search) bool { return sr.failedWhereSafe() != nil })
 	least := tightest(cand.searches)
 	switch {
 	case failed >= 0:
@@ -57,6 +58,8 @@ func (s *study) verdict(cand *candidate) *results.Plan {
 		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("its capacity when %s is not known; %s", sr.condition, sr.Reason)
 	case *least.SafeRate < need:
 		plan.Verdict, plan.Reason = Undecided, fmt.Sprintf("%s or more, but %s", least.safeText(), least.Reason)
+	case shaken >= 0:
+		plan.Verdict, plan.Reason = Undecided, "the need is below its safe rate, but well within its capacity "+failureText(cand.searches[shaken].failedWhereSafe())
 	default:
 		plan.Verdict, plan.Reason = Yes, fmt.Sprintf("%s, which leaves %s headroom", least.safeText(), units.Percent(*least.SafeRate/need-1))
 	}

@@ -94,6 +94,11 @@ func (c *cluster) cycle(rate float64) time.Duration {
 	return time.Duration(min(c.cycleWrites()/(rate*c.burstFactor()*c.writeShare()), longest) * float64(time.Second))
 }
 
+// turn is the time from one group's snapshot to the next group's.
+func (c *cluster) turn(rate float64) time.Duration {
+	return c.cycle(rate) / time.Duration(max(c.base.Groups, 1))
+}
+
 // burstFactor is the mean rate over the rate between bursts.
 func (c *cluster) burstFactor() float64 {
 	period := c.base.Bursts.Length()
@@ -149,6 +154,9 @@ func (c *cluster) closed(clients int, length time.Duration) suite.Trial {
 
 // referenceTime is the length of the closed loops that show how fast the machines are just now.
 func (c *cluster) referenceTime() time.Duration { return c.base.Duration*3/4 + c.savingTime() }
+
+// ageingTime is spent at full speed on a new cluster. It is slower while its heap and its log grow, which would pass for drift.
+func (c *cluster) ageingTime() time.Duration { return c.base.Duration * 3 / 4 }
 
 // spare keeps the leaders off a node that is to be lost. An election is failover, which the plan measures apart.
 func spare(t *suite.Trial, lost backends.NodeID) {

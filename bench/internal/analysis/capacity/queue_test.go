@@ -47,7 +47,10 @@ func (q *queue) run(_ context.Context, t suite.Trial) (results.Trial, error) {
 	if q.kept == nil {
 		q.loads++
 	}
-	if q.clock += t.Warmup + t.Duration; q.speed != nil {
+	if t.Operations > 0 {
+		window = float64(t.Operations) / limit
+	}
+	if q.clock += t.Warmup + time.Duration(window*float64(time.Second)); q.speed != nil {
 		limit *= q.speed(q.clock)
 	}
 	if q.noise > 0 {
@@ -57,6 +60,9 @@ func (q *queue) run(_ context.Context, t suite.Trial) (results.Trial, error) {
 	r := results.Trial{Dir: t.Dir, Clients: t.Clients, Status: results.OK, WindowMillis: window * 1e3, Linearizable: "yes", DowntimeMillis: new(20.0)}
 	if t.Pace != nil {
 		rate, r.Rate = t.Pace.Expected(t.Duration)/window, t.Pace.Rate
+	}
+	if t.Operations > 0 {
+		rate = float64(t.Operations) / window
 	}
 	wait := max(rate/limit-1, 0) * window
 	r.Ops, r.Throughput = &results.Ops{Intended: int64(rate * window), OK: int64(rate * window)}, new(min(rate, limit))
@@ -79,7 +85,7 @@ func (q *queue) run(_ context.Context, t suite.Trial) (results.Trial, error) {
 	if r.Histograms = histogram(&r); q.stall > 0 && rate < limit {
 		q.addStalls(t, &r, rate, limit)
 	}
-	if q.kept = nil; t.KeepCluster {
+	if q.kept = nil; t.KeepCluster && r.Status == results.OK {
 		q.kept = &r
 	}
 	return r, nil
@@ -127,6 +133,8 @@ func (q *queue) timeline(string) (*results.Timeline, error) {
 
 func steady(rate float64) *queue { return &queue{capacity: map[string]float64{"none": rate}} }
 
+var library = backends.Factory{Capabilities: backends.Capabilities{Replicated: true, Membership: true, Snapshots: true}}
+
 func question(t *testing.T, slo string, under ...Condition) Config {
 	t.Helper()
 	rules, err := Flags{SLO: strings.Split(slo, ",")}.rules(nil)
@@ -140,7 +148,7 @@ func question(t *testing.T, slo string, under ...Condition) Config {
 			Warmup: time.Second, Snapshot: suite.Snapshot{Every: 500_000, Keep: 50_000},
 		}},
 		System: func(t suite.Trial) system.System {
-			return embedded.New(t, backends.Factory{Capabilities: backends.Capabilities{Replicated: true, Membership: true, Snapshots: true}})
+			return embedded.New(t, library)
 		},
 		SLO: rules, Conditions: under, Repeats: 3, MTBF: units.Year, MTTR: time.Hour,
 	}

@@ -69,6 +69,14 @@ func (s *study) budget(c *cluster) time.Duration {
 	return time.Duration(s.Repeats) * (9*c.base.Duration + c.savingTime())
 }
 
+// firstBudget is the first turn's part of it. Where long probes must follow, most is saved for those.
+func (s *study) firstBudget(c *cluster, condition Condition) time.Duration {
+	if s.needsLongProbes(c, condition) {
+		return s.budget(c) / 8
+	}
+	return s.budget(c) / 2
+}
+
 func (s *study) firstTurn(ctx context.Context, sr *search) error {
 	if healthy := sr.searchOf(Healthy); sr != healthy && healthy != nil && healthy.Rate != nil && *healthy.Rate == 0 {
 		sr.carriesNothing(byHealthy, "it met the SLO at no rate even when healthy")
@@ -76,6 +84,9 @@ func (s *study) firstTurn(ctx context.Context, sr *search) error {
 	}
 	if sr.condition != Healthy {
 		sr.lost = sr.follower()
+	}
+	if text := s.unseenPeriod(&sr.cluster); text != "" {
+		s.runner.Note(text)
 	}
 	if err := s.measureSpeed(ctx, sr); err != nil || sr.over() {
 		return err
@@ -88,10 +99,16 @@ func (s *study) firstTurn(ctx context.Context, sr *search) error {
 		return err
 	}
 	sr.spent = 0
-	return s.locate(ctx, sr, s.budget(&sr.cluster)/2, leastProbes/2)
+	return s.locate(ctx, sr, sr.short(), s.firstBudget(&sr.cluster, sr.condition), leastProbes/2)
 }
 
 func (s *study) secondTurn(ctx context.Context, sr *search) error {
+	limits, probes := sr.short(), leastProbes
+	// A cycle that is longer than the period is put together, with its one purge.
+	if s.needsLongProbes(&sr.cluster, sr.condition) && sr.turn(sr.belief.quantile(0.5)) <= sr.onePeriod().most {
+		limits, probes = sr.onePeriod(), len(sr.Probes)+leastLongProbes
+		sr.belief.doubt(doubtWithPeriod)
+	}
 	// The closed loop needs a cluster that takes snapshots, and is not worth loading the data twice.
 	if spent := sr.spent; s.current != (setUp{&sr.bench, true}) && !sr.settled() {
 		if err := s.measureSpeed(ctx, sr); err != nil {
@@ -99,7 +116,7 @@ func (s *study) secondTurn(ctx context.Context, sr *search) error {
 		}
 		sr.spent = spent
 	}
-	return s.locate(ctx, sr, s.budget(&sr.cluster), leastProbes)
+	return s.locate(ctx, sr, limits, s.budget(&sr.cluster), probes)
 }
 
 func (s *study) lastTurn(ctx context.Context, sr *search) error {
@@ -115,6 +132,9 @@ func (s *study) lastTurn(ctx context.Context, sr *search) error {
 		return nil
 	}
 	safe := sr.safeRate()
+	if sr.condition != Rebuilding { // the runs to come are longer than the probes were, and may meet what those did not
+		sr.belief.doubt(doubtWithout)
+	}
 	for misses := 0; !sr.over(); {
 		e, counts, err := s.probe(ctx, sr, safe, s.long(&sr.cluster), true)
 		switch {
@@ -124,10 +144,10 @@ func (s *study) lastTurn(ctx context.Context, sr *search) error {
 		case e.Met:
 			sr.conclude(safe)
 		case misses+1 == mostConfirmations || safe == sr.belief.floor:
-			sr.end(results.Undecided, fmt.Sprintf("even at %s, well below where probes began to miss, %s; stalls and not load may decide this SLO",
+			sr.end(results.Undecided, fmt.Sprintf("even at %s, well below where probes began to miss, %s; stalls that short probes do not meet may decide this SLO, so raise --duration",
 				units.Rate(safe), e.Reason))
 		default:
-			misses, safe = misses+1, min(sr.safeRate(), max(roundDown(0.75*safe), sr.belief.floor))
+			misses, safe = misses+1, sr.lowered(safe)
 		}
 	}
 	return nil
@@ -139,9 +159,15 @@ func (s *study) measureSpeed(ctx context.Context, sr *search) error {
 	if sr.lost != 0 {
 		spare(&t, sr.lost)
 	}
-	done, err := s.runOn(ctx, setUp{&sr.bench, false}, t, "peak")
+	on := setUp{&sr.bench, false}
+	if !s.reuses(on) && on.keepsCluster() {
+		t.Warmup += sr.ageingTime()
+		t.Settings["warmup"] = t.Warmup.String()
+	}
+	done, err := s.runOn(ctx, on, t, "peak")
 	if err == nil {
 		sr.loops, sr.Speeds = append(sr.loops, done), append(sr.Speeds, units.Round(throughput(done)))
+		sr.peak = throughput(done)
 	}
 	return err
 }
@@ -172,13 +198,13 @@ func (s *study) chooseLoss(ctx context.Context, sr *search) error {
 }
 
 // locate probes where the answer is most unsure, until the search has spent that long and has that many probes.
-func (s *study) locate(ctx context.Context, sr *search, until time.Duration, probes int) error {
+func (s *study) locate(ctx context.Context, sr *search, limits span, until time.Duration, probes int) error {
 	for !sr.over() && !sr.settled() && (sr.spent < until || len(sr.Probes) < probes) {
 		rate := sr.belief.next()
 		if !slices.ContainsFunc(sr.Probes, met) && len(sr.Probes) >= leastProbes/2 {
 			rate = sr.belief.floor // this says quickest whether any rate will do
 		}
-		if _, _, err := s.probe(ctx, sr, rate, sr.short(), false); err != nil {
+		if _, _, err := s.probe(ctx, sr, rate, limits, false); err != nil {
 			return err
 		}
 	}

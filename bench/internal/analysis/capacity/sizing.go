@@ -39,7 +39,8 @@ func (z *sizing) headroom(least *search) {
 	}
 	// The resource that is nearest its limit at capacity is the one to buy more of.
 	var cpu, disk float64
-	if t := least.busiest(); t != nil && z.seesNodes() {
+	// A probe far above the capacity was lucky, or too short to meet what limits it.
+	if t := least.busiest(1.05 * *least.Rate); t != nil && z.seesNodes() {
 		probe, at := least.probeOf(t), ", at "+units.Rate(t.Rate)
 		if cpu = probe.mean(z.cpuShare); cpu > 0 {
 			z.add("cpu_use_at_capacity", cpu, "share", measured, "of the busiest machine's cores"+at)
@@ -99,7 +100,7 @@ func (z *sizing) rebuilding() {
 	transfer := median(sr.held(), transferMillis)
 	kept := z.entries(z.base.Snapshot.Keep, z.base.Snapshot.KeepBytes)
 	// The model is left out if a node did rejoin at a higher rate, as where a leader holds its log back.
-	if transfer > 0 && z.can(system.Snapshots) && kept/(transfer/1e3) >= sr.busiest().Rate*z.writeShare() {
+	if transfer > 0 && z.can(system.Snapshots) && kept/(transfer/1e3) >= sr.busiest(math.Inf(1)).Rate*z.writeShare() {
 		z.add("rejoin_write_rate", kept/(transfer/1e3), "per_s", modelled,
 			fmt.Sprintf("%s entries kept, over %s to get a snapshot", units.Number(kept), units.Millis(transfer)))
 	}

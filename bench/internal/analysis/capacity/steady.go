@@ -33,10 +33,11 @@ func (s span) whole(unit time.Duration) time.Duration {
 // short is for the probes that look for the capacity.
 func (c *cluster) short() span { return span{c.base.Duration, 3*c.base.Duration + c.savingTime()} }
 
-// long is for a run that a promise rests on.
+// long is for a run that a promise rests on. By default it takes 30 s, which is how often Linux writes its cache back
+// and many servers clean up.
 func (s *study) long(c *cluster) span {
-	least := time.Duration(2*s.Repeats) * c.base.Duration
-	return span{least, least*5/3 + c.savingTime()}
+	least := time.Duration(s.Repeats) * c.base.Duration * 5 / 2
+	return span{least, least*4/3 + c.savingTime()}
 }
 
 // evidence is the outcome of a probe, with the trials that it was judged by.
@@ -67,8 +68,7 @@ func (e evidence) mean(of func(*results.Trial) float64) float64 {
 // observe runs a probe on a bench.
 func (s *study) observe(ctx context.Context, b *bench, rate float64, limits span, purpose string) (evidence, error) {
 	purpose = fmt.Sprintf("%s-%.0f", purpose, rate)
-	cycle := b.cycle(rate)
-	turn := cycle / time.Duration(max(b.base.Groups, 1))
+	cycle, turn := b.cycle(rate), b.turn(rate)
 	// Changing the way of probing means loading anew, so a cycle near the limit keeps the way that is in use.
 	if s.current == (setUp{b, true}) && limits == b.short() {
 		limits.most -= b.base.Duration / 2
@@ -77,14 +77,19 @@ func (s *study) observe(ctx context.Context, b *bench, rate float64, limits span
 	switch {
 	case b.condition == Rebuilding:
 		t, cycle = b.rebuild(b.lost, rate), 0
+	case 0 < turn && turn <= b.period() && b.period() <= limits.most:
+		t = s.wholePeriods(b, rate, limits)
 	case cycle <= limits.most:
 		t = b.offer(rate, b.wholeBursts(limits.whole(cycle)))
 	case turn <= limits.most: // the groups take their snapshots in evenly spaced turns, so whole turns will do
 		t = b.offer(rate, b.wholeBursts(limits.whole(turn)))
 	case b.can(system.Snapshots):
-		return s.composeCycle(ctx, b, rate, limits.least, purpose)
+		return s.composeCycle(ctx, b, rate, limits, purpose)
 	default: // on a cluster that is kept, the snapshots then fall into some of the probes
 		t = b.offer(rate, b.wholeBursts(limits.most))
+	}
+	if _, err := s.fillLog(ctx, setUp{b, false}, limits, purpose); err != nil {
+		return evidence{}, err
 	}
 	done, err := s.runOn(ctx, setUp{b, false}, t, purpose)
 	if err != nil {
@@ -98,17 +103,22 @@ func (s *study) observe(ctx context.Context, b *bench, rate float64, limits span
 }
 
 // composeCycle runs the two parts of a cycle, on a cluster that takes no snapshot unless it is asked to.
-func (s *study) composeCycle(ctx context.Context, b *bench, rate float64, least time.Duration, purpose string) (evidence, error) {
+func (s *study) composeCycle(ctx context.Context, b *bench, rate float64, limits span, purpose string) (evidence, error) {
 	saving := b.offer(rate, b.wholeBursts(b.base.Duration+b.savingTime()))
 	alive := b.others(b.lost)
 	for i, id := range alive { // in turn, as they do by themselves
 		inject(&saving, fault.Snapshot, node(id), saving.Duration*time.Duration(1+7*i)/time.Duration(8*len(alive)))
 	}
-	rest := max(b.cycle(rate)-saving.Duration, least)
-	weight := math.Ceil(float64(rest) / float64(least))
+	rest := max(b.cycle(rate)-saving.Duration, limits.least)
+	weight := math.Ceil(float64(rest) / float64(limits.least))
 	quiet := b.offer(rate, b.wholeBursts(time.Duration(float64(rest)/weight)))
 	weight = max(1, math.Round(float64(rest)/float64(quiet.Duration)))
 
+	logShare, err := s.fillLog(ctx, setUp{b, true}, limits, purpose)
+	if err != nil {
+		return evidence{}, err
+	}
+	s.logged = 0
 	first, err := s.runOn(ctx, setUp{b, true}, saving, purpose+"-snapshots")
 	if err != nil {
 		return evidence{}, err
@@ -121,14 +131,14 @@ func (s *study) composeCycle(ctx context.Context, b *bench, rate float64, least 
 		}
 		whole := compose(first, second, int64(weight))
 		e = judge(s.SLO, b.condition, whole, first, second)
-		e.Cycles, e.Composed = 1, &results.Composed{Dir: second.Dir, Weight: int64(weight), Latency: whole.Latency}
+		e.Cycles, e.Composed = 1, &results.Composed{Dir: second.Dir, Weight: int64(weight), LogShare: logShare, Latency: whole.Latency}
 	}
 	e.Rate = rate
 	return e, nil
 }
 
 func withoutSnapshots(t *suite.Trial) {
-	t.Snapshot.Every, t.Snapshot.EveryBytes = never, never
+	t.Snapshot.Every, t.Snapshot.EveryBytes, t.Snapshot.PurgeAtOnce = never, never, true
 	t.Settings["snapshot.every"], t.Settings["snapshot.every_bytes"] = strconv.Itoa(never), strconv.Itoa(never)
 }
 

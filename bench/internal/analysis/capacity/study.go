@@ -59,8 +59,10 @@ type study struct {
 	runner     Runner
 	candidates []*candidate
 	trials     int
-	current    setUp // of the cluster that is kept
-	operations int64 // that it has served
+	current    setUp   // of the cluster that is kept
+	operations int64   // that it has served
+	worn       bool    // the next trial cannot use it
+	logged     float64 // its writes, since its start or the last snapshots that it was told to take
 }
 
 // candidate is one cluster whose capacity is wanted, with what has been found of it.

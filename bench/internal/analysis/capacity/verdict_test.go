@@ -182,3 +182,18 @@ func TestTheEstimateAllowsForWholeBursts(t *testing.T) {
 		t.Errorf("the estimate is %s, and the search took %s", length, q.clock)
 	}
 }
+
+func TestAProbeThatFailedIsInThePlan(t *testing.T) {
+	for from, want := range map[float64]string{5000: Yes, 0: Undecided} {
+		cfg, q, failed := question(t, "p99<50ms", Healthy), steady(5000), false
+		cfg.Need = 1000
+		q.tamper = func(_ suite.Trial, r *results.Trial) {
+			if r.Rate > from && !failed { // the first probe is well below the capacity
+				r.Status, r.Reason, failed = results.Failed, "node 2 died", true
+			}
+		}
+		if p := q.answer(t, cfg).Plans[0]; p.Verdict != want || !strings.Contains(strings.Join(p.Assumptions, " "), "node 2 died") {
+			t.Errorf("with a failure above %v: %s, since %s; %q", from, p.Verdict, p.Reason, p.Assumptions)
+		}
+	}
+}

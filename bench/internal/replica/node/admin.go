@@ -133,8 +133,10 @@ func inGroups[Order any](n *Node, orders []Order, groupOf func(Order) int, do fu
 // Snapshot takes a snapshot of each of the groups, a few at a time.
 func (n *Node) Snapshot(ctx context.Context, groups []int) []Failure {
 	return inGroups(n, groups, func(number int) int { return number }, func(g *group, _ int) error {
-		_, err := g.snapshot(ctx)
-		return err
+		if _, err := g.snapshot(ctx); err != nil || !n.cfg.Snapshot.PurgeAtOnce {
+			return err
+		}
+		return g.purge(ctx)
 	})
 }
 

@@ -73,11 +73,16 @@ func (n *Node) purge(ctx context.Context) error {
 		return p.Purge(ctx)
 	}
 	for _, g := range n.groups {
-		if p, ok := g.backend.(backends.Purger); ok {
-			if err := p.Purge(ctx); err != nil {
-				return err
-			}
+		if err := g.purge(ctx); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (g *group) purge(ctx context.Context) error {
+	if p, ok := g.backend.(backends.Purger); ok {
+		return p.Purge(ctx)
 	}
 	return nil
 }

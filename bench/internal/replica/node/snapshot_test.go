@@ -106,6 +106,33 @@ func TestANodeIsSnapshottingFromWhenOneIsDueUntilTheBackendIsDone(t *testing.T) 
 	}
 }
 
+// latePurger is a backend that deletes its log files only when it is told to.
+type latePurger struct {
+	backends.Backend
+	calls []string
+}
+
+func (b *latePurger) Snapshot(context.Context, uint64) (uint64, error) {
+	b.calls = append(b.calls, "snapshot")
+	return 1, nil
+}
+
+func (b *latePurger) Purge(context.Context) error {
+	b.calls = append(b.calls, "purge")
+	return nil
+}
+
+func TestASnapshotThatIsAskedForPurgesOnlyIfThePolicySaysSo(t *testing.T) {
+	for atOnce, want := range map[bool][]string{false: {"snapshot"}, true: {"snapshot", "purge"}} {
+		backend, n := &latePurger{}, newNode(Config{ID: 1, Snapshot: SnapshotPolicy{PurgeAtOnce: atOnce}}, nil)
+		n.groups[0].backend = backend
+		if failed := n.Snapshot(t.Context(), []int{0}); len(failed) > 0 || !slices.Equal(backend.calls, want) {
+			t.Errorf("got %q and %v, want %q", backend.calls, failed, want)
+		}
+		n.stop()
+	}
+}
+
 // Group 0 takes half of the commands, the last group only the very first, and the others share the rest.
 func TestManyGroupsKeepAboutTheLogOfOneAndAQuietOneIsSnapshottedInTheEnd(t *testing.T) {
 	const every, intervals = 20_000, 12

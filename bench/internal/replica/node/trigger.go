@@ -12,6 +12,8 @@ import (
 type SnapshotPolicy struct {
 	Every, EveryBytes uint64
 	Keep, KeepBytes   uint64
+	// PurgeAtOnce makes a snapshot that is asked for delete its log files too, where the backend would do so later.
+	PurgeAtOnce bool
 }
 
 // scaled returns the policy of a group that gets a share of the node's commands. It keeps that share of the log, so a

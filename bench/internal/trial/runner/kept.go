@@ -26,7 +26,7 @@ func (t *trial) follow(before *trial) {
 // renew gives the generators this trial's load. What a closed loop left to delete is cleared first, as after loading: it
 // is more than this trial's rate would cause.
 func (t *trial) renew(ctx context.Context) error {
-	if q, ok := t.system.(system.Quiescer); ok && t.afterClosedLoop {
+	if q, ok := t.system.(system.Quiescer); ok && (t.afterClosedLoop || t.StartsQuiet) {
 		if err := q.Quiesce(ctx); err != nil {
 			return err
 		}
