@@ -4,7 +4,7 @@ backends:
   - custom
   - etcdraft
   - {name: etcdraft, as: etcdraft-our-log, options: {log: raftbench}}
-  - dragonboat
+  - {name: dragonboat, options: {auto_compaction: false}}
   - hashicorp
   - noop
 clients: 1024

@@ -105,3 +105,13 @@ func TestOnlySingleStepsAreTaken(t *testing.T) {
 		}
 	}
 }
+
+// Put off, the rewrite comes once in millions of writes, where no trial and no probe would meet it.
+func TestOneGroupRewritesItsLogAtEachSnapshot(t *testing.T) {
+	cfg := testConfig()
+	for groups, want := range map[int]bool{1: true, 16: false} {
+		if _, raft, err := configure(cfg, sizesFor(cfg.Options, groups, 2)); err != nil || raft.DisableAutoCompactions == want {
+			t.Errorf("%d groups: disabled is %t, %v", groups, raft.DisableAutoCompactions, err)
+		}
+	}
+}

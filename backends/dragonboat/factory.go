@@ -37,8 +37,8 @@ func Factory() backends.Factory {
 				Help: "writes of one group held while the library's queue is full; more are refused as busy"},
 			{Name: "check_quorum", Kind: backends.BoolOption, Default: "true",
 				Help: "a leader with no majority steps down, and a node with a leader ignores vote requests"},
-			{Name: "auto_compaction", Kind: backends.BoolOption, Default: "false",
-				Help: "have Pebble rewrite the log's files right after each snapshot"},
+			{Name: "auto_compaction", Kind: backends.BoolOption, Default: "true",
+				Help: "with one group, have Pebble rewrite the log's files right after each snapshot"},
 			{Name: "compress_entries", Kind: backends.BoolOption, Default: "false", Help: "compress each entry with Snappy"},
 		},
 		Capabilities: backends.Capabilities{
@@ -97,7 +97,7 @@ func configure(cfg backends.Config, s sizes) (config.NodeHostConfig, config.Conf
 		HeartbeatRTT:           uint64(cfg.Heartbeat / tick),
 		CheckQuorum:            cfg.Options.Bool("check_quorum"),
 		Quiesce:                cfg.Options.Bool("quiesce"),
-		DisableAutoCompactions: !cfg.Options.Bool("auto_compaction"),
+		DisableAutoCompactions: !s.autoCompaction,
 		OrderedConfigChange:    true,
 		// A node that joined always starts as an observer. Replaying its promotion makes it a voter again.
 		IsObserver: len(cfg.Members) == 0,

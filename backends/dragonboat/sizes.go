@@ -23,6 +23,7 @@ type sizes struct {
 	shards          int           // Pebble databases. Each has a worker that steps its groups, and one that applies
 	snapshotWorkers int           // they mostly wait for syncs, so there are more of them than shards
 	tick            time.Duration // 0 is one tick for each heartbeat
+	autoCompaction  bool
 	queues          queues
 }
 
@@ -44,6 +45,8 @@ func sizesFor(o backends.Options, groups, cores int) sizes {
 		shards:          shards,
 		snapshotWorkers: min(groups, 4*shards),
 		tick:            time.Duration(o.Int("tick_ms")) * time.Millisecond,
+		// Groups share their files, so each group's snapshot would rewrite the entries of all.
+		autoCompaction: o.Bool("auto_compaction") && groups == 1,
 		queues: queues{
 			proposals: 2048 / shrink, reads: 4096 / shrink, messages: 1024 / shrink,
 			proposalMaps: uint64(max(16/groups, 1)), // many groups spread the contention by themselves
