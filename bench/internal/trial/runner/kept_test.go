@@ -35,6 +35,9 @@ func TestTrialsOnOneClusterHaveTheirOwnLoadAndShareOneCheck(t *testing.T) {
 		if want := int64(50 + 100*i); got.Status != results.OK || got.Linearizable != "yes" || *got.LostWrites != 0 || got.Ops.OK != want {
 			t.Errorf("%s: %s, linearizable %q, %+v: %s", got.Dir, got.Status, got.Linearizable, got.Ops, got.Reason)
 		}
+		if len(got.PerNode) > 1 {
+			t.Errorf("%s lists its one node %d times", got.Dir, len(got.PerNode))
+		}
 		if _, err := os.Stat(filepath.Join(r.Dir, got.Dir, "node-1.log")); (err == nil) != (i == 1) {
 			t.Errorf("%s: the one cluster's log belongs to its last trial: %v", got.Dir, err)
 		}

@@ -26,6 +26,7 @@ func (s *Series) FillTotals(r *results.Trial, window time.Duration, replies int6
 	seconds := (last.At - first.At).Seconds()
 	used := func(c system.Child) float64 { return (last.process(c).CPU - first.process(c).CPU).Seconds() }
 	var cpu, rss results.Split
+	r.PerNode = nil // a trial on a cluster that is kept is described again when that stops
 	for _, g := range s.generators {
 		cpu.Driver += used(g)
 		rss.Driver += float64(last.process(g).RSSPeakBytes)
