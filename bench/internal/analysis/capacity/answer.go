@@ -45,20 +45,26 @@ func (sr *search) interval() (low, high float64) {
 	return roundDown(sr.belief.quantile(0.025) * d.slowest), units.Round(sr.belief.quantile(0.975) * d.fastest)
 }
 
-// safeRate is the rate to confirm: one that would hold even in the machines' slowest spell.
+// safeRate is the first rate to confirm: one that would hold even in the machines' slowest spell.
 func (sr *search) safeRate() float64 {
-	low, _ := sr.interval()
-	safe := min(sr.belief.safe()*sr.drift().slowest, low, safeShare*sr.belief.quantile(0.5))
+	// Probes that nearly all missed leave a long tail of low capacities. The run to come will rule those out.
+	safe := max(sr.provenRate(), sr.provableRate(sr.belief.quantile(0.5)*sr.drift().slowest/2))
 	if healthy := sr.searchOf(Healthy); healthy != nil && healthy.SafeRate != nil {
-		safe = min(safe, *healthy.SafeRate)
+		safe = max(min(safe, *healthy.SafeRate), sr.belief.floor)
 	}
-	return max(roundDown(safe), sr.belief.floor)
+	return safe
 }
 
-// lowered is the rate to confirm after one has missed. It allows for the run to come, which rules out the lowest capacities.
-func (sr *search) lowered(missed float64) float64 {
-	rate := 0.75 * missed
-	for safe := sr.safeRate(); rate > safe && !sr.belief.wouldBeSafe(rate); {
+// provenRate is safe by the probes so far.
+func (sr *search) provenRate() float64 {
+	low, _ := sr.interval()
+	return max(roundDown(min(sr.belief.safe()*sr.drift().slowest, low, safeShare*sr.belief.quantile(0.5))), sr.belief.floor)
+}
+
+// provableRate is the highest rate, up to a limit, that is safe once one more run there has met the SLO.
+func (sr *search) provableRate(limit float64) float64 {
+	rate := limit
+	for proven := sr.provenRate(); rate > proven && !sr.belief.wouldBeSafe(rate); {
 		rate *= 0.95
 	}
 	return max(roundDown(rate), sr.belief.floor)

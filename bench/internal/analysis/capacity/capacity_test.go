@@ -141,6 +141,18 @@ func TestASafeRateThatMissesIsLowered(t *testing.T) {
 	}
 }
 
+// These are the outcomes of a real search, on a backend whose capacity is near 20,000 a second.
+func TestProbesThatNearlyAllMissedLeaveAUsefulSafeRate(t *testing.T) {
+	sr := &search{bench: bench{candidate: &candidate{}}, belief: newBelief(142_000)}
+	sr.Speeds = []float64{142_000, 152_000}
+	for _, rate := range []float64{61_800, 27_500, 50_100, 40_400, 34_300, 30_400, 28_500, 25_100} {
+		sr.belief.record(rate, rate == 27_500)
+	}
+	if safe := sr.safeRate(); safe < 4000 || safe > 12_000 {
+		t.Errorf("got %v", safe)
+	}
+}
+
 func TestTheDataIsLoadedOnceUnlessATrialChangesIt(t *testing.T) {
 	q, cfg := steady(200_000), question(t, "p99<50ms", Healthy)
 	if q.answer(t, cfg); q.loads != 1 {

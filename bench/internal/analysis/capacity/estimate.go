@@ -48,9 +48,10 @@ func Estimate(cfg Config) (searches []string, trials int, length time.Duration) 
 			}
 			probing := max(s.budget(c)+probe/2, leastProbes*probe)
 			if s.needsLongProbes(c, sr.condition) {
-				probing = max(s.firstBudget(c, sr.condition)+probe/2, leastProbes/2*probe)
-				window := c.wholeBursts(c.period()) + c.periodWarmup() - c.base.Warmup
-				add(max(int(roundUp(s.budget(c)-probing, window)/window), leastLongProbes), window, 0)
+				until, probes := s.firstBudget(c, sr.condition)
+				probing = max(until+probe/2, time.Duration(probes)*probe)
+				each := c.wholeBursts(c.period()) + c.periodWarmup() + betweenTrials
+				add(max(int(roundUp(s.budget(c)-probing, each)/each), leastLongProbes), each-c.base.Warmup-betweenTrials, 0)
 			}
 			trials, length = trials+int(probing/probe), length+probing
 			if sr.condition == OneDown && c.base.Regions != nil {

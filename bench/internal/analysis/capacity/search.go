@@ -69,12 +69,12 @@ func (s *study) budget(c *cluster) time.Duration {
 	return time.Duration(s.Repeats) * (9*c.base.Duration + c.savingTime())
 }
 
-// firstBudget is the first turn's part of it. Where long probes must follow, most is saved for those.
-func (s *study) firstBudget(c *cluster, condition Condition) time.Duration {
+// firstBudget is the first turn's part of it, and its least probes. Where long probes must follow, most is saved for those.
+func (s *study) firstBudget(c *cluster, condition Condition) (until time.Duration, probes int) {
 	if s.needsLongProbes(c, condition) {
-		return s.budget(c) / 8
+		return s.budget(c) / 10, leastProbes / 3
 	}
-	return s.budget(c) / 2
+	return s.budget(c) / 2, leastProbes / 2
 }
 
 func (s *study) firstTurn(ctx context.Context, sr *search) error {
@@ -99,7 +99,8 @@ func (s *study) firstTurn(ctx context.Context, sr *search) error {
 		return err
 	}
 	sr.spent = 0
-	return s.locate(ctx, sr, sr.short(), s.firstBudget(&sr.cluster, sr.condition), leastProbes/2)
+	until, probes := s.firstBudget(&sr.cluster, sr.condition)
+	return s.locate(ctx, sr, sr.short(), until, probes)
 }
 
 func (s *study) secondTurn(ctx context.Context, sr *search) error {
@@ -147,7 +148,7 @@ func (s *study) lastTurn(ctx context.Context, sr *search) error {
 			sr.end(results.Undecided, fmt.Sprintf("even at %s, well below where probes began to miss, %s; stalls that short probes do not meet may decide this SLO, so raise --duration",
 				units.Rate(safe), e.Reason))
 		default:
-			misses, safe = misses+1, sr.lowered(safe)
+			misses, safe = misses+1, sr.provableRate(0.75*safe)
 		}
 	}
 	return nil
