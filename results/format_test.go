@@ -10,22 +10,25 @@ import (
 	"github.com/raftbench/raftbench/results"
 )
 
-// The folders under testdata/format-1 are real results. Every later version must open them, so they are never made again.
-func TestFormat1OpensWhole(t *testing.T) {
-	for _, dir := range []string{"testdata/format-1/run", "testdata/format-1/capacity"} {
-		summary := opensWhole(t, results.Read, dir, results.SummaryFile)
-		if len(summary.Trials) == 0 {
-			t.Errorf("%s has no trials", dir)
-		}
-		for _, trial := range summary.Trials {
-			if trial.Connections != 1 {
-				t.Errorf("%s/%s reads as %d connections, want 1", dir, trial.Dir, trial.Connections)
+// The folders under testdata are real results of each release. Every later version must open them, so they are never made again.
+func TestEveryReleasedFormatOpensWhole(t *testing.T) {
+	for format, connections := range map[string]int{"testdata/format-1": 1, "testdata/format-2": 4} {
+		run, capacity := filepath.Join(format, "run"), filepath.Join(format, "capacity")
+		for _, dir := range []string{run, capacity} {
+			summary := opensWhole(t, results.Read, dir, results.SummaryFile)
+			if len(summary.Trials) == 0 {
+				t.Fatalf("%s has no trials", dir)
+			}
+			for _, trial := range summary.Trials {
+				if want := min(connections, trial.Clients); trial.Connections != want {
+					t.Errorf("%s/%s reads as %d connections, want %d", dir, trial.Dir, trial.Connections, want)
+				}
+				if dir == run {
+					opensWhole(t, results.ReadTimeline, filepath.Join(dir, trial.Dir), results.TimelineFile)
+				}
 			}
 		}
-	}
-	opensWhole(t, results.ReadCapacity, "testdata/format-1/capacity", results.CapacityFile)
-	for _, trial := range opensWhole(t, results.Read, "testdata/format-1/run", results.SummaryFile).Trials {
-		opensWhole(t, results.ReadTimeline, filepath.Join("testdata/format-1/run", trial.Dir), results.TimelineFile)
+		opensWhole(t, results.ReadCapacity, capacity, results.CapacityFile)
 	}
 }
 

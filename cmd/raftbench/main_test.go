@@ -49,6 +49,7 @@ func TestScripts(t *testing.T) {
 			root, err := filepath.Abs("../..")
 			env.Setenv("EXAMPLES", filepath.Join(root, "examples"))
 			env.Setenv("FORMAT1", filepath.Join(root, "results", "testdata", "format-1"))
+			env.Setenv("FORMAT2", filepath.Join(root, "results", "testdata", "format-2"))
 			return err
 		},
 		Condition: func(name string) (bool, error) {
