@@ -5,14 +5,25 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"math"
 	"os"
 
 	"github.com/raftbench/raftbench/backends"
 )
 
-// queuedBlocks lets recording go on while the disk is busy with the nodes' syncs.
-const queuedBlocks = 512
+const (
+	// queuedBlocks lets recording go on while the disk is busy with the nodes' syncs.
+	queuedBlocks = 512
+	// syncBytes is the size of the pieces in which a history goes to the disk. Left to itself, the kernel writes half a
+	// minute of it at once, and the syncs of nodes on the same disk wait behind that.
+	syncBytes = 256 << 10
+)
+
+type syncWriter interface {
+	io.Writer
+	Sync() error
+}
 
 // Writer spools one generator's history to a file. It is for one goroutine at a time.
 type Writer struct {
@@ -102,12 +113,17 @@ func (w *Writer) queue(block []byte, lane int) {
 }
 
 // drain goes on taking blocks after an error, so that Record never waits for ever.
-func (w *Writer) drain(file *os.File) error {
-	_, err := file.Write(append([]byte(magic), formatVersion))
+func (w *Writer) drain(file syncWriter) error {
+	unsynced, err := file.Write(append([]byte(magic), formatVersion))
 	for block := range w.full {
 		if err == nil {
 			binary.LittleEndian.PutUint32(block, crc32.Checksum(block[4:], castagnoli))
 			_, err = file.Write(block)
+			unsynced += len(block)
+		}
+		// Blocks that wait go first, so that slow syncs make larger pieces and do not hold up the generator.
+		if err == nil && unsynced >= syncBytes && len(w.full) == 0 {
+			unsynced, err = 0, file.Sync()
 		}
 		select {
 		case w.free <- block:

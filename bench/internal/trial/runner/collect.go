@@ -130,12 +130,19 @@ func (t *trial) checkHistory(ctx context.Context) error {
 	return nil
 }
 
-// dropHistory deletes the history, unless keep_history wants it for a trial that ended so.
-func (t *trial) dropHistory(r results.Trial) {
-	if t.KeepHistory == "never" || t.KeepHistory == "failed" && r.Status == results.OK && r.Linearizable != check.No {
-		for i := range t.generators.all {
-			_ = os.Remove(filepath.Join(t.dir, historyFile(i))) // there is none if the check is off
+// settleHistory deletes the history, unless keep_history wants it for a trial that ended so. One that stays is synced
+// now, or the kernel would write it during a later trial.
+func (t *trial) settleHistory(r results.Trial) {
+	drop := t.KeepHistory == "never" || t.KeepHistory == "failed" && r.Status == results.OK && r.Linearizable != check.No
+	for i := range t.generators.all { // they have none if the check is off
+		path := filepath.Join(t.dir, historyFile(i))
+		if drop {
+			_ = os.Remove(path)
+		} else if f, err := os.Open(path); err == nil {
+			_, _ = f.Sync(), f.Close()
 		}
+	}
+	if drop {
 		_ = os.Remove(filepath.Join(t.dir, "clock-skew.json"))
 	}
 }

@@ -177,7 +177,7 @@ func (r *Runner) conclude(ctx context.Context, run *trial, err error) (results.T
 	}
 	run.seen.Err, run.seen.Interrupted = err, err != nil && ctx.Err() != nil
 	result := verdict.Judge(run.Trial, run.seen)
-	run.dropHistory(result)
+	run.settleHistory(result)
 	r.noteSharing(len(system.ChildrenOf(run.system)), result.Nodes)
 	shareCheck(result, r.Summary.Trials[len(r.Summary.Trials)-run.followed:])
 	r.Summary.Trials = append(r.Summary.Trials, result)
