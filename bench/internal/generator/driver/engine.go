@@ -18,6 +18,9 @@ const (
 	never = time.Duration(math.MaxInt64)
 	// A wake-up costs tens of microseconds, so at high rates each one sends several operations.
 	minSleep = 70 * time.Microsecond
+	// Replies wait while the pacer sends, and one that is taken late counts as a slow answer. So the pacer then rests for
+	// as long as it worked. The bound is for a pacer that only seemed to work, because it was off the processor.
+	maxRest = time.Millisecond
 	// A batch is sent when it is this large, so that the server can start on it while the next is drawn.
 	batchOps, batchBytes = 512, 256 << 10
 )
@@ -76,7 +79,8 @@ func (e *engine) wake() time.Duration {
 	if op := e.inFlight.Get(e.inFlight.Low()); op != nil {
 		next = op.sent + op.phase.timeout
 	}
-	return max(min(next, due), now+minSleep)
+	done := e.clock()
+	return max(min(next, due), now+minSleep, done+min(done-now, maxRest))
 }
 
 // deliver takes replies. It returns when to be woken, if that may now be sooner.

@@ -33,6 +33,7 @@ type server struct {
 	most    int           // in flight
 	watch   func(*engine) // if set, is called after everything that the engine does
 	tick    time.Duration // if set, the engine is woken at least this often
+	cost    time.Duration // of each Send
 }
 
 type queued struct {
@@ -51,7 +52,7 @@ func (s *server) Send(reqs []backends.Request) {
 		r.Key = slices.Clone(r.Key)
 		s.sent, s.sentAt = append(s.sent, r), append(s.sentAt, s.now)
 	}
-	s.most = max(s.most, len(s.queue))
+	s.most, s.now = max(s.most, len(s.queue)), s.now+s.cost
 }
 
 func (s *server) Abandon(id uint64) backends.Outcome {
@@ -110,7 +111,7 @@ func measureOn(t *testing.T, s *server, l Load) Measurement {
 			continue
 		}
 		next := s.queue[0]
-		s.now, s.queue = next.at, s.queue[1:]
+		s.now, s.queue = max(s.now, next.at), s.queue[1:]
 		wake = min(wake, e.deliver([]backends.Reply{{ID: next.id, Outcome: s.outcome, Seen: 7}}))
 	}
 	m, err := meter.finish(l, window)
@@ -224,6 +225,23 @@ func TestNothingIsSentEarlyAndTheWarmUpIsNotMeasured(t *testing.T) {
 	}
 	if len(s.sent) != 12_000 || m.Ops.Intended != 10_000 || m.Latency.Max > 1100 {
 		t.Errorf("sent %d; measured %+v, max %g µs", len(s.sent), m.Ops, m.Latency.Max)
+	}
+}
+
+// Replies cannot be taken while the pacer sends, so one that sent without a break would have them timed late.
+func TestThePacerRestsAsLongAsItSent(t *testing.T) {
+	for cost, want := range map[time.Duration]time.Duration{ms / 100: minSleep, ms / 2: ms, 3 * ms: 3*ms + maxRest} {
+		s, l := after(ms), load(workloads.Update, 50_000)
+		s.cost, l.Duration, l.Warmup = cost, 200*ms, 0
+		if m := run(t, s, l); len(s.sent) != 10_000 {
+			t.Fatalf("%d sent and %d answered, want 10,000", len(s.sent), m.Replies())
+		}
+		sends := slices.Compact(s.sentAt)
+		for i := range len(sends) - 1 {
+			if gap := sends[i+1] - sends[i]; gap != want {
+				t.Fatalf("sends that take %v began %v apart, want %v", cost, gap, want)
+			}
+		}
 	}
 }
 
