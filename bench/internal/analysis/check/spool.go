@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/uncached"
 	"github.com/raftbench/raftbench/internal/varint"
 )
 
@@ -19,7 +20,7 @@ var errCutShort = errors.New("the history is cut short, so operations may be mis
 
 // spool is the history files of one trial.
 type spool struct {
-	files []*os.File
+	files []*uncached.File
 	lanes []lane
 	table keyTable
 	skew  int64
@@ -27,7 +28,7 @@ type spool struct {
 
 // lane is where the blocks of one lane of one file are.
 type lane struct {
-	file   *os.File
+	file   *uncached.File
 	open   bool
 	blocks []extent
 }
@@ -41,11 +42,12 @@ type extent struct {
 func openSpool(paths []string, skew int64) (*spool, error) {
 	s := &spool{skew: skew}
 	for i, path := range paths {
-		file, err := os.Open(path)
+		opened, err := os.Open(path)
 		if err != nil {
 			s.close()
 			return nil, fmt.Errorf("opening the history: %w", err)
 		}
+		file := uncached.Wrap(opened)
 		s.files = append(s.files, file)
 		lanes, ranges, err := indexLanes(file)
 		if i == 0 {
@@ -68,7 +70,7 @@ func (s *spool) close() {
 	}
 }
 
-func checkMagic(file *os.File) error {
+func checkMagic(file *uncached.File) error {
 	head := make([]byte, len(magic)+1)
 	if _, err := file.ReadAt(head, 0); errors.Is(err, io.EOF) {
 		return errCutShort
@@ -86,7 +88,7 @@ func checkMagic(file *os.File) error {
 
 // indexLanes reads the groups' ranges, and of all other blocks only the headers. Their checksums are verified as they
 // are read.
-func indexLanes(file *os.File) (lanes []lane, ranges []string, err error) {
+func indexLanes(file *uncached.File) (lanes []lane, ranges []string, err error) {
 	if err := checkMagic(file); err != nil {
 		return nil, nil, err
 	}
@@ -125,7 +127,7 @@ func indexLanes(file *os.File) (lanes []lane, ranges []string, err error) {
 	return nil, nil, errCutShort
 }
 
-func readRanges(file *os.File, offset, length int64) (ranges []string, err error) {
+func readRanges(file *uncached.File, offset, length int64) (ranges []string, err error) {
 	block := make([]byte, length)
 	if _, err := file.ReadAt(block, offset); err != nil {
 		return nil, err

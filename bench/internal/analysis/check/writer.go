@@ -10,6 +10,7 @@ import (
 	"os"
 
 	"github.com/raftbench/raftbench/backends"
+	"github.com/raftbench/raftbench/internal/uncached"
 )
 
 const (
@@ -52,7 +53,7 @@ func Create(path string, ranges ...[]byte) (*Writer, error) {
 		}
 		w.queue(block, laneRanges)
 	}
-	go func() { w.done <- errors.Join(w.drain(file), file.Close()) }()
+	go func() { w.done <- errors.Join(w.drain(uncached.Wrap(file)), file.Close()) }()
 	return w, nil
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/machine/probe"
 	"github.com/raftbench/raftbench/bench/internal/machine/relay"
 	peers "github.com/raftbench/raftbench/internal/transport"
+	"github.com/raftbench/raftbench/internal/uncached"
 	"github.com/raftbench/raftbench/results"
 )
 
@@ -297,6 +298,6 @@ func (l *Local) Get(_ context.Context, name string, w io.Writer) error {
 		return err
 	}
 	defer file.Close()
-	_, err = io.Copy(w, file)
+	_, err = io.Copy(w, uncached.Wrap(file))
 	return err
 }

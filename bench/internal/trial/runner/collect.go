@@ -18,6 +18,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/trial/system"
 	"github.com/raftbench/raftbench/bench/internal/trial/timeline"
 	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/internal/uncached"
 	"github.com/raftbench/raftbench/results"
 )
 
@@ -105,7 +106,7 @@ func (t *trial) fetch(ctx context.Context, from *system.Host, name string) error
 	if err != nil {
 		return err
 	}
-	if err = from.Get(ctx, name, f); errors.Is(err, fs.ErrNotExist) {
+	if err = from.Get(ctx, name, uncached.Wrap(f)); errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
 	if info, statErr := f.Stat(); statErr == nil && info.Size() == 0 {

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package uncached
+
+import "os"
+
+func evict(*os.File) {}
