@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// safeShare of the capacity is the most to plan with. Minutes of evidence say little of what varies by the hour.
+	// safeShare of the measured speed is the most to plan with. Minutes of evidence say little of what varies by the hour.
 	safeShare = 0.8
 	// mostDrift is the ratio of the closed loops' speeds past which the probes were not made on the same machine.
 	mostDrift = 2
@@ -48,7 +48,8 @@ func (sr *search) interval() (low, high float64) {
 // safeRate is the first rate to confirm: one that would hold even in the machines' slowest spell.
 func (sr *search) safeRate() float64 {
 	// Probes that nearly all missed leave a long tail of low capacities. The run to come will rule those out.
-	safe := max(sr.provenRate(), sr.provableRate(sr.belief.quantile(0.5)*sr.drift().slowest/2))
+	// Half the capacity also bounds the room for latency, since no lower rate would shorten a round trip.
+	safe := max(min(sr.provenRate(), sr.rateWithRoom()), sr.provableRate(sr.belief.quantile(0.5)*sr.drift().slowest/2))
 	if healthy := sr.searchOf(Healthy); healthy != nil && healthy.SafeRate != nil {
 		safe = max(min(safe, *healthy.SafeRate), sr.belief.floor)
 	}
@@ -59,6 +60,16 @@ func (sr *search) safeRate() float64 {
 func (sr *search) provenRate() float64 {
 	low, _ := sr.interval()
 	return max(roundDown(min(sr.belief.safe()*sr.drift().slowest, low, safeShare*sr.belief.quantile(0.5))), sr.belief.floor)
+}
+
+// rateWithRoom is the capacity of a machine that runs at safeShare of the speed. Such a machine serves less, and also takes
+// longer over each operation. Where latency rises slowly with the rate, that costs far more than its share of the rate.
+func (sr *search) rateWithRoom() float64 {
+	slower := newBelief(sr.belief.peak)
+	for _, e := range sr.evidence {
+		slower.record(e.Rate, e.Met && !e.narrow)
+	}
+	return roundDown(safeShare * slower.quantile(0.5))
 }
 
 // provableRate is the highest rate, up to a limit, that is safe once one more run there has met the SLO.

@@ -58,6 +58,7 @@ func entropy(p float64) float64 { return -p*math.Log(p) - (1-p)*math.Log(1-p) }
 
 // belief is what the probes so far say of a capacity. It depends on their outcomes alone, so a search can be replayed.
 type belief struct {
+	peak    float64 // the closed loop's throughput that it started from
 	floor   float64 // no lower rate is probed
 	origin  float64 // the rate of step 0
 	cells   []cell
@@ -73,7 +74,7 @@ type cell struct {
 
 // newBelief expects the capacity somewhat below a closed loop's throughput, and rules out nothing.
 func newBelief(peak float64) *belief {
-	b := &belief{floor: units.Round(max(lowestShare*peak, lowestRate))}
+	b := &belief{peak: peak, floor: units.Round(max(lowestShare*peak, lowestRate))}
 	b.origin, b.cells = b.floor/2, make([]cell, 0, gridSize*len(curves())*2/3)
 	for step := range min(b.stepOf(highestShare*peak)+1, gridSize) {
 		density := 1.0

@@ -141,6 +141,29 @@ func TestASafeRateThatMissesIsLowered(t *testing.T) {
 	}
 }
 
+func TestTheSafeRateHoldsOnASlowerMachine(t *testing.T) {
+	// The p99 is 50 ms at 100,000 a second, and grows from idle in a straight line.
+	p99 := func(idle, rate float64) float64 { return idle + (50e3-idle)*rate/100_000 }
+	safeRate := func(idle float64) float64 {
+		q := steady(200_000)
+		q.tamper = func(_ suite.Trial, r *results.Trial) { r.Latency.P99 = p99(idle, r.Rate) }
+		c := q.answer(t, question(t, "p99<50ms", Healthy)).Capacities[0]
+		if math.Abs(*c.Rate/100_000-1) > 0.03 {
+			t.Errorf("with %v µs when idle, the capacity is %v", idle, *c.Rate)
+		}
+		return *c.SafeRate
+	}
+	for _, idle := range []float64{0, 10e3, 20e3} {
+		// At four fifths of the speed, the rate counts for a quarter more, and so does each wait. The probes are sparse there.
+		if safe := safeRate(idle); p99(idle, safe/0.8)/0.8 > 52e3 || safe < 48_000 {
+			t.Errorf("with %v µs when idle, the safe rate is %v", idle, safe)
+		}
+	}
+	if safe := safeRate(45e3); safe < 48_000 || safe > 52_000 {
+		t.Errorf("where no rate leaves room, the safe rate is %v, not half the capacity", safe)
+	}
+}
+
 // These are the outcomes of a real search, on a backend whose capacity is near 20,000 a second.
 func TestProbesThatNearlyAllMissedLeaveAUsefulSafeRate(t *testing.T) {
 	sr := &search{bench: bench{candidate: &candidate{}}, belief: newBelief(142_000)}

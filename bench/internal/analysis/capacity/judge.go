@@ -2,6 +2,7 @@ package capacity
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/raftbench/raftbench/bench/internal/analysis/compare"
@@ -55,6 +56,9 @@ func judge(slo []suite.Threshold, condition Condition, whole *results.Trial, tri
 		}
 	}
 	e.Met = e.Cause == ""
+	e.narrow = e.Met && slices.ContainsFunc(slo, func(rule suite.Threshold) bool {
+		return rule.Measures().Latency && !rule.Holds(*rule.Measures().Of(whole)/safeShare)
+	})
 	return e
 }
 

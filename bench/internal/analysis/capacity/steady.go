@@ -45,6 +45,7 @@ type evidence struct {
 	results.Probe
 	trials     []*results.Trial
 	overloaded bool
+	narrow     bool // it met the SLO, but would not have on a somewhat slower machine
 }
 
 // weight is how often one of the probe's trials counts.
