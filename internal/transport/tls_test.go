@@ -6,7 +6,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -93,6 +95,29 @@ func TestOnlyCallersOfTheSameAuthorityAreHeard(t *testing.T) {
 	a := start(t, Config{ID: 1, TLS: config})
 	a.SetPeer(2, b.Addr())
 	sendUntil(t, a, 2, b.frames)
+}
+
+func TestAWrongCertificateIsLoggedOnce(t *testing.T) {
+	logged := make(lineWriter, 100)
+	b := start(t, Config{ID: 2, TLS: authoritytest.Config(t), Log: slog.New(slog.NewTextHandler(logged, nil))})
+	a := start(t, Config{ID: 1, TLS: authoritytest.Config(t)})
+	a.SetPeer(2, b.Addr())
+	for range 3 {
+		sendUntil(t, a, 2, a.unreachable)
+	}
+	if line := next(t, logged); !strings.Contains(line, "WARN") || !strings.Contains(line, "TLS handshake") {
+		t.Errorf("got %q", line)
+	}
+	if b.Close(); len(logged) > 0 {
+		t.Errorf("it was followed by %q", <-logged)
+	}
+}
+
+type lineWriter chan string
+
+func (w lineWriter) Write(line []byte) (int, error) {
+	w <- string(line)
+	return len(line), nil
 }
 
 func TestNothingIsSentToAListenerOfAnotherAuthority(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftbench/raftbench/internal/tlsconn"
@@ -63,6 +64,8 @@ type Transport struct {
 	ctx      context.Context // ends with Close
 	cancel   context.CancelFunc
 	running  sync.WaitGroup
+
+	warnedAt atomic.Pointer[time.Time] // of a failed handshake
 
 	mu    sync.RWMutex
 	peers map[uint64]*peer
@@ -171,9 +174,23 @@ func (t *Transport) accept() {
 	}
 }
 
+// warnOfHandshake keeps a wrong certificate from passing for a cluster that never elects a leader. It warns once a minute,
+// as the caller redials at once.
+func (t *Transport) warnOfHandshake(caller net.Addr, err error) {
+	if errors.Is(err, io.EOF) || t.ctx.Err() != nil { // a health check only connects and hangs up
+		return
+	}
+	last := t.warnedAt.Load()
+	if (last == nil || time.Since(*last) > time.Minute) && t.warnedAt.CompareAndSwap(last, new(time.Now())) {
+		t.cfg.Log.Warn("refused a peer's connection", "from", caller, "error", err)
+	}
+}
+
 func (t *Transport) serve(conn net.Conn) (err error) {
 	if t.cfg.TLS != nil {
+		caller := conn.RemoteAddr()
 		if conn, err = tlsconn.Server(t.ctx, conn, t.cfg.TLS); err != nil {
+			t.warnOfHandshake(caller, err)
 			return err
 		}
 	}
