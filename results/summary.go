@@ -49,6 +49,8 @@ type Host struct {
 	FileSystem  string   `json:"file_system,omitempty"` // of the data directory
 	InMemory    bool     `json:"data_in_memory,omitempty"`
 	SyncMicros  float64  `json:"sync_us,omitempty"` // median of a 4 KiB append and sync
+	// FreePageReporting marks a virtual machine that hands freed memory back to its hypervisor.
+	FreePageReporting bool `json:"free_page_reporting,omitempty"`
 	// RoundTripMicros is the median TCP round trip to each host by name, this one included.
 	RoundTripMicros   map[string]float64 `json:"round_trip_us,omitempty"`
 	ClockOffsetMicros *float64           `json:"clock_offset_us,omitempty"` // from the controller's clock

@@ -66,9 +66,7 @@ func newDoctorCommand(a *app) *cobra.Command {
 func diagnose(ctx context.Context, cluster *placement.Cluster) (diagnosis, error) {
 	const usualNodes = 3
 	d := diagnosis{Format: 1, Placement: cluster.Environment().Placement, Advice: []string{}}
-	if sharing := cluster.Sharing(max(usualNodes, len(cluster.Nodes))); sharing != "" {
-		d.Advice = append(d.Advice, sharing)
-	}
+	d.Advice = append(d.Advice, cluster.Warnings(max(usualNodes, len(cluster.Nodes)))...)
 	for _, agent := range cluster.Agents() {
 		checkup, err := agent.Examine(ctx)
 		if err != nil {
@@ -94,7 +92,7 @@ func (d diagnosis) print(out io.Writer) error {
 		fmt.Fprintln(w, "!", line)
 	}
 	if len(d.Advice) > 0 && d.Placement == "local" {
-		fmt.Fprintln(w, "  That is fair for comparing backends. To plan capacity, run with --hosts or --image.")
+		fmt.Fprintln(w, "  One machine can compare backends. To plan capacity, run with --hosts or --image.")
 	}
 	return w.Flush()
 }

@@ -65,6 +65,9 @@ func (z *sizing) assumeTopology() {
 		nodes := hosts[max(slices.IndexFunc(hosts, func(h results.Host) bool { return slices.Contains(h.Roles, "node") }), 0)]
 		z.assume("It was measured on %s, with cores of %s, and round trips of up to %s.", units.Count(len(machines), "machine"), nodes.CPU, units.Micros(z.roundTripMicros()))
 	}
+	if z.seesNodes() && slices.ContainsFunc(hosts, func(h results.Host) bool { return h.FreePageReporting && slices.Contains(h.Roles, "node") }) {
+		z.assume("The nodes' machines hand freed memory back to their hypervisor. On one that does not, they may need fewer cores.")
+	}
 	if sync := z.slowestSyncMicros(); sync > 0 && z.seesNodes() && z.base.Raft.Fsync {
 		z.assume("A sync of the idle disk takes %s.", units.Micros(sync))
 	}

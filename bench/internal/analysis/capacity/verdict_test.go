@@ -163,6 +163,18 @@ func TestUsageIsThatOfAWholeCycle(t *testing.T) {
 	}
 }
 
+func TestThePlanSaysIfTheNodesPaidForFreePageReporting(t *testing.T) {
+	for role, want := range map[string]bool{"node": true, "driver": false} {
+		hosts := []results.Host{{Roles: []string{"node", "driver"}}, {Roles: []string{role}, FreePageReporting: true}}
+		study := newStudy(question(t, "p99<50ms", Healthy), Runner{Environment: results.Environment{Hosts: hosts}})
+		z := sizing{candidate: study.candidates[0]}
+		z.study, z.plan = study, &results.Plan{}
+		if z.assumeTopology(); strings.Contains(strings.Join(z.plan.Assumptions, " "), "hypervisor") != want {
+			t.Errorf("on the machine of a %s: %q", role, z.plan.Assumptions)
+		}
+	}
+}
+
 func TestPartsOfCyclesAddUpOnlyOnOneCluster(t *testing.T) {
 	for inserts, want := range map[float64]string{0: "with 1.2 snapshot cycles", 0.5: "with 0 snapshot cycles"} {
 		z := sizing{candidate: newStudy(question(t, "p99<50ms", Healthy), Runner{}).candidates[0]}

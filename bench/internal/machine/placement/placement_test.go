@@ -140,13 +140,28 @@ func TestSharing(t *testing.T) {
 	}
 	c.Nodes, c.Drivers = c.Nodes[:4], c.Nodes[4:]
 	for nodes, want := range map[int]string{3: "", 4: "(h3, h4)", 5: "(h1, h3, h4)"} {
-		if got := c.Sharing(nodes); (got == "") != (want == "") || !strings.Contains(got, want) {
+		if got := c.sharing(nodes); (got == "") != (want == "") || !strings.Contains(got, want) {
 			t.Errorf("%d nodes: got %q", nodes, got)
 		}
 	}
 	c.hosts[4].Machine = "m2"
-	if got := c.Sharing(3); !strings.Contains(got, "Replicas and load generators share a machine (h5)") {
+	if got := c.sharing(3); !strings.Contains(got, "Replicas and load generators share a machine (h5)") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestFreePageReportingIsNamedWhereANodeRuns(t *testing.T) {
+	c := new(Cluster)
+	for i, reports := range []bool{false, true, true, true} {
+		a, err := agent.NewLocal(fmt.Sprint("h", i+1), loopback, t.TempDir(), nil)
+		must(t, err)
+		c.Nodes, c.hosts = append(c.Nodes, a), append(c.hosts, results.Host{FreePageReporting: reports})
+	}
+	c.Nodes, c.Drivers = c.Nodes[:3], c.Nodes[3:]
+	for nodes, want := range map[int]string{0: "", 1: "", 2: "reporting on h2)", 3: "reporting on h2, h3)"} {
+		if got := c.Warnings(nodes); len(got) != min(len(want), 1) || !strings.Contains(strings.Join(got, ""), want) {
+			t.Errorf("%d nodes: got %q", nodes, got)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -93,38 +92,4 @@ func each[T any](ctx context.Context, items []T, f func(context.Context, int, T)
 		group.Go(func() error { return f(ctx, i, item) })
 	}
 	return group.Wait()
-}
-
-// Sharing says what shares a machine in a trial of so many nodes, which are dealt out over Nodes in turn, or returns "".
-func (c *Cluster) Sharing(nodes int) results.Warning {
-	machineOf := func(a agent.Agent) string {
-		if host := c.Host(a); host.Machine != "" {
-			return host.Machine
-		}
-		return a.Name()
-	}
-	replicas := map[string]int{}
-	for i := range nodes {
-		replicas[machineOf(c.Nodes[i%len(c.Nodes)])]++
-	}
-	crowded := func(agents []agent.Agent, least int) string {
-		var names []string
-		for _, a := range agents {
-			if replicas[machineOf(a)] >= least && !slices.Contains(names, a.Name()) {
-				names = append(names, a.Name())
-			}
-		}
-		return strings.Join(names, ", ")
-	}
-	const sentence = "%s share a machine (%s), and so its cores and disk."
-	nodeHosts, generatorHosts := crowded(c.Nodes[:min(nodes, len(c.Nodes))], 2), crowded(c.Drivers, 1)
-	switch {
-	case nodeHosts != "" && generatorHosts == "":
-		return fmt.Sprintf(sentence, "Replicas", nodeHosts)
-	case nodeHosts != "" && nodeHosts != generatorHosts:
-		return fmt.Sprintf(sentence, "Replicas, and load generators too,", nodeHosts+"; "+generatorHosts)
-	case generatorHosts != "":
-		return fmt.Sprintf(sentence, "Replicas and load generators", generatorHosts)
-	}
-	return ""
 }

@@ -30,6 +30,7 @@ func Host(ctx context.Context, dir string) (results.Host, error) {
 	}
 	host.Name, _ = os.Hostname()
 	host.InMemory = host.FileSystem == "tmpfs" || host.FileSystem == "ramfs"
+	host.FreePageReporting = reportsFreePages(os.DirFS("/sys/bus/virtio/devices"))
 	if id := bootID(); id != "" {
 		sum := sha256.Sum256([]byte(id))
 		host.Machine = hex.EncodeToString(sum[:6])

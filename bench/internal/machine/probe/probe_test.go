@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/raftbench/raftbench/results"
@@ -34,6 +35,21 @@ func TestAFolderInMemoryIsNoticedThroughALink(t *testing.T) {
 	}
 	if got := fileSystem(t.Context(), link); got != "tmpfs" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnlyABalloonReportsFreePages(t *testing.T) {
+	for balloon, want := range map[string]bool{"01100101\n": true, "01101011\n": false, "": false} {
+		devices := fstest.MapFS{
+			"virtio0/device": {Data: []byte("0x0001\n")}, "virtio0/features": {Data: []byte("11111111\n")},
+			"virtio1/device": {Data: []byte("0x0005\n")}, "virtio1/features": {Data: []byte(balloon)},
+		}
+		if got := reportsFreePages(devices); got != want {
+			t.Errorf("with the features %q: got %v", balloon, got)
+		}
+	}
+	if reportsFreePages(os.DirFS(filepath.Join(t.TempDir(), "absent"))) {
+		t.Error("a machine without virtio has a balloon")
 	}
 }
 

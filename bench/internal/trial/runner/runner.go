@@ -178,16 +178,18 @@ func (r *Runner) conclude(ctx context.Context, run *trial, err error) (results.T
 	run.seen.Err, run.seen.Interrupted = err, err != nil && ctx.Err() != nil
 	result := verdict.Judge(run.Trial, run.seen)
 	run.settleHistory(result)
-	r.noteSharing(len(system.ChildrenOf(run.system)), result.Nodes)
+	r.noteMachines(len(system.ChildrenOf(run.system)), result.Nodes)
 	shareCheck(result, r.Summary.Trials[len(r.Summary.Trials)-run.followed:])
 	r.Summary.Trials = append(r.Summary.Trials, result)
 	return result, r.noteHalt(run.Trial, run.endsRun(ctx, err))
 }
 
-// noteSharing says once for the whole run what shares a machine.
-func (r *Runner) noteSharing(children, nodes int) {
-	if warning := r.Machines.Sharing(min(children, nodes)); warning != "" && !slices.Contains(r.Summary.Warnings, warning) {
-		r.Summary.Warnings = append(r.Summary.Warnings, warning)
+// noteMachines gives the machines' warnings once for the whole run.
+func (r *Runner) noteMachines(children, nodes int) {
+	for _, warning := range r.Machines.Warnings(min(children, nodes)) {
+		if !slices.Contains(r.Summary.Warnings, warning) {
+			r.Summary.Warnings = append(r.Summary.Warnings, warning)
+		}
 	}
 }
 

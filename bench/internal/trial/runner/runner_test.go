@@ -108,7 +108,11 @@ func TestARunRecordsUsageAndSaysOnceThatItSharesAMachine(t *testing.T) {
 			t.Errorf("profiles: %v", files)
 		}
 	}
-	if len(r.Summary.Warnings) != 1 || !slices.Contains(stages, Measuring) {
+	warnings := 1 // that the machine is shared
+	if r.Machines.Environment().Hosts[0].FreePageReporting {
+		warnings++
+	}
+	if len(r.Summary.Warnings) != warnings || !slices.Contains(stages, Measuring) {
 		t.Errorf("%q after %q", r.Summary.Warnings, stages)
 	}
 	if _, err := Open(t.Context(), r.Config); exit.Of(err) != exit.BadInput {
