@@ -1,6 +1,6 @@
 // Command keep-memory stops a virtual machine from handing a third of its memory back to the hypervisor, until it is ended.
 //
-// Linux reports only whole blocks of 2 MiB as free. This program uses each block once and then keeps one page of it. The rest
+// Linux reports only whole blocks of 2 MiB as free. This program uses each block once and then pins one page of it. The rest
 // is free, stays backed by the hypervisor, and is what the kernel hands out first.
 package main
 
@@ -25,9 +25,12 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	// With much more in pieces, the kernel would compact them into whole blocks again.
 	blocks := int(min(memory.Total/3, memory.Available/2) / block)
-	if _, err := keep(blocks); err != nil {
+	area, err := keep(blocks)
+	if err == nil {
+		_, err = pin(area)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, unix.SIGTERM)
@@ -58,4 +61,29 @@ func keep(blocks int) ([]byte, error) {
 		}
 	}
 	return area, nil
+}
+
+// pin puts the first page of each block into a pipe that nobody reads, and returns the pipes. Compaction would otherwise
+// move those pages and free the blocks. It moves locked pages too, but not one that a pipe refers to.
+func pin(area []byte) (pipes []int, err error) {
+	const pipeBytes = 1 << 20 // the most without privileges
+	page := os.Getpagesize()
+	for part := range slices.Chunk(area, pipeBytes/page*block) {
+		var ends [2]int
+		if err := unix.Pipe(ends[:]); err != nil {
+			return nil, fmt.Errorf("making a pipe: %w", err)
+		}
+		if _, err := unix.FcntlInt(uintptr(ends[1]), unix.F_SETPIPE_SZ, pipeBytes); err != nil {
+			return nil, fmt.Errorf("enlarging a pipe: %w", err)
+		}
+		for one := range slices.Chunk(part, block) {
+			first := unix.Iovec{Base: &one[0]}
+			first.SetLen(page)
+			if _, err := unix.Vmsplice(ends[1], []unix.Iovec{first}, unix.SPLICE_F_NONBLOCK); err != nil {
+				return nil, fmt.Errorf("pinning a page: %w", err)
+			}
+		}
+		pipes = append(pipes, ends[0])
+	}
+	return pipes, nil
 }
