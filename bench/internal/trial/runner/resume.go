@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -22,6 +21,7 @@ import (
 	"github.com/raftbench/raftbench/bench/internal/machine/agent"
 	"github.com/raftbench/raftbench/bench/internal/suite"
 	"github.com/raftbench/raftbench/bench/internal/units"
+	"github.com/raftbench/raftbench/internal/disk"
 	"github.com/raftbench/raftbench/results"
 )
 
@@ -89,11 +89,12 @@ func (r *Runner) writeManifest() error {
 
 // prepare locks the folder until Close, or until the process dies. When resuming, it also compares the settings.
 func (r *Runner) prepare() (err error) {
-	if r.lock, err = os.Open(r.Dir); err != nil {
+	folder, err := os.Open(r.Dir)
+	if err != nil {
 		return err
 	}
 	// Some network file systems cannot lock a folder. That is no reason not to run.
-	if err := syscall.Flock(int(r.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	if r.lock, err = disk.LockOpened(folder); errors.Is(err, disk.ErrLocked) {
 		return cannotResume(r.Dir, "it is still running")
 	}
 	now := Manifest{Trials: r.Suite.Digest(), Command: r.Command, Profile: r.Profile, DataDir: r.Placement.DataDir}
@@ -124,6 +125,13 @@ func (r *Runner) prepare() (err error) {
 	maps.Copy(r.spent, r.manifest.Spent)
 	agent.RemoveAbandoned(r.Dir)
 	return nil
+}
+
+func (r *Runner) unlock() error {
+	if r.lock == nil {
+		return nil
+	}
+	return r.lock.Close()
 }
 
 func (r *Runner) changedSetting() string {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -55,7 +56,7 @@ type Runner struct {
 	// Machines is where the trials run.
 	Machines *placement.Cluster
 
-	lock     *os.File
+	lock     io.Closer // of the folder; nil where the file system has no locks
 	manifest Manifest
 	kept     *trial           // whose cluster still runs; it is the last of Summary.Trials
 	finished []results.Trial  // of the run that is resumed, and not asked for yet
@@ -79,7 +80,7 @@ func Open(ctx context.Context, cfg Config) (*Runner, error) {
 	if err == nil {
 		return r, nil
 	}
-	_ = r.lock.Close()
+	_ = r.unlock()
 	if !cfg.Resume {
 		release(r.Dir, made)
 	}
@@ -217,4 +218,4 @@ func (t *trial) endsRun(ctx context.Context, err error) error {
 }
 
 // Close ends the agents, and whatever they started.
-func (r *Runner) Close() error { return errors.Join(r.Machines.Close(), r.lock.Close()) }
+func (r *Runner) Close() error { return errors.Join(r.Machines.Close(), r.unlock()) }
